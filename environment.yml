@@ -1,0 +1,41 @@
+# The toolchain that ./dev installs into .toolchain/.
+name: hopsum
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  # Compilers and build tools. The sysroot is the oldest glibc that the programs run on.
+  - gxx_linux-64=14.4
+  - sysroot_linux-64=2.28
+  - cmake=4.4
+  - ninja=1.13
+  - patchelf=0.19
+  - python=3.11
+  # CUDA
+  - cuda-version=13.0
+  - cuda-nvcc=13.0
+  - cuda-cudart-dev=13.0
+  - cuda-cccl=13.0
+  - cuda-cuobjdump=13.0
+  - cuda-nvdisasm=13.0
+  # Libraries
+  - libgrpc=1.83
+  - libprotobuf=7.35
+  - cli11=2.7
+  - spdlog=1.17
+  - nlohmann_json=3.12
+  - indicators=2.3
+  - libsqlite=3.54
+  - prometheus-cpp=1.3
+  - zlib=1.3
+  # Tests and benchmarks
+  - gtest=1.17
+  - gmock=1.17
+  - benchmark=1.9
+  - grpcurl=1.9
+  # Linters
+  - clang-tools=22.1
+  - buf=1.66
+  - shellcheck=0.11
+  - ruff=0.16
+  - mypy=2.3
