@@ -1,0 +1,25 @@
+if(HOPSUM_CUDA)
+  # Code for one minor version runs on the later ones of its family, and the PTX on GPUs newer than all of these.
+  if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
+    set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90 100-real 120-real)
+  endif()
+  set(CMAKE_CUDA_STANDARD 20)
+  set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
+  enable_language(CUDA)
+  find_package(CUDAToolkit 13 REQUIRED)
+
+  add_library(hopsum_cuda STATIC keccakp_kernel.cu device.cpp device_hasher.cpp)
+  target_link_libraries(hopsum_cuda PRIVATE CUDA::cudart)
+else()
+  add_library(hopsum_cuda STATIC absent.cpp)
+endif()
+add_library(hopsum::cuda ALIAS hopsum_cuda)
+target_include_directories(hopsum_cuda PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+target_link_libraries(hopsum_cuda PUBLIC hopsum_core PRIVATE $<BUILD_INTERFACE:hopsum_internal>)
+
+# Apart from the rest, so that programs that only hash do not carry Thrust's kernels.
+if(HOPSUM_PROGRAMS)
+  add_library(hopsum_cuda_grouping STATIC grouping/$<IF:$<BOOL:${HOPSUM_CUDA}>,grouping.cu,absent.cpp>)
+  target_include_directories(hopsum_cuda_grouping PUBLIC grouping)
+  target_link_libraries(hopsum_cuda_grouping PUBLIC hopsum_cuda hopsum_internal)
+endif()

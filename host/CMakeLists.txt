@@ -1,0 +1,55 @@
+# The core library needs only the C++ standard library.
+add_library(hopsum_core STATIC
+  cpu/kernel.cpp cpu/kernel_baseline.cpp cpu/sponges.cpp
+  engine/batch_submit.cpp engine/cores.cpp engine/engine.cpp engine/message.cpp engine/offload.cpp
+  engine/pipeline.cpp engine/scheduler.cpp engine/self_test.cpp
+  io/file.cpp io/source.cpp
+  keccak/keccak_p.cpp
+  koala/batch.cpp koala/koala.cpp
+  tree/algorithm.cpp tree/batch.cpp tree/hasher.cpp tree/hopmac.cpp)
+add_library(hopsum::core ALIAS hopsum_core)
+target_compile_features(hopsum_core PUBLIC cxx_std_20)
+target_include_directories(hopsum_core PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> PRIVATE .)
+target_link_libraries(hopsum_core PUBLIC Threads::Threads)
+
+# The same, with the headers that are not installed.
+add_library(hopsum_internal INTERFACE)
+target_include_directories(hopsum_internal INTERFACE .)
+target_link_libraries(hopsum_internal INTERFACE hopsum_core)
+target_compile_definitions(hopsum_internal INTERFACE HOPSUM_VERSION="${PROJECT_VERSION}")
+
+# GCC's usual passes lengthen live ranges across a round and so spill. With 16 registers it does best to keep the
+# source's order; with 32, to schedule for register pressure. Each is worth about 10%.
+set(source_order "$<$<CXX_COMPILER_ID:GNU>:-fno-tree-ter;-fno-schedule-insns2;-fno-tree-reassoc>")
+set(least_pressure "$<$<CXX_COMPILER_ID:GNU>:-fno-tree-ter;-fschedule-insns;-fsched-pressure>")
+function(add_cpu_kernel source)
+  target_sources(hopsum_core PRIVATE ${source})
+  set_property(SOURCE ${source} PROPERTY COMPILE_OPTIONS -O2 -Wno-psabi ${ARGN})
+endfunction()
+add_cpu_kernel(cpu/kernel_baseline.cpp "${source_order}")
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_cpu_kernel(cpu/kernel_avx2.cpp -mavx2 -mbmi -mbmi2 "${source_order}")
+  add_cpu_kernel(cpu/kernel_avx512.cpp -mavx512f -mavx512vl -mbmi -mbmi2 "${least_pressure}")
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  add_cpu_kernel(cpu/kernel_arm_sha3.cpp -march=armv8.2-a+sha3)
+endif()
+set_property(SOURCE tree/hasher.cpp PROPERTY COMPILE_OPTIONS -O3)  # vectorizes the XOR of a partial block
+
+if(NOT HOPSUM_PROGRAMS)
+  return()
+endif()
+
+# What the programs build on the core, with the libraries that it takes.
+add_library(hopsum_tools STATIC
+  net/address.cpp text/text.cpp)
+target_link_libraries(hopsum_tools PUBLIC hopsum_internal fmt::fmt absl::strings PRIVATE utf8_range::utf8_validity ZLIB::ZLIB)
+
+add_library(hopsum_command_line STATIC cli/command_line.cpp)
+target_compile_definitions(hopsum_command_line PUBLIC CLI11_COMPILE)
+target_compile_options(hopsum_command_line PRIVATE -O0)  # it runs once, and takes long to optimize
+target_link_libraries(hopsum_command_line PUBLIC hopsum_tools CLI11::CLI11)
+
+add_library(hopsum_grouping STATIC dedup/group_host.cpp dedup/grouping.cpp)
+target_include_directories(hopsum_grouping SYSTEM PRIVATE ${HOPSUM_THRUST_INCLUDE})
+target_compile_definitions(hopsum_grouping PRIVATE THRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_OMP)
+target_link_libraries(hopsum_grouping PUBLIC hopsum_internal PRIVATE OpenMP::OpenMP_CXX absl::hash)

@@ -1,0 +1,119 @@
+#include <fcntl.h>
+
+#include <thread>
+
+#include "engine/cores.h"
+#include "engine/message.h"
+#include "engine/scheduler.h"
+#include "support/support.h"
+
+namespace hopsum::test {
+namespace {
+
+TEST(FileHashing, SkipsHolesAndKeepsTheStandardDigest) {
+  const Scratch scratch;
+  std::mt19937_64 random(11);
+  Engine engine;
+  for (const Algorithm& algorithm : kKeccakFunctions) {
+    Bytes image(24 * kMiB + random() % 9000);
+    std::filesystem::resize_file(scratch.write("image", ""), image.size());
+    for (int island = 0; island < 12; ++island) {
+      const Bytes data = random_bytes(1 + random() % 70'000, island);
+      const size_t offset = random() % (image.size() - data.size());
+      std::ranges::copy(data, &image[offset]);
+      scratch.overwrite("image", offset, data);
+    }
+    const Result result = engine.hash_file(scratch.path("image"), {algorithm});
+    EXPECT_EQ(result.digest, hash(image, {algorithm}));
+    const auto file = File::open(scratch.path("image"));
+    file->prepare_ranges();
+    if (!algorithm.is_tree() || file->extent_at(0).end == Extent().end) continue;
+    EXPECT_GT(result.usage.at("zeros"), 22 * kMiB);
+  }
+}
+
+// The digest is k12sum 0.2.1's.
+TEST(FileHashing, CountsPastFourGibibytes) {
+  const Scratch scratch;
+  scratch.write("image", pattern(kMiB));
+  const std::string path = scratch.overwrite("image", (uint64_t{1} << 32) + 5, pattern(3 * kMiB));
+  const Result result = Engine().hash_file(path);
+  EXPECT_EQ(result.size, (uint64_t{1} << 32) + 5 + 3 * kMiB);
+  EXPECT_EQ(hex(result.digest), "7eb2a46b5a78525c2ec65ac66196614f4a9092fa067a2a8414610482e5277696");
+}
+
+TEST(FileHashing, ReadsAPipeToItsEnd) {
+  const Scratch scratch;
+  ASSERT_EQ(mkfifo(scratch.path("pipe").c_str(), 0600), 0);
+  for (const unsigned threads : {1, 3}) {
+    for (const size_t size : {size_t{0}, kMiB, 19 * kMiB + 1}) {
+      const Bytes message = random_bytes(size);
+      const std::jthread writer([&] { scratch.write("pipe", message); });
+      EXPECT_EQ(Engine({.threads = threads}).hash_file(scratch.path("pipe")).digest, hash(message));
+    }
+  }
+}
+
+TEST(FileHashing, ReadsAFileWhoseStatedSizeIsWrong) {
+  const std::string content = Scratch().read("/proc/version");
+  ASSERT_FALSE(content.empty());
+  EXPECT_EQ(Engine().hash_file("/proc/version").digest, hash(bytes_of(content)));
+}
+
+TEST(FileHashing, GivesNoDigestForAFileThatChanges) {
+  const Scratch scratch;
+  Scheduler scheduler;
+  const std::string path = scratch.write("file", random_bytes(5 * kMiB));
+  const auto rewritten = File::open(path);
+  std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  scratch.overwrite("file", 77, bytes_of("x"));
+  EXPECT_THAT([&] { hash_file(rewritten, scheduler, {}); }, fails_with("changed"));
+
+  const auto truncated = File::open(path);
+  const std::unique_ptr<MessageSink> sink = scheduler.open_message({}, truncated->prepare_ranges());
+  std::filesystem::resize_file(path, 2 * kMiB);
+  sink->absorb({truncated, 0, 5 * kMiB});
+  EXPECT_THAT([&] { sink->finish(); }, fails_with("changed"));
+  EXPECT_THAT([&] { Engine().hash_file(scratch.path()); }, fails_with("Is a directory"));
+}
+
+TEST(FileHashing, BypassesThePageCache) {
+  const Scratch scratch;
+  Scheduler scheduler;
+  for (const size_t size : {size_t{0}, size_t{511}, size_t{512}, kChunkSize + 1, 3 * kMiB + 4097}) {
+    const Bytes message = random_bytes(size);
+    const std::string path = scratch.write("file", message);
+    if (!Descriptor(open(path.c_str(), O_RDONLY | O_DIRECT))) GTEST_SKIP() << "this file system has no direct I/O";
+    EXPECT_EQ(hash_file(File::open(path), scheduler, {}, Caching::kDirect).first(32), hash(message)) << size;
+  }
+}
+
+TEST(FileHashing, ReadsASpinningDiskInOrder) {
+  class Disk : public Source {
+    void read(uint64_t offset, MutableBytes into) const override {
+      std::ranges::fill(into, 7);
+      if (into.size() <= kChunkSize) return;  // the first chunk and the tail
+      EXPECT_EQ(head_.exchange(offset + into.size()), offset);
+    }
+    bool prefers_order() const override { return true; }
+    mutable std::atomic<uint64_t> head_ = kChunkSize;
+  };
+  Scheduler scheduler({.threads = 4});
+  const std::unique_ptr<MessageSink> sink = scheduler.open_message({}, {});
+  sink->absorb({std::make_shared<Disk>(), 0, 50 * kMiB});
+  EXPECT_EQ(sink->finish().first(32), hash(Bytes(50 * kMiB, 7)));
+}
+
+TEST(Cores, FollowTheTightestCgroupQuota) {
+  const Scratch scratch;
+  scratch.write("v2/a/cpu.max", "250000 100000\n");
+  scratch.write("v2/a/b/cpu.max", "max 100000\n");
+  EXPECT_EQ(cgroup_quota(scratch.write("member", "0::/a/b\n"), scratch.path("v2")), 2.5);
+  EXPECT_EQ(cgroup_quota(scratch.write("member", "0::/\n"), scratch.path("v2")), std::nullopt);
+  scratch.write("v1/cpu,cpuacct/cpu.cfs_quota_us", "50000\n");
+  scratch.write("v1/cpu,cpuacct/cpu.cfs_period_us", "100000\n");
+  EXPECT_EQ(cgroup_quota(scratch.write("member", "5:cpuset:/\n4:cpu,cpuacct:/docker/x\n"), scratch.path("v1")), 0.5);
+}
+
+}  // namespace
+}  // namespace hopsum::test
