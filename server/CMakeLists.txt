@@ -1,0 +1,10 @@
+add_library(hopsum_calls STATIC
+  calls/batch_call.cpp calls/call.cpp calls/call_table.cpp calls/duplicates_call.cpp calls/files_call.cpp
+  calls/hash_call.cpp calls/leaves_call.cpp calls/roots.cpp calls/wire.cpp)
+target_include_directories(hopsum_calls PUBLIC .)
+target_link_libraries(hopsum_calls PUBLIC hopsum_tools hopsum_grouping hopsum_messages)
+
+add_executable(hopsumd info.cpp listeners.cpp log.cpp main.cpp metrics.cpp settings.cpp transport.cpp)
+target_link_libraries(hopsumd PRIVATE hopsum_calls hopsum_command_line hopsum_cuda_grouping hopsum_proto
+  gRPC::grpc++_reflection spdlog::spdlog nlohmann_json::nlohmann_json prometheus-cpp::pull)
+set_property(SOURCE settings.cpp PROPERTY COMPILE_OPTIONS -O0)

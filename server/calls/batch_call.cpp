@@ -1,0 +1,154 @@
+#include "calls/wire.h"
+#include "engine/batch_submit.h"
+
+namespace hopsum::server {
+namespace {
+
+class BatchCall : public Call {
+ public:
+  using Call::Call;
+
+ private:
+  struct Batch {
+    v1::HashBatchResponse response;  // with the failures in place, and a result waiting for each other item
+    bool is_packed = false, ready = false;
+    Hold hold;
+  };
+
+  void handle(Range request) override {
+    v1::HashBatchRequest message;
+    parse(request, message,
+          RepeatedLimit{{v1::HashBatchRequest::kItemsFieldNumber, v1::HashBatchRequest::Items::kItemsFieldNumber},
+                        Limits::kBatchItems, "items in one request"});
+    if (message.has_header()) {
+      begin(message.header());
+      return;
+    }
+    if (!parameters_) refuse("the first request must be the header");
+    if (!message.has_items() && !message.has_packed()) refuse("a request has no part");
+    const uint64_t count = message.items().items_size() + message.packed().lengths_size();
+    check_limit(count, Limits::kBatchItems, "items in one request");
+    check_limit(count * parameters_->length, Limits::kBatchOutputSize, "bytes of digests for one request");
+
+    const auto batch = std::make_shared<Batch>();
+    batch->is_packed = message.has_packed();
+    batch->hold = hold(count * (parameters_->length + (batch->is_packed ? 0 : 128)));
+    std::vector<uint32_t> lengths;
+    std::string data = batch->is_packed ? take_packed(*message.mutable_packed(), batch->response, lengths)
+                                        : take_items(message.items(), batch->response, lengths);
+    {
+      const std::lock_guard lock(order_mutex_);
+      if (job_->cancelled) return;
+      batches_.push_back(batch);
+    }
+    submit_batch(context_.executor, job_, parameters_, range_of(std::move(data), std::move(request)), lengths,
+                 [this, self = shared_from_this(), batch](const SliceResult& result) {
+                   guard([&] { complete(*batch, result); });
+                 });
+  }
+
+  void handle_end() override {
+    if (!parameters_) refuse("the first request must be the header");
+    std::unique_lock lock(order_mutex_);
+    closed_ = true;
+    respond_in_order(lock);
+  }
+
+  void begin(const v1::Function& function) {
+    if (parameters_) refuse("a call has only one header");
+    Parameters parameters = parameters_of(function);
+    check_limit(parameters.customization.size(), Limits::kBatchCustomizationSize, "bytes of customization in a batch");
+    check_limit(parameters.length, kMaxBatchOutputLength, "bytes of output for an item");
+    parameters_ = std::make_shared<const Parameters>(std::move(parameters));
+    at_end([this] {
+      job_->cancelled = true;
+      const std::lock_guard lock(order_mutex_);
+      batches_.clear();
+    });
+  }
+
+  static void fail_oversized(v1::HashBatchResponse::Result& result) {
+    result.mutable_failure()->set_code(static_cast<int>(Code::kResourceExhausted));
+    result.mutable_failure()->set_message("over the limit of " + std::to_string(Limits::kBatchItemSize) +
+                                          " bytes in an item; use Hash for it");
+  }
+
+  static std::string take_items(const v1::HashBatchRequest::Items& items, v1::HashBatchResponse& response,
+                                std::vector<uint32_t>& lengths) {
+    std::string data;
+    for (const v1::HashBatchRequest::Item& item : items.items()) {
+      v1::HashBatchResponse::Result& result = *response.add_results();
+      result.set_id(item.id());
+      if (item.data().size() > Limits::kBatchItemSize) {
+        fail_oversized(result);
+      } else {
+        data += item.data();
+        lengths.push_back(item.data().size());
+      }
+    }
+    return data;
+  }
+
+  static std::string take_packed(v1::HashBatchRequest::Packed& packed, v1::HashBatchResponse& response,
+                                 std::vector<uint32_t>& lengths) {
+    std::string data = std::move(*packed.mutable_data());
+    uint64_t total = 0;
+    for (const int32_t length : packed.lengths()) total += non_negative(length, "an item's length");
+    if (total != data.size()) {
+      refuse("the lengths add up to " + std::to_string(total) + " bytes, but the data has " + std::to_string(data.size()));
+    }
+    response.set_first_id(packed.first_id());
+    size_t offset = 0;
+    auto id = static_cast<uint64_t>(packed.first_id());
+    for (const uint32_t length : packed.lengths()) {
+      if (length > Limits::kBatchItemSize) {
+        v1::HashBatchResponse::Result& result = *response.add_results();
+        result.set_id(static_cast<int64_t>(id));
+        fail_oversized(result);
+        data.erase(offset, length);
+      } else {
+        lengths.push_back(length);
+        offset += length;
+      }
+      ++id;
+    }
+    return data;
+  }
+
+  void complete(Batch& batch, const SliceResult& result) {
+    if (result.error) std::rethrow_exception(result.error);
+    std::string_view digests = chars_of(result.output);
+    if (batch.is_packed) batch.response.set_packed_digests(digests);
+    for (v1::HashBatchResponse::Result& item : *batch.response.mutable_results()) {
+      if (item.has_failure()) continue;
+      item.set_digest(digests.substr(0, parameters_->length));
+      digests.remove_prefix(parameters_->length);
+    }
+    put_usage(result.usage, *batch.response.mutable_usage());
+    std::unique_lock lock(order_mutex_);
+    batch.ready = true;
+    respond_in_order(lock);
+  }
+
+  void respond_in_order(std::unique_lock<std::mutex>& lock) {
+    for (; !batches_.empty() && batches_.front()->ready; batches_.pop_front()) {
+      respond(batches_.front()->response.SerializeAsString(), std::move(batches_.front()->hold));
+    }
+    if (!closed_ || !batches_.empty()) return;
+    lock.unlock();
+    succeed();
+  }
+
+  std::shared_ptr<const Parameters> parameters_;
+  const std::shared_ptr<Job> job_ = std::make_shared<Job>();
+
+  std::mutex order_mutex_;  // guards the two below
+  std::deque<std::shared_ptr<Batch>> batches_;
+  bool closed_ = false;
+};
+
+}  // namespace
+
+std::shared_ptr<Call> make_batch_call(Context& context, Port& port) { return std::make_shared<BatchCall>(context, port); }
+
+}  // namespace hopsum::server

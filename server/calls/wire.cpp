@@ -1,0 +1,142 @@
+#include "calls/wire.h"
+
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/wire_format_lite.h>
+
+namespace hopsum::server {
+namespace {
+
+using google::protobuf::internal::WireFormatLite;
+using google::protobuf::io::CodedInputStream;
+
+constexpr uint32_t length_delimited_tag(int field) { return field << 3 | 2; }
+
+// Stops at anything malformed, which the real parser then refuses.
+uint64_t count_fields(CodedInputStream& input, std::span<const int> path) {
+  uint64_t count = 0;
+  while (const uint32_t tag = input.ReadTag()) {
+    if (tag != length_delimited_tag(path[0]) || path.size() == 1) {
+      count += tag == length_delimited_tag(path[0]) ? 1 : 0;
+      if (!WireFormatLite::SkipField(&input, tag)) break;
+      continue;
+    }
+    const CodedInputStream::Limit outer = input.ReadLengthAndPushLimit();
+    count += count_fields(input, path.subspan(1));
+    input.PopLimit(outer);
+  }
+  return count;
+}
+
+}  // namespace
+
+std::optional<Range> lone_data_field(const Range& request) {
+  static_assert(v1::HashRequest::kDataFieldNumber == 2 && v1::HashLeavesRequest::kDataFieldNumber == 2);
+  // The tag, and a length of up to four bytes.
+  std::array<uint8_t, 5> start{};
+  const int size = static_cast<int>(std::min<uint64_t>(request.size, start.size()));
+  request.part(0, size).read(start.data());
+  CodedInputStream input(start.data(), size);
+  uint32_t length = 0;
+  if (!input.ExpectTag(length_delimited_tag(2)) || !input.ReadVarint32(&length)) return std::nullopt;
+  if (input.CurrentPosition() + uint64_t{length} != request.size) return std::nullopt;
+  return request.part(input.CurrentPosition(), length);
+}
+
+void parse(const Range& request, google::protobuf::MessageLite& message, const std::optional<RepeatedLimit>& repeated) {
+  thread_local Buffer scratch;
+  const ByteView bytes = request.view(scratch);
+  if (repeated) {
+    CodedInputStream input(bytes.data(), static_cast<int>(bytes.size()));
+    check_limit(count_fields(input, repeated->path), repeated->limit, repeated->what);
+  }
+  if (!message.ParseFromString(chars_of(bytes))) refuse("a request is not a valid " + std::string(message.GetTypeName()));
+}
+
+void refuse(const std::string& why) { throw Error(ErrorKind::kInvalidArgument, why); }
+
+void check_limit(uint64_t value, uint64_t limit, const std::string& what) {
+  if (value > limit) throw Error(ErrorKind::kLimit, "over the limit of " + std::to_string(limit) + " " + what);
+}
+
+uint64_t non_negative(int64_t value, const char* field) {
+  if (value < 0) refuse(std::string(field) + " is negative");
+  return value;
+}
+
+const Algorithm& algorithm_of(int algorithm) {
+  if (!v1::Algorithm_IsValid(algorithm)) refuse("there is no algorithm " + std::to_string(algorithm));
+  return algorithm == v1::ALGORITHM_UNSPECIFIED ? kKt128 : *find_algorithm(algorithm);
+}
+
+Parameters parameters_of(const v1::Function& function) {
+  Parameters parameters{algorithm_of(function.algorithm())};
+  if (function.has_output_bytes()) parameters.length = non_negative(function.output_bytes(), "output_bytes");
+  check_limit(parameters.length, Limits::kOutputSize, "bytes of output");
+  check_limit(function.customization().size(), Limits::kCustomizationSize, "bytes of customization");
+  parameters.customization = copy_of(bytes_of(function.customization()));
+  if (function.has_domain()) parameters.domain = std::clamp(function.domain(), 0, 0xFF);
+  parameters.validate();
+  return parameters;
+}
+
+Range range_of(std::string bytes, Range owner) {
+  const auto kept = std::make_shared<std::pair<std::string, Range>>(std::move(bytes), std::move(owner));
+  return range_over(bytes_of(kept->first), kept);
+}
+
+void put_usage(const Usage& usage, google::protobuf::RepeatedPtrField<v1::BackendUsage>& into) {
+  for (const auto& [backend, bytes] : usage) {
+    v1::BackendUsage& entry = *into.Add();
+    entry.set_backend(backend);
+    entry.set_input_bytes(static_cast<int64_t>(bytes));
+  }
+}
+
+void put_digest(const Digest& digest, const Parameters& parameters, v1::HashResponse& into) {
+  into.set_digest(chars_of(digest.first(parameters.length)));
+  into.set_total_bytes(static_cast<int64_t>(digest.size));
+  put_usage(digest.usage, *into.mutable_usage());
+}
+
+void put_failure(const std::exception_ptr& error, v1::Failure& into) {
+  const Status status = Status::of(error);
+  into.set_code(static_cast<int>(status.code));
+  into.set_message(status.message);
+}
+
+ServedFile ServedFile::open(const Roots& roots, const std::string& path) {
+  const std::shared_ptr<File> file = roots.open(path);
+  if (const std::optional<uint64_t> size = file->prepare_ranges(Caching::kDirectWhenCold)) return {file, {file, 0, *size}, path};
+  file->check_unchanged();
+  try {
+    return {file, range_owning(read_whole(*file, kSliceSize)), path};
+  } catch (const Error& error) {
+    throw Error(error.kind(), std::string("its stated size is wrong, and ") + error.what());
+  }
+}
+
+v1::FileVersion ServedFile::version() const {
+  v1::FileVersion version;
+  version.set_size_bytes(static_cast<int64_t>(whole.size));
+  version.set_modified_nanos(file->version().modified_ns);
+  version.set_changed_nanos(file->version().changed_ns);
+  version.set_inode(file->version().inode);
+  return version;
+}
+
+FileRanges::Part FileRanges::resolve(const Roots& roots, const v1::FileRange& request) {
+  if (!last_.file || last_.path != request.path()) last_ = ServedFile::open(roots, request.path());
+  const v1::FileVersion version = last_.version(), &wanted = request.version();
+  const auto fields = [](const v1::FileVersion& of) {
+    return std::tuple(of.size_bytes(), of.modified_nanos(), of.changed_nanos(), of.inode());
+  };
+  if (request.has_version() && fields(wanted) != fields(version)) {
+    throw Error(ErrorKind::kChanged, "the file has changed, or the daemons see different copies of it");
+  }
+  const uint64_t offset = non_negative(request.offset_bytes(), "offset_bytes");
+  const uint64_t length = non_negative(request.length_bytes(), "length_bytes");
+  if (offset + length > last_.whole.size) refuse("the range goes past the end of the file");
+  return {last_.whole.part(offset, length), last_.file, version};
+}
+
+}  // namespace hopsum::server

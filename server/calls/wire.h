@@ -1,0 +1,60 @@
+// Between the wire's messages and the engine's types. Whatever breaks a rule or a limit throws.
+#pragma once
+
+#include "calls/call.h"
+#include "hopsum/v1/hash.pb.h"
+
+namespace hopsum::server {
+
+// The bytes of field 2, if the request is that field once and nothing else. That is `data` in Hash and HashLeaves.
+std::optional<Range> lone_data_field(const Range& request);
+
+// Counts the fields at this path of field numbers, since parsing a flood of empty ones would take 30 times their size.
+struct RepeatedLimit {
+  std::vector<int> path;
+  uint64_t limit;
+  const char* what;
+};
+
+void parse(const Range& request, google::protobuf::MessageLite& message, const std::optional<RepeatedLimit>& repeated = {});
+
+[[noreturn]] void refuse(const std::string& why);
+void check_limit(uint64_t value, uint64_t limit, const std::string& what);
+uint64_t non_negative(int64_t value, const char* field);
+
+const Algorithm& algorithm_of(int algorithm);
+Parameters parameters_of(const v1::Function& function);
+
+// `owner` is released with the last range over the bytes.
+Range range_of(std::string bytes, Range owner);
+
+void put_usage(const Usage& usage, google::protobuf::RepeatedPtrField<v1::BackendUsage>& into);
+void put_digest(const Digest& digest, const Parameters& parameters, v1::HashResponse& into);
+void put_failure(const std::exception_ptr& error, v1::Failure& into);
+
+// A file under a root, ready for ranges.
+struct ServedFile {
+  std::shared_ptr<File> file;
+  Range whole;
+  std::string path;
+
+  static ServedFile open(const Roots& roots, const std::string& path);
+  v1::FileVersion version() const;
+};
+
+// Opens the files that a call's ranges name, and keeps the last one open.
+class FileRanges {
+ public:
+  struct Part {
+    Range range;
+    std::shared_ptr<File> file;
+    v1::FileVersion version;
+  };
+
+  Part resolve(const Roots& roots, const v1::FileRange& request);
+
+ private:
+  ServedFile last_;
+};
+
+}  // namespace hopsum::server

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <grpcpp/server.h>
+#include <grpcpp/server_builder.h>
+
+#include <deque>
+
+#include "io/descriptor.h"
+#include "net/address.h"
+#include "settings.h"
+
+namespace hopsum::server {
+
+// Where the daemon listens, and who can reach it there.
+class Listeners {
+ public:
+  // Refuses settings that would let strangers in, and claims each Unix socket.
+  explicit Listeners(const Settings& settings);
+
+  std::unique_ptr<grpc::Server> start(grpc::ServerBuilder& builder);
+
+  // With the ports that were chosen.
+  std::vector<std::string> addresses() const;
+
+ private:
+  struct Listener {
+    Address address;
+    Descriptor lock{};
+    int port = 0;
+  };
+
+  std::deque<Listener> listeners_;
+  std::shared_ptr<grpc::ServerCredentials> network_credentials_;
+  std::optional<gid_t> group_;
+};
+
+}  // namespace hopsum::server

@@ -1,0 +1,109 @@
+#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/health_check_service_interface.h>
+#include <sys/resource.h>
+
+#include <csignal>
+#include <thread>
+
+#include "cli/exit_status.h"
+#include "gpu/grouping.h"
+#include "hopsum/cuda.h"
+#include "listeners.h"
+#include "log.h"
+#include "transport.h"
+
+namespace hopsum::server {
+namespace {
+
+constexpr const char* kServiceName = "hopsum.v1.HashService";
+
+// Before any thread starts, so that all of them inherit the mask.
+sigset_t block_stop_signals() {
+  std::signal(SIGPIPE, SIG_IGN);
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int number : {SIGTERM, SIGINT, SIGHUP}) sigaddset(&signals, number);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  return signals;
+}
+
+void allow_many_connections() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+void log_devices(const DeviceList& list) {
+  for (const DeviceStatus& device : list.devices) {
+    log_event(Level::kInfo, "device", {{"name", device.name}, {"description", device.description}, {"fault", device.fault}});
+  }
+  if (!list.why_no_gpu.empty()) log_event(Level::kInfo, "no_gpu", {{"reason", list.why_no_gpu}});
+}
+
+void serve(Settings settings, const sigset_t& stop_signals) {
+  const std::string token = settings.token_file.empty() ? "" : read_token(settings.token_file);
+  const Roots roots(settings.roots);
+  Listeners listeners(settings);
+
+  settings.engine.find_devices = cuda::find_devices;
+  settings.engine.on_gpu_fault = [](const std::string& fault) { log_event(Level::kError, "gpu_fault", {{"message", fault}}); };
+  Scheduler scheduler(settings.engine, Scheduler::Callers::kNeverWork);
+  const std::jthread gpu_starter([&] {
+    scheduler.start_gpus();
+    log_devices(scheduler.devices());
+  });
+  Context context{scheduler, roots, settings.limits,
+                  {settings.engine.backend, scheduler.threads(), cuda::open_grouping_device, settings.engine.on_gpu_fault}};
+  CallTable calls(context);
+  Metrics metrics(settings.metrics, scheduler, context, calls);
+  Transport transport(scheduler, context, calls, metrics, token);
+
+  grpc::EnableDefaultHealthCheckService(true);
+  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+  grpc::ServerBuilder builder;
+  transport.configure(builder);
+  const std::unique_ptr<grpc::Server> server = listeners.start(builder);
+  grpc::HealthCheckServiceInterface& health = *server->GetHealthCheckService();
+  health.SetServingStatus(kServiceName, true);
+  for (const std::string& address : listeners.addresses()) log_event(Level::kInfo, "listening", {{"address", address}});
+
+  constexpr timespec kTick{0, 100'000'000};
+  for (bool serving = true; sigtimedwait(&stop_signals, nullptr, &kTick) < 0;) {
+    calls.reclaim_memory();
+    if (serving && !scheduler.can_serve()) health.SetServingStatus(serving = false);
+  }
+
+  health.SetServingStatus(false);
+  log_event(Level::kInfo, "stopping", {{"open_calls", static_cast<int64_t>(calls.size())}});
+  const size_t cut_short = calls.drain(std::chrono::milliseconds(static_cast<int64_t>(1000 * settings.grace_seconds)));
+  server->Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(500));
+  log_event(Level::kInfo, "stopped", {{"calls_cut_short", static_cast<int64_t>(cut_short)}});
+
+  // Cancelled work lets go within moments, unless it is stuck in a dead disk or GPU.
+  for (int waited_ms = 0; context.live_calls > 0; ++waited_ms) {
+    if (waited_ms == 2000) std::_Exit(0);
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+}
+
+}  // namespace
+}  // namespace hopsum::server
+
+int main(int argc, char** argv) {
+  using namespace hopsum;
+  using namespace hopsum::server;
+  Settings settings;
+  if (const std::optional<int> status = read_settings(argc, argv, settings)) return *status;
+  const sigset_t stop_signals = block_stop_signals();
+  allow_many_connections();
+  start_log(settings.log_level);
+  try {
+    serve(settings, stop_signals);
+    return 0;
+  } catch (const std::exception& error) {
+    log_event(Level::kError, "cannot_start", {{"message", error.what()}});
+    const auto* known = dynamic_cast<const Error*>(&error);
+    return known != nullptr && known->kind() == ErrorKind::kInvalidArgument ? kExitUsage : kExitFailure;
+  }
+}

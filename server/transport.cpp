@@ -1,0 +1,203 @@
+#include "transport.h"
+
+#include <absl/status/status.h>
+#include <absl/strings/match.h>
+#include <grpcpp/generic/callback_generic_service.h>
+#include <grpcpp/resource_quota.h>
+
+#include "hopsum/hopmac.h"
+#include "hopsum/v1/hash.grpc.pb.h"
+#include "info.h"
+#include "log.h"
+
+namespace hopsum::server {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using Rpc = v1::HashService;
+
+constexpr int kStreamWindow = 2 << 20;
+
+struct Method {
+  const char* name;
+  std::shared_ptr<Call> (*make)(Context&, Port&);
+};
+
+constexpr Method kMethods[] = {{"Hash", make_hash_call},
+                               {"HashLeaves", make_leaves_call},
+                               {"HashBatch", make_batch_call},
+                               {"HashFiles", make_files_call},
+                               {"FindDuplicates", make_duplicates_call}};
+
+// A request where gRPC received it. A worker copies it straight into the buffer that it is hashed from.
+class SlicesSource : public Source {
+ public:
+  explicit SlicesSource(std::vector<grpc::Slice> slices) : slices_(std::move(slices)) {
+    uint64_t end = 0;
+    for (const grpc::Slice& slice : slices_) ends_.push_back(end += slice.size());
+  }
+
+  void read(uint64_t offset, MutableBytes into) const override {
+    for (size_t index = std::ranges::upper_bound(ends_, offset) - ends_.begin(); !into.empty(); ++index) {
+      const size_t available = ends_[index] - offset, count = std::min(available, into.size());
+      std::copy_n(slices_[index].end() - available, count, into.data());
+      into = into.subspan(count);
+      offset += count;
+    }
+  }
+
+ private:
+  std::vector<grpc::Slice> slices_;
+  std::vector<uint64_t> ends_;
+};
+
+grpc::Status to_grpc(const Status& status) { return {static_cast<grpc::StatusCode>(status.code), status.message}; }
+
+// What every call passes on its way in and out.
+struct Gate {
+  Context& context;
+  CallTable& calls;
+  Metrics& metrics;
+  Bytes token_digest;  // digests are compared, so that not even the token's length shows in the time taken
+
+  Status authenticate(const grpc::CallbackServerContext& rpc) const {
+    if (token_digest.empty()) return {};
+    const auto header = rpc.client_metadata().find("authorization");
+    if (header == rpc.client_metadata().end()) return {Code::kUnauthenticated, "this daemon needs a token"};
+    const std::string_view value(header->second.data(), header->second.size()), scheme = "Bearer ";
+    if (absl::StartsWithIgnoreCase(value, scheme) && equal_in_constant_time(hash(bytes_of(value.substr(scheme.size()))), token_digest)) {
+      return {};
+    }
+    return {Code::kUnauthenticated, "the token is wrong"};
+  }
+
+  void record(const char* method, const grpc::CallbackServerContext& rpc, const Status& status, Clock::time_point start) const {
+    const double seconds = std::chrono::duration<double>(Clock::now() - start).count();
+    const std::string code = absl::StatusCodeToString(static_cast<absl::StatusCode>(status.code));
+    metrics.count_call(method, code, seconds);
+    const bool routine = status.code == Code::kOk || status.code == Code::kCancelled;
+    log_event(routine ? Level::kDebug : Level::kInfo, "call",
+              {{"method", method}, {"peer", rpc.peer()}, {"status", code}, {"message", status.message}, {"seconds", seconds}});
+  }
+};
+
+// On the wire, every kind of call is a stream each way, so one reactor serves them all.
+class Reactor : public grpc::ServerGenericBidiReactor, public Port {
+ public:
+  Reactor(const Gate& gate, const Method& method, grpc::GenericCallbackServerContext& rpc)
+      : gate_(gate), method_(method), rpc_(rpc), call_(method.make(gate.context, *this)) {
+    Status status = gate.authenticate(rpc);
+    if (status.code == Code::kOk) status = gate.calls.admit(call_);
+    status.code == Code::kOk ? call_->start() : call_->stop(status);
+  }
+
+ private:
+  void read() override { StartRead(&request_); }
+
+  void write(std::string message) override {
+    const grpc::Slice slice(message);
+    response_ = grpc::ByteBuffer(&slice, 1);
+    StartWrite(&response_);
+  }
+
+  void finish(const Status& status) override {
+    status_ = status;
+    Finish(to_grpc(status));
+  }
+
+  void abort() override { rpc_.TryCancel(); }
+
+  void OnReadDone(bool ok) override {
+    if (!ok) {
+      rpc_.IsCancelled() ? OnCancel() : call_->on_half_close();
+      return;
+    }
+    std::vector<grpc::Slice> slices;
+    const size_t size = request_.Length();
+    const bool readable = request_.Dump(&slices).ok();
+    request_.Clear();
+    if (readable) {
+      call_->on_request({std::make_shared<SlicesSource>(std::move(slices)), 0, size});
+    } else {
+      call_->stop({Code::kInvalidArgument, "a request could not be read"});
+    }
+  }
+
+  void OnWriteDone(bool ok) override { call_->on_written(ok); }
+  void OnCancel() override { call_->stop({Code::kCancelled, "the call was cancelled, or passed its deadline"}); }
+
+  void OnDone() override {
+    gate_.record(method_.name, rpc_, status_, start_);
+    gate_.calls.remove(call_);
+    delete this;
+  }
+
+  const Gate& gate_;
+  const Method& method_;
+  grpc::GenericCallbackServerContext& rpc_;
+  const Clock::time_point start_ = Clock::now();
+  grpc::ByteBuffer request_, response_;
+  Status status_;
+  const std::shared_ptr<Call> call_;
+};
+
+// The generated service keeps GetInfo, and its name for reflection. The rest arrive unparsed at the generic one.
+using InfoOnlyService = Rpc::WithCallbackMethod_GetInfo<Rpc::WithGenericMethod_Hash<Rpc::WithGenericMethod_HashLeaves<
+    Rpc::WithGenericMethod_HashBatch<Rpc::WithGenericMethod_HashFiles<Rpc::WithGenericMethod_FindDuplicates<Rpc::Service>>>>>>;
+
+}  // namespace
+
+class Transport::Services : public InfoOnlyService, public grpc::CallbackGenericService {
+ public:
+  Services(const Scheduler& scheduler, Gate gate) : scheduler_(scheduler), gate_(std::move(gate)) {}
+  const Limits& limits() const { return gate_.context.limits; }
+
+  grpc::ServerGenericBidiReactor* CreateReactor(grpc::GenericCallbackServerContext* rpc) override {
+    for (const Method& method : kMethods) {
+      if (rpc->method() == absl::StrCat("/", Rpc::service_full_name(), "/", method.name)) return new Reactor(gate_, method, *rpc);
+    }
+    return CallbackGenericService::CreateReactor(rpc);
+  }
+
+  using InfoOnlyService::GetInfo;
+  grpc::ServerUnaryReactor* GetInfo(grpc::CallbackServerContext* rpc, const v1::GetInfoRequest* /*request*/,
+                                    v1::GetInfoResponse* response) override {
+    const Clock::time_point start = Clock::now();
+    const Status status = gate_.authenticate(*rpc);
+    if (status.code == Code::kOk) *response = describe_daemon(scheduler_, limits());
+    gate_.record("GetInfo", *rpc, status, start);
+    grpc::ServerUnaryReactor* reactor = rpc->DefaultReactor();
+    reactor->Finish(to_grpc(status));
+    return reactor;
+  }
+
+ private:
+  const Scheduler& scheduler_;
+  Gate gate_;
+};
+
+Transport::Transport(const Scheduler& scheduler, Context& context, CallTable& calls, Metrics& metrics, const std::string& token)
+    : services_(std::make_unique<Services>(scheduler, Gate{context, calls, metrics, token.empty() ? Bytes() : hash(bytes_of(token))})) {}
+
+Transport::~Transport() = default;
+
+void Transport::configure(grpc::ServerBuilder& builder) {
+  builder.RegisterService(services_.get());
+  builder.RegisterCallbackGenericService(services_.get());
+  builder.SetResourceQuota(grpc::ResourceQuota("hopsumd").Resize(services_->limits().transport_memory()));
+  builder.SetMaxReceiveMessageSize(Limits::kRequestSize);
+  // A small compressed request could unpack to any size, outside the quota.
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
+
+  // gRPC's probe would widen the window to tens of megabytes a stream, which is what back-pressure must prevent.
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, getenv("W") ? atoi(getenv("W")) : kStreamWindow);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 1 << 20);
+
+  // Pings find peers that have vanished, in both directions.
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 1000);
+}
+
+}  // namespace hopsum::server

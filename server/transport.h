@@ -1,0 +1,25 @@
+#pragma once
+
+#include <grpcpp/server_builder.h>
+
+#include "calls/call_table.h"
+#include "engine/scheduler.h"
+#include "metrics.h"
+
+namespace hopsum::server {
+
+// Connects gRPC to the calls.
+class Transport {
+ public:
+  // With no token, every client that can connect is served.
+  Transport(const Scheduler& scheduler, Context& context, CallTable& calls, Metrics& metrics, const std::string& token);
+  ~Transport();
+
+  void configure(grpc::ServerBuilder& builder);
+
+ private:
+  class Services;
+  std::unique_ptr<Services> services_;
+};
+
+}  // namespace hopsum::server
