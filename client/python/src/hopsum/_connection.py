@@ -1,0 +1,138 @@
+"""Blocking calls. The caller's thread pushes requests, so its iterators and their exceptions stay in that thread."""
+
+import queue
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, Generic, TypeVar
+
+import google.protobuf.message
+import grpc
+
+from hopsum._cancellation import cancellable
+from hopsum._endpoint import Endpoint
+from hopsum._errors import Error, bad_response
+from hopsum._function import Function
+from hopsum._requests import Message, leaves_header
+from hopsum._responses import Digest, digest_of
+from hopsum.v1 import hash_pb2 as pb
+
+Response = TypeVar("Response", bound=google.protobuf.message.Message)
+
+SERVICE = "/hopsum.v1.HashService/"
+# Requests that may await their responses.
+WINDOW = 4
+# Requests that may wait to be sent. With room for a window and a header, `send` never blocks while the daemon waits
+# for its responses to be read.
+QUEUE_DEPTH = WINDOW + 1
+
+
+class Call(Generic[Response]):
+    """On the wire every kind of call is a stream in both directions, so one class serves them all."""
+
+    def __init__(self, method: "grpc.StreamStreamMultiCallable[bytes, Response]", endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+        self._requests: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self._room = room = threading.Semaphore(QUEUE_DEPTH)
+        rpc: Any = method(_drain(self._requests, room), metadata=endpoint.metadata, timeout=endpoint.timeout)
+        rpc.add_done_callback(lambda _: room.release())
+        self._rpc = rpc
+
+    def send(self, request: bytes) -> None:
+        if not self._rpc.done():
+            self._room.acquire()
+        if self._rpc.done():
+            list(self.finish())
+            raise bad_response("its status too early")
+        self._requests.put(request)
+
+    def send_all(self, requests: Iterable[bytes]) -> None:
+        for request in requests:
+            self.send(request)
+
+    def receive(self) -> Response:
+        if (response := self._read()) is None:
+            raise bad_response("too few responses")
+        return response
+
+    def finish(self) -> Iterator[Response]:
+        """Closes this side, and gives the remaining responses."""
+        self._requests.put(None)
+        while (response := self._read()) is not None:
+            yield response
+
+    def only_response(self) -> Response:
+        responses = list(self.finish())
+        if len(responses) != 1:
+            raise bad_response(f"{len(responses)} responses for one")
+        return responses[0]
+
+    def cancel(self) -> None:
+        self._rpc.cancel()
+        self._requests.put(None)  # frees gRPC's thread
+
+    def _read(self) -> Response | None:
+        try:
+            return next(self._rpc, None)
+        except grpc.RpcError as error:
+            raise self._endpoint.explain(error) from None
+
+
+def _drain(requests: "queue.SimpleQueue[bytes | None]", room: threading.Semaphore) -> Iterator[bytes]:
+    while (request := requests.get()) is not None:
+        room.release()
+        yield request
+
+
+class Connection:
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.endpoint = endpoint
+        self._lock = threading.Lock()
+        self._closed = False
+        if endpoint.credentials:
+            self._channel = grpc.secure_channel(endpoint.target, endpoint.credentials, endpoint.channel_options)
+        else:
+            self._channel = grpc.insecure_channel(endpoint.target, endpoint.channel_options)
+
+    def close(self) -> None:
+        if self.endpoint.is_inherited():
+            return
+        with self._lock:
+            self._closed = True
+        self._channel.close()
+
+    @contextmanager
+    def call(self, name: str, response: type[Response]) -> Iterator[Call[Response]]:
+        """Leaving early cancels the call, so that a message that was cut short never gets a digest."""
+        self.endpoint.check()
+        with self._lock:
+            if self._closed:
+                raise Error("the client is closed")
+            call = Call(self._channel.stream_stream(SERVICE + name, None, response.FromString), self.endpoint)
+        try:
+            with cancellable(call):
+                yield call
+        finally:
+            call.cancel()
+
+    def info(self) -> pb.GetInfoResponse:
+        with self.call("GetInfo", pb.GetInfoResponse) as call:
+            call.send(pb.GetInfoRequest().SerializeToString())
+            return call.only_response()
+
+    def hash(self, message: Message, parts: Iterable[bytes]) -> Digest:
+        with self.call("Hash", pb.HashResponse) as call:
+            call.send(message.header())
+            call.send_all(parts)
+            call.send_all(message.end())
+            return digest_of(call.only_response(), message.function)
+
+    def hash_leaves(self, function: Function, requests: Iterable[bytes]) -> list[pb.HashLeavesResponse]:
+        with self.call("HashLeaves", pb.HashLeavesResponse) as call:
+            call.send(leaves_header(function))
+            responses = []
+            for count, request in enumerate(requests, 1):
+                call.send(request)
+                if count >= WINDOW:
+                    responses.append(call.receive())
+            return [*responses, *call.finish()]

@@ -1,0 +1,73 @@
+"""Everything, other than the message, that decides a digest."""
+
+import operator
+from typing import NamedTuple, TypedDict, Unpack
+
+from hopsum._endpoint import check_names
+from hopsum._errors import InvalidArgumentError, LimitError
+from hopsum.v1 import hash_pb2 as pb
+
+CHUNK_SIZE = 8192
+MAX_OUTPUT = MAX_CUSTOMIZATION = 1 << 20
+
+
+class _Algorithm(NamedTuple):
+    id: pb.Algorithm
+    rate: int
+    default_length: int
+    cv_size: int  # 0 if it has no tree
+
+
+_ALGORITHMS = {
+    "kt128": _Algorithm(pb.ALGORITHM_KT128, 168, 32, 32),
+    "kt256": _Algorithm(pb.ALGORITHM_KT256, 136, 64, 64),
+    "m14": _Algorithm(pb.ALGORITHM_M14, 136, 64, 64),
+    "turboshake128": _Algorithm(pb.ALGORITHM_TURBOSHAKE128, 168, 32, 0),
+    "turboshake256": _Algorithm(pb.ALGORITHM_TURBOSHAKE256, 136, 64, 0),
+}
+
+
+class FunctionOptions(TypedDict, total=False):
+    algorithm: str
+    length: int | None
+    customization: bytes | str
+    domain: int | None
+
+
+class Function:
+    """Checked here too, so that a mistake shows where it is made and not later in some lazy pipeline."""
+
+    def __init__(self, **options: Unpack[FunctionOptions]) -> None:
+        check_names(options, FunctionOptions)
+        self.name = options.get("algorithm", "kt128").lower()
+        if self.name not in _ALGORITHMS:
+            raise InvalidArgumentError(f"there is no algorithm {self.name!r}; there are {', '.join(_ALGORITHMS)}")
+        self.id, self.rate, default_length, self.cv_size = _ALGORITHMS[self.name]
+        length, customization = options.get("length"), options.get("customization", b"")
+        self.length = default_length if length is None else operator.index(length)
+        self.customization = (
+            customization.encode() if isinstance(customization, str) else memoryview(customization).tobytes()
+        )
+        self.domain = options.get("domain")
+
+        if self.length < 1:
+            raise InvalidArgumentError("the length must be at least 1 byte")
+        if self.length > MAX_OUTPUT:
+            raise LimitError(f"over the limit of {MAX_OUTPUT} bytes of output")
+        if len(self.customization) > MAX_CUSTOMIZATION:
+            raise LimitError(f"over the limit of {MAX_CUSTOMIZATION} bytes of customization")
+        if self.customization and not self.cv_size:
+            raise InvalidArgumentError(f"{self.name} takes no customization")
+        if self.domain is not None and self.cv_size:
+            raise InvalidArgumentError(f"{self.name} takes no domain byte")
+        if self.domain is not None and not 0x01 <= self.domain <= 0x7F:
+            raise InvalidArgumentError(f"{self.name} takes a domain byte from 0x01 to 0x7F")
+
+    def message(self) -> pb.Function:
+        return pb.Function(
+            algorithm=self.id, output_bytes=self.length, customization=self.customization, domain=self.domain
+        )
+
+    def require_tree(self, instead: str) -> None:
+        if not self.cv_size:
+            raise InvalidArgumentError(f"{self.name} has no leaves to hash apart; use {instead}")

@@ -1,0 +1,68 @@
+"""The state behind a hashlib-style object.
+
+It is the first chunk, the leaves' chaining values and the bytes since, all kept on this side. So the object holds no
+call open, can be copied, and goes on after giving a digest, none of which one Hash stream would allow.
+"""
+
+from collections.abc import Iterator
+from typing import Self
+
+from hopsum._buffers import PIECE_SIZE, pieces_of
+from hopsum._errors import Error
+from hopsum._function import CHUNK_SIZE, Function
+from hopsum._requests import Message, data_request
+
+# Large enough that starting a call costs little beside it.
+_FLUSH_SIZE = 8 * PIECE_SIZE
+
+
+class HashState:
+    def __init__(self, function: Function) -> None:
+        function.require_tree("hash_stream")
+        self.name = function.name
+        self.digest_size = function.length
+        self.block_size = function.rate
+        self._function = function
+        self._first = b""
+        self._values: list[bytes] = []
+        self._tail = bytearray()
+        self._unsettled = False
+
+    def copy(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__, _values=self._values.copy(), _tail=self._tail.copy())
+        return twin
+
+    __copy__ = copy
+
+    def _absorb(self, view: memoryview) -> tuple[int, Iterator[bytes]] | None:
+        """Gives the size and requests of any leaves that are now due. Their values must then go to `_settle`."""
+        self._check_settled()
+        if missing := CHUNK_SIZE - len(self._first):
+            self._first += view[:missing]
+            view = view[missing:]
+        if len(self._tail) + len(view) < _FLUSH_SIZE:
+            self._tail += view
+            return None
+
+        fill = min(-len(self._tail) % CHUNK_SIZE, len(view))
+        whole = fill + (len(view) - fill) // CHUNK_SIZE * CHUNK_SIZE
+        self._tail += view[:fill]
+        leaves = [memoryview(self._tail), view[fill:whole]]
+        self._tail = bytearray(view[whole:])
+        self._unsettled = True
+        return sum(map(len, leaves)), (data_request(piece) for run in leaves for piece in pieces_of(run))
+
+    def _settle(self, values: bytes) -> None:
+        self._values.append(values)
+        self._unsettled = False
+
+    def _parts(self, message: Message) -> Iterator[bytes]:
+        yield from message.data(self._first)
+        for values in self._values:
+            yield from message.chaining_values(values)
+        yield from message.data(bytes(self._tail))
+
+    def _check_settled(self) -> None:
+        if self._unsettled:
+            raise Error("an earlier update failed or has not finished, so this object has no digest")

@@ -1,0 +1,80 @@
+"""Turns responses into results, and checks that they answer what was asked."""
+
+import os
+from collections.abc import Callable, Iterable
+from typing import TypeAlias
+
+from hopsum._errors import Error, bad_response, error_for
+from hopsum._function import CHUNK_SIZE, Function
+from hopsum.v1 import hash_pb2 as pb
+
+# Takes the bytes done and the bytes in all.
+Progress: TypeAlias = Callable[[int, int], object]
+
+
+class Digest(bytes):
+    """A digest's bytes, which also say how they came about."""
+
+    size: int
+    """The length of the message."""
+    usage: dict[str, int]
+    """The bytes that each back end hashed: "cpu", "gpu0" and so on, "zeros" for holes, "supplied" for ready leaves."""
+
+
+def digest_of(response: pb.HashResponse, function: Function) -> Digest:
+    digest = Digest(response.digest)
+    if len(digest) != function.length:
+        raise bad_response(f"a digest of {len(digest)} bytes for one of {function.length}")
+    digest.size = response.total_bytes
+    digest.usage = {entry.backend: entry.input_bytes for entry in response.usage}
+    return digest
+
+
+def chaining_values_of(responses: Iterable[pb.HashLeavesResponse], size: int, function: Function) -> bytes:
+    values = b"".join(response.chaining_values for response in responses)
+    if len(values) != size // CHUNK_SIZE * function.cv_size:
+        raise bad_response("the wrong number of chaining values")
+    return values
+
+
+def groups_of(responses: Iterable[pb.FindDuplicatesResponse]) -> list[list[int]]:
+    groups: list[list[int]] = []
+    for response in responses:
+        for group in response.groups:
+            if not group.continued:
+                groups.append([])
+            groups[-1].extend(group.indices)
+    return groups
+
+
+class FileResults:
+    """Puts the responses to one HashFiles request in the order of its paths."""
+
+    def __init__(
+        self, request: pb.HashFilesRequest, function: Function, return_exceptions: bool, progress: Progress | None
+    ) -> None:
+        self._paths = request.paths
+        self._function = function
+        self._return_exceptions = return_exceptions
+        self._progress = progress
+        self._results: dict[int, Digest | Error] = {}
+
+    def add(self, response: pb.HashFilesResponse) -> None:
+        if response.HasField("failure"):
+            path = os.fsdecode(self._paths[response.index])
+            error = error_for(response.failure.code, f"{path}: {response.failure.message}")
+            if not self._return_exceptions:
+                raise error
+            self._results[response.index] = error
+        elif response.HasField("result"):
+            self._results[response.index] = digest_of(response.result, self._function)
+            if self._progress:
+                self._progress(response.result.total_bytes, response.result.total_bytes)
+        elif self._progress:
+            self._progress(response.progress.done_bytes, response.progress.total_bytes)
+
+    def in_order(self) -> list[Digest | Error]:
+        try:
+            return [self._results[index] for index in range(len(self._paths))]
+        except KeyError:
+            raise bad_response("no result for a file") from None
