@@ -21,6 +21,7 @@ Result = TypeVar("Result")
 
 # The pauses before each further try. They are enough for a service manager to restart a daemon.
 _RETRY_SECONDS = (0.1, 1, 4)
+_GAVE_UP = f"This was the last of {len(_RETRY_SECONDS) + 1} tries."
 _CLOSE_SECONDS = 15
 
 
@@ -96,9 +97,16 @@ class Nodes(ABC):
         for pause in _RETRY_SECONDS:
             try:
                 return attempt()
-            except UnavailableError:
+            except UnavailableError as error:
+                # Work that ran other tasks must not start over because one of those has given up.
+                if _GAVE_UP in getattr(error, "__notes__", ()):
+                    raise
                 time.sleep(pause)
-        return attempt()
+        try:
+            return attempt()
+        except UnavailableError as error:
+            error.add_note(_GAVE_UP)
+            raise
 
 
 class RunningDaemons(Nodes):
