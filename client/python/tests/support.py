@@ -1,0 +1,76 @@
+"""What the tests share."""
+
+import json
+import os
+import random
+import re
+import subprocess
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[3]
+KIB, MIB = 1 << 10, 1 << 20
+
+
+def noise(size, seed=0):
+    return random.Random(seed).randbytes(size)
+
+
+def program(*arguments, **options):
+    """What the C++ program prints. It hashes in its own process, with no daemon."""
+    return subprocess.run(["hopsum", *arguments], check=True, stdout=subprocess.PIPE, **options).stdout
+
+
+def expected(data, *options):
+    return bytes.fromhex(program("--no-names", *options, input=bytes(data)).decode())
+
+
+def expected_of_file(path, *options):
+    return bytes.fromhex(program("--no-names", *options, path).decode())
+
+
+@contextmanager
+def hopsumd(*arguments):
+    """Gives the process, with its `address`."""
+    with subprocess.Popen(["hopsumd", "--grace=0", *arguments], stderr=subprocess.PIPE) as process:
+        try:
+            events = map(json.loads, process.stderr)
+            event = next(event for event in events if event["event"] in ("listening", "cannot_start"))
+            assert event["event"] == "listening", event
+            process.address = event["address"]
+            yield process
+        finally:
+            process.terminate()
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return result
+
+
+def daemons_with(argument):
+    """The ids of the running daemons that have this argument."""
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        try:
+            words = (process / "cmdline").read_bytes().split(b"\0")
+        except OSError:
+            continue
+        if words[0].endswith(b"hopsumd") and os.fsencode(argument) in words:
+            found.append(int(process.name))
+    return found
+
+
+def parent_of(process):
+    return int(re.search(r"PPid:\s*(\d+)", Path(f"/proc/{process}/status").read_text())[1])
+
+
+def examples(page):
+    """A page's Python blocks, as one program."""
+    blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / "docs" / page).read_text(), re.DOTALL | re.MULTILINE)
+    assert blocks
+    return "\n".join(blocks)

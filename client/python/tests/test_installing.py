@@ -1,0 +1,74 @@
+"""Each way to install the package. They use this environment's build tools, so that they need no network."""
+
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+from support import ROOT, expected
+
+CHECK = """
+import hopsum, hopsum.v1.hash_pb2_grpc, importlib.metadata, sys
+assert not {"numpy", "pyarrow", "ray"} & set(sys.modules), "the extras must stay optional"
+with hopsum.local() as client:
+    assert importlib.metadata.version("hopsum") == client.info().version
+    print(hopsum.v1.__file__, client.hash(b"abc").hex())
+"""
+
+
+@pytest.fixture(scope="module")
+def checkout(tmp_path_factory):
+    """The working tree's files that a build needs, as a repository of their own."""
+    folder = tmp_path_factory.mktemp("checkout")
+    for name in "client/python", "proto":
+        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__", ".*_cache"))
+    for name in "LICENSE", ".gitignore":
+        shutil.copy(ROOT / name, folder)
+    git = ["git", "-C", folder, "-c", "user.name=test", "-c", "user.email=test@invalid", "-c", "commit.gpgsign=false"]
+    for step in ["init", "-q"], ["add", "."], ["commit", "-qm", "Add the package"]:
+        subprocess.run([*git, *step], check=True)
+    yield folder
+    assert subprocess.check_output([*git, "status", "--porcelain", "--ignored"], text=True) == "", "a build left litter"
+
+
+@pytest.fixture(scope="module")
+def without_compiler(tmp_path_factory):
+    programs = tmp_path_factory.mktemp("bin")
+    for name in "git", "hopsumd":
+        (programs / name).symlink_to(shutil.which(name))
+
+    def python(*arguments, **variables):
+        environment = os.environ | {"PATH": str(programs), "CC": "false", "CXX": "false"} | variables
+        return subprocess.check_output([sys.executable, "-B", *arguments], env=environment, text=True)
+
+    return lambda *arguments, **variables: python(*arguments, PYTHONDONTWRITEBYTECODE="1", **variables)
+
+
+@pytest.fixture(scope="module")
+def dist(checkout, without_compiler, tmp_path_factory):
+    """Holds a source distribution, and the wheel that was built from it."""
+    folder = tmp_path_factory.mktemp("dist")
+    without_compiler("-m", "build", "--no-isolation", "--outdir", folder, checkout / "client/python")
+    return folder
+
+
+@pytest.mark.parametrize("way", ["checkout", "git", "wheel", "sdist"])
+def test_pip_installs_a_working_package(way, checkout, dist, without_compiler, tmp_path):
+    source = {
+        "checkout": checkout / "client/python",
+        "git": f"git+file://{checkout}#subdirectory=client/python",
+        "wheel": next(dist.glob("*-py3-none-any.whl")),
+        "sdist": next(dist.glob("*.tar.gz")),
+    }[way]
+    offline = ["--no-index", "--no-deps", "--no-build-isolation", "--check-build-dependencies", "--no-cache-dir"]
+    without_compiler("-m", "pip", "install", *offline, "--target", tmp_path, source)
+    stubs, digest = without_compiler("-c", CHECK, PYTHONPATH=str(tmp_path)).split()
+    assert stubs.startswith(str(tmp_path)) and digest == expected(b"abc").hex()
+
+
+def test_the_wheel_has_types_and_the_licence(dist):
+    with zipfile.ZipFile(next(dist.glob("*.whl"))) as wheel:
+        assert {"hopsum/py.typed", "hopsum/v1/hash_pb2.pyi", "hopsum/LICENSE"} <= set(wheel.namelist())
