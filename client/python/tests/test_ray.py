@@ -26,7 +26,8 @@ NODE = {"num_cpus": 1, "node_ip_address": "127.0.0.1", "include_dashboard": Fals
 def nodes():
     """Ray's own cluster, which this process has joined."""
     with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory(dir="/tmp") as folder:
-        patch.setenv("RAY_TMPDIR", folder)
+        patch.setenv("TMPDIR", folder)  # also for what killed daemons leave behind
+        patch.delenv("RAY_TMPDIR", raising=False)
         patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
         # On any system, this keeps Ray on loopback instead of looking for the machine's outward address.
         patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
@@ -304,11 +305,12 @@ def test_digests_as_a_column(cluster, client):
         cluster.add_digests(dataset, "txet").take_all()
 
 
-def test_the_examples_run(nodes, tmp_path):
+def test_the_examples_run_and_daemons_end_with_their_driver(nodes, tmp_path):
     (tmp_path / "corpus").mkdir()
     pq.write_table(pa.table({"id": [3, 1, 2], "text": ["a", "a", "b"]}), tmp_path / "corpus/0.parquet")
     (tmp_path / "disk.img").write_bytes(noise(MIB))
-    script = examples("ray.md").replace('"/data', f'"{tmp_path}')
+    left_open = 'forgotten = hopsum.ray.start(roots=["/data"])'
+    script = f"{examples('ray.md')}\n{left_open}".replace('"/data', f'"{tmp_path}')
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)
 
     assert expected_of_file(tmp_path / "disk.img").hex() in printed
