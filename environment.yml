@@ -33,6 +33,9 @@ dependencies:
   - gmock=1.17
   - benchmark=1.9
   - grpcurl=1.9
+  - gxx_impl_linux-aarch64=14
+  - sysroot_linux-aarch64=2.28
+  - qemu-execve-aarch64=10.2
   # Linters
   - clang-tools=22.1
   - buf=1.66

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstring>
 
 #include "hopsum/cuda.h"
@@ -11,7 +12,8 @@ namespace {
 
 class CudaQueue : public DeviceQueue {
  public:
-  explicit CudaQueue(MutableBytes staging) : staging_(pin(staging)), input_(allocate_on_device(staging.size() + kOverread)) {
+  explicit CudaQueue(MutableBytes staging)
+      : staging_(pin(staging)), input_(allocate_on_device(staging.size() + kOverread)) {
     output_.reserve(staging.size() / kChunkSize * kKt256.cv_size);
   }
 
@@ -79,7 +81,9 @@ class CudaDevice : public Device {
   std::string description_;
 };
 
-std::string version_text(int version) { return std::to_string(version / 1000) + "." + std::to_string(version % 1000 / 10); }
+std::string version_text(int version) {
+  return std::to_string(version / 1000) + "." + std::to_string(version % 1000 / 10);
+}
 
 }  // namespace
 
@@ -90,8 +94,9 @@ DeviceSurvey find_devices() {
     check(cudaDriverGetVersion(&driver), "asking for the driver's version");
     if (driver == 0) return {{}, "no NVIDIA driver is installed"};
     if (driver / 1000 < CUDART_VERSION / 1000) {
-      return {{}, "the NVIDIA driver is too old: it supports CUDA " + version_text(driver) + ", and " +
-                      version_text(CUDART_VERSION / 1000 * 1000) + " is needed"};
+      return {{},
+              "the NVIDIA driver is too old: it supports CUDA " + version_text(driver) + ", and " +
+                  version_text(CUDART_VERSION / 1000 * 1000) + " is needed"};
     }
     int count = 0;
     const cudaError_t code = cudaGetDeviceCount(&count);
@@ -101,8 +106,8 @@ DeviceSurvey find_devices() {
       cudaDeviceProp properties{};
       check(cudaGetDeviceProperties(&properties, ordinal), "asking for a GPU's properties");
       survey.devices.push_back(std::make_shared<CudaDevice>(
-          ordinal, std::string(properties.name) + ", sm_" + std::to_string(10 * properties.major + properties.minor) + ", " +
-                       std::to_string(properties.multiProcessorCount) + " SMs, " +
+          ordinal, std::string(properties.name) + ", sm_" + std::to_string(10 * properties.major + properties.minor) +
+                       ", " + std::to_string(properties.multiProcessorCount) + " SMs, " +
                        std::to_string(properties.totalGlobalMem >> 20) + " MiB"));
     }
   } catch (const Error& error) {

@@ -38,7 +38,8 @@ class DeviceHasher::Ring {
   Result hash(const uint8_t* data, uint64_t size, cudaStream_t stream, const Parameters& parameters) {
     const bool resident = size > 0 && is_on_device(data);
     check(cudaEventRecord(input_ready_.get(), stream), "recording an event");
-    for (Segment& segment : segments_) check(cudaStreamWaitEvent(segment.stream.get(), input_ready_.get()), "ordering streams");
+    for (Segment& segment : segments_)
+      check(cudaStreamWaitEvent(segment.stream.get(), input_ready_.get()), "ordering streams");
 
     // The unaligned kernel reads a little past its leaves, which must stay within the message.
     const uint64_t margin = resident && reinterpret_cast<uintptr_t>(data) % 8 != 0 ? kOverread : 0;

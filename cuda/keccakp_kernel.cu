@@ -1,7 +1,6 @@
-#include "keccakp_kernel.h"
-
 #include <utility>
 
+#include "keccakp_kernel.h"
 #include "kernel_body.h"
 #include "resources.h"
 
@@ -13,7 +12,8 @@ constexpr unsigned kBlockThreads = 64;
 template <int kRateWords, int kRounds, int kCvWords, class Input>
 __global__ void __launch_bounds__(kBlockThreads) leaf_kernel(const uint8_t* leaves, unsigned count, uint64_t* cvs) {
   const size_t leaf = blockIdx.x * kBlockThreads + threadIdx.x;
-  if (leaf < count) hash_one_leaf<kRateWords, kRounds, kCvWords, Input>(leaves + leaf * kChunkSize, cvs + leaf * kCvWords);
+  if (leaf < count)
+    hash_one_leaf<kRateWords, kRounds, kCvWords, Input>(leaves + leaf * kChunkSize, cvs + leaf * kCvWords);
 }
 
 template <int kRateWords, int kRounds>
@@ -50,7 +50,9 @@ Kernels kernels_of(const Algorithm& algorithm, std::index_sequence<kIndex...> /*
   return std::array{kernels_at<kIndex>()...}.at(algorithm.id - 1);
 }
 
-Kernels kernels_of(const Algorithm& algorithm) { return kernels_of(algorithm, std::make_index_sequence<kAlgorithms.size()>()); }
+Kernels kernels_of(const Algorithm& algorithm) {
+  return kernels_of(algorithm, std::make_index_sequence<kAlgorithms.size()>());
+}
 
 unsigned blocks_for(size_t threads) { return (threads + kBlockThreads - 1) / kBlockThreads; }
 

@@ -159,7 +159,8 @@ HOPSUM_INLINE void run_one_sponge(const SpongeJob& job) {
 #ifdef __CUDA_ARCH__
 #pragma unroll 1
 #endif
-      for (int bit = 0; bit < 64 && written < job.output_size; bit += 8) job.output[written++] = state[word].word() >> bit;
+      for (int bit = 0; bit < 64 && written < job.output_size; bit += 8)
+        job.output[written++] = state[word].word() >> bit;
     }
   }
 }

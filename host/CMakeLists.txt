@@ -41,7 +41,13 @@ endif()
 
 # What the programs build on the core, with the libraries that it takes.
 add_library(hopsum_tools STATIC
-  net/address.cpp text/text.cpp)
+  dedup/groups.cpp
+  files/file_queue.cpp files/recipe.cpp files/tree_digest.cpp files/walker.cpp
+  manifest/inventory.cpp manifest/journal.cpp manifest/manifest.cpp
+  map/map_check.cpp map/map_file.cpp map/map_write.cpp
+  net/address.cpp
+  store/output_file.cpp store/records.cpp
+  text/line_reader.cpp text/text.cpp)
 target_link_libraries(hopsum_tools PUBLIC hopsum_internal fmt::fmt absl::strings PRIVATE utf8_range::utf8_validity ZLIB::ZLIB)
 
 add_library(hopsum_command_line STATIC cli/command_line.cpp)
@@ -52,4 +58,10 @@ target_link_libraries(hopsum_command_line PUBLIC hopsum_tools CLI11::CLI11)
 add_library(hopsum_grouping STATIC dedup/group_host.cpp dedup/grouping.cpp)
 target_include_directories(hopsum_grouping SYSTEM PRIVATE ${HOPSUM_THRUST_INCLUDE})
 target_compile_definitions(hopsum_grouping PRIVATE THRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_OMP)
-target_link_libraries(hopsum_grouping PUBLIC hopsum_internal PRIVATE OpenMP::OpenMP_CXX absl::hash)
+target_link_libraries(hopsum_grouping PUBLIC hopsum_tools PRIVATE OpenMP::OpenMP_CXX absl::hash)
+
+add_library(hopsum_dedup STATIC
+  dedup/chunker.cpp dedup/estimate.cpp dedup/find.cpp dedup/folders.cpp dedup/json_record.cpp dedup/lines.cpp
+  dedup/scan.cpp index/database.cpp index/index.cpp index/query.cpp index/update.cpp)
+target_link_libraries(hopsum_dedup PUBLIC hopsum_grouping
+  PRIVATE SQLite3::SQLite3 absl::flat_hash_map absl::flat_hash_set nlohmann_json::nlohmann_json)

@@ -4,7 +4,13 @@ add_library(hopsum_calls STATIC
 target_include_directories(hopsum_calls PUBLIC .)
 target_link_libraries(hopsum_calls PUBLIC hopsum_tools hopsum_grouping hopsum_messages)
 
-add_executable(hopsumd info.cpp listeners.cpp log.cpp main.cpp metrics.cpp settings.cpp transport.cpp)
+add_custom_command(
+  OUTPUT health.pb.cc health.pb.h
+  COMMAND protobuf::protoc --proto_path=${CMAKE_CURRENT_SOURCE_DIR} --cpp_out=. health.proto
+  DEPENDS health.proto)
+
+find_package(OpenSSL REQUIRED)
+add_executable(hopsumd health.pb.cc info.cpp listeners.cpp log.cpp main.cpp metrics.cpp settings.cpp transport.cpp)
 target_link_libraries(hopsumd PRIVATE hopsum_calls hopsum_command_line hopsum_cuda_grouping hopsum_proto
-  gRPC::grpc++_reflection spdlog::spdlog nlohmann_json::nlohmann_json prometheus-cpp::pull)
+  gRPC::grpc++_reflection spdlog::spdlog nlohmann_json::nlohmann_json prometheus-cpp::pull OpenSSL::SSL)
 set_property(SOURCE settings.cpp PROPERTY COMPILE_OPTIONS -O0)

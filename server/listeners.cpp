@@ -6,11 +6,13 @@
 #include <grp.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/security/tls_credentials_options.h>
+#include <openssl/ssl.h>
 #include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 
+#include <algorithm>
 #include <filesystem>
 
 #include "text/text.h"
@@ -35,7 +37,8 @@ void check_access(const Address& address, const Settings& settings) {
     missing.emplace_back("--tls-cert and --tls-key, since it reaches beyond loopback");
   }
   if (missing.empty()) return;
-  refuse("to listen on " + address.target + ", add " + absl::StrJoin(missing, ", and ") + " (or accept the risk with --insecure)");
+  refuse("to listen on " + address.target + ", add " + absl::StrJoin(missing, ", and ") +
+         " (or accept the risk with --insecure)");
 }
 
 // The lock dies with its process, so a socket that is left behind does not block a restart. gRPC replaces that.
@@ -61,14 +64,27 @@ Descriptor claim_socket(const Address& address) {
   return lock;
 }
 
+// gRPC would start with a key that is not the certificate's, and then fail every handshake.
+void check_key_fits(const Settings& settings) {
+  const std::unique_ptr<SSL_CTX, decltype(&SSL_CTX_free)> context(SSL_CTX_new(TLS_server_method()), SSL_CTX_free);
+  if (SSL_CTX_use_certificate_chain_file(context.get(), settings.tls_cert.c_str()) != 1 ||
+      SSL_CTX_use_PrivateKey_file(context.get(), settings.tls_key.c_str(), SSL_FILETYPE_PEM) != 1 || SSL_CTX_check_private_key(context.get()) != 1) {
+    refuse("TLS: " + settings.tls_key + " is not the key of " + settings.tls_cert);
+  }
+}
+
 std::shared_ptr<grpc::ServerCredentials> tls_credentials(const Settings& settings) {
   for (const std::string& path : {settings.tls_cert, settings.tls_key, settings.tls_client_ca}) {
-    if (!path.empty() && read_text_file(path).find("-----BEGIN") == std::string::npos) refuse(path + ": not a PEM file");
+    if (!path.empty() && read_text_file(path).find("-----BEGIN") == std::string::npos)
+      refuse(path + ": not a PEM file");
   }
   const auto files = std::make_shared<grpc::experimental::FileWatcherCertificateProvider>(
       settings.tls_key, settings.tls_cert, settings.tls_client_ca, kCertificateReloadSeconds);
-  if (const absl::Status valid = files->ValidateCredentials(); !valid.ok()) refuse("TLS: " + std::string(valid.message()));
-  grpc::experimental::TlsServerCredentialsOptions options = *grpc::experimental::TlsServerCredentialsOptions::Create(files);
+  if (const absl::Status valid = files->ValidateCredentials(); !valid.ok())
+    refuse("TLS: " + std::string(valid.message()));
+  check_key_fits(settings);
+  grpc::experimental::TlsServerCredentialsOptions options =
+      *grpc::experimental::TlsServerCredentialsOptions::Create(files);
   if (!settings.tls_client_ca.empty()) {
     options.set_root_certificate_provider(files);
     options.set_cert_request_type(GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
@@ -86,7 +102,8 @@ gid_t find_group(const std::string& name) {
 }  // namespace
 
 Listeners::Listeners(const Settings& settings) {
-  for (const std::string& text : settings.listen) check_access(listeners_.emplace_back(Address::parse(text)).address, settings);
+  for (const std::string& text : settings.listen)
+    check_access(listeners_.emplace_back(Address::parse(text)).address, settings);
   if (!settings.tls_cert.empty() &&
       std::ranges::none_of(listeners_, [](const Listener& each) { return each.address.socket_path.empty(); })) {
     refuse("TLS is for TCP, and no --listen is HOST:PORT");
@@ -112,7 +129,8 @@ std::unique_ptr<grpc::Server> Listeners::start(grpc::ServerBuilder& builder) {
 
   for (const Listener& listener : listeners_) {
     if (listener.port == 0) {
-      throw Error(ErrorKind::kUnavailable, "cannot listen on " + listener.address.target + ": it is in use, or not this machine's");
+      throw Error(ErrorKind::kUnavailable,
+                  "cannot listen on " + listener.address.target + ": it is in use, or not this machine's");
     }
   }
   if (!server) throw Error(ErrorKind::kUnavailable, "gRPC could not start");
@@ -128,7 +146,8 @@ std::vector<std::string> Listeners::addresses() const {
   std::vector<std::string> addresses;
   for (const Listener& listener : listeners_) {
     const std::string& target = listener.address.target;
-    addresses.push_back(target.starts_with("unix") ? target : target.substr(0, target.rfind(':') + 1) + std::to_string(listener.port));
+    addresses.push_back(
+        target.starts_with("unix") ? target : target.substr(0, target.rfind(':') + 1) + std::to_string(listener.port));
   }
   return addresses;
 }

@@ -1,9 +1,9 @@
 #include "log.h"
 
 #include <absl/log/globals.h>
+#include <absl/log/initialize.h>
 #include <absl/log/log_sink.h>
 #include <absl/log/log_sink_registry.h>
-#include <absl/log/initialize.h>
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 
@@ -36,7 +36,8 @@ void log_event(Level level, const char* event, std::initializer_list<LogField> f
   const auto spdlog_level = static_cast<spdlog::level::level_enum>(spdlog::level::debug + static_cast<int>(level));
   if (!spdlog::should_log(spdlog_level)) return;
   nlohmann::ordered_json object{{"event", event}};
-  for (const LogField& field : fields) std::visit([&](const auto& value) { object[field.first] = value; }, field.second);
+  for (const LogField& field : fields)
+    std::visit([&](const auto& value) { object[field.first] = value; }, field.second);
   // The pattern has opened the object.
   spdlog::log(spdlog_level, "{}", object.dump(-1, ' ', true, nlohmann::json::error_handler_t::replace).substr(1));
 }

@@ -36,7 +36,8 @@ void allow_many_connections() {
 
 void log_devices(const DeviceList& list) {
   for (const DeviceStatus& device : list.devices) {
-    log_event(Level::kInfo, "device", {{"name", device.name}, {"description", device.description}, {"fault", device.fault}});
+    log_event(Level::kInfo, "device",
+              {{"name", device.name}, {"description", device.description}, {"fault", device.fault}});
   }
   if (!list.why_no_gpu.empty()) log_event(Level::kInfo, "no_gpu", {{"reason", list.why_no_gpu}});
 }
@@ -47,14 +48,19 @@ void serve(Settings settings, const sigset_t& stop_signals) {
   Listeners listeners(settings);
 
   settings.engine.find_devices = cuda::find_devices;
-  settings.engine.on_gpu_fault = [](const std::string& fault) { log_event(Level::kError, "gpu_fault", {{"message", fault}}); };
+  settings.engine.on_gpu_fault = [](const std::string& fault) {
+    log_event(Level::kError, "gpu_fault", {{"message", fault}});
+  };
   Scheduler scheduler(settings.engine, Scheduler::Callers::kNeverWork);
   const std::jthread gpu_starter([&] {
     scheduler.start_gpus();
     log_devices(scheduler.devices());
   });
-  Context context{scheduler, roots, settings.limits,
-                  {settings.engine.backend, scheduler.threads(), cuda::open_grouping_device, settings.engine.on_gpu_fault}};
+  Context context{
+      scheduler,
+      roots,
+      settings.limits,
+      {settings.engine.backend, scheduler.threads(), cuda::open_grouping_device, settings.engine.on_gpu_fault}};
   CallTable calls(context);
   Metrics metrics(settings.metrics, scheduler, context, calls);
   Transport transport(scheduler, context, calls, metrics, token);

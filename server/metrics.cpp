@@ -6,6 +6,8 @@
 #include <prometheus/histogram.h>
 #include <prometheus/registry.h>
 
+#include <algorithm>
+
 #include "log.h"
 
 namespace hopsum::server {
@@ -33,11 +35,16 @@ class EngineMetrics : public prometheus::Collectable {
     for (const auto& [backend, count] : statistics.usage) bytes.Add({{"backend", backend}}).Increment(count);
     counter("hopsum_gpu_batches_total", "Batches run on GPUs.").Add({}).Increment(offload.batches);
     counter("hopsum_gpu_batch_bytes_total", "Input in those batches.").Add({}).Increment(offload.batch_bytes);
-    counter("hopsum_gpu_batch_capacity_bytes_total", "Input that they had room for.").Add({}).Increment(offload.batch_capacity_bytes);
+    counter("hopsum_gpu_batch_capacity_bytes_total", "Input that they had room for.")
+        .Add({})
+        .Increment(offload.batch_capacity_bytes);
 
-    auto& waits = counter("hopsum_stage_seconds_total", "Time that slices were queued, and that batches spent at each stage.");
-    for (const auto& [stage, time] : {std::pair{"queue", statistics.queued}, {"gather", offload.gathering},
-                                      {"device", offload.on_device}, {"verify", offload.verifying}}) {
+    auto& waits =
+        counter("hopsum_stage_seconds_total", "Time that slices were queued, and that batches spent at each stage.");
+    for (const auto& [stage, time] : {std::pair{"queue", statistics.queued},
+                                      {"gather", offload.gathering},
+                                      {"device", offload.on_device},
+                                      {"verify", offload.verifying}}) {
       waits.Add({{"stage", stage}}).Increment(std::chrono::duration<double>(time).count());
     }
 
@@ -54,10 +61,12 @@ class EngineMetrics : public prometheus::Collectable {
     gauge("hopsum_queued_slices", "Slices waiting for a core or a GPU.").Add({}).Set(statistics.queued_slices);
 
     auto& in_service = gauge("hopsum_device_in_service", "1 while a GPU is in service.");
-    for (const DeviceStatus& device : offload.devices) in_service.Add({{"device", device.name}}).Set(device.fault.empty() ? 1 : 0);
+    for (const DeviceStatus& device : offload.devices)
+      in_service.Add({{"device", device.name}}).Set(device.fault.empty() ? 1 : 0);
     counter("hopsum_device_faults_total", "GPUs refused or taken out of service.")
         .Add({})
-        .Increment(std::ranges::count_if(offload.devices, [](const DeviceStatus& device) { return !device.fault.empty(); }));
+        .Increment(
+            std::ranges::count_if(offload.devices, [](const DeviceStatus& device) { return !device.fault.empty(); }));
     return now.Collect();
   }
 
@@ -72,14 +81,17 @@ class EngineMetrics : public prometheus::Collectable {
 struct Metrics::Served {
   std::shared_ptr<EngineMetrics> engine;
   std::shared_ptr<prometheus::Registry> registry = std::make_shared<prometheus::Registry>();
-  prometheus::Family<prometheus::Counter>& calls =
-      prometheus::BuildCounter().Name("hopsum_calls_total").Help("Finished calls, by method and status.").Register(*registry);
+  prometheus::Family<prometheus::Counter>& calls = prometheus::BuildCounter()
+                                                       .Name("hopsum_calls_total")
+                                                       .Help("Finished calls, by method and status.")
+                                                       .Register(*registry);
   prometheus::Family<prometheus::Histogram>& latency =
       prometheus::BuildHistogram().Name("hopsum_call_seconds").Help("How long calls lasted.").Register(*registry);
   std::unique_ptr<prometheus::Exposer> exposer;
 };
 
-Metrics::Metrics(const std::string& address, const Scheduler& scheduler, const Context& context, const CallTable& calls) {
+Metrics::Metrics(const std::string& address, const Scheduler& scheduler, const Context& context,
+                 const CallTable& calls) {
   if (address.empty()) return;
   // A bare port would mean every interface.
   if (address.find(':') == std::string::npos) throw Error(ErrorKind::kInvalidArgument, "--metrics takes HOST:PORT");
@@ -88,7 +100,8 @@ Metrics::Metrics(const std::string& address, const Scheduler& scheduler, const C
   try {
     served_->exposer = std::make_unique<prometheus::Exposer>(address);
   } catch (const std::exception&) {
-    throw Error(ErrorKind::kUnavailable, "cannot serve metrics on " + address + ": it is in use, or not this machine's");
+    throw Error(ErrorKind::kUnavailable,
+                "cannot serve metrics on " + address + ": it is in use, or not this machine's");
   }
   served_->exposer->RegisterCollectable(served_->registry);
   served_->exposer->RegisterCollectable(served_->engine);

@@ -5,18 +5,19 @@
 #include <grpcpp/generic/callback_generic_service.h>
 #include <grpcpp/resource_quota.h>
 
+#include <algorithm>
+
 #include "hopsum/hopmac.h"
 #include "hopsum/v1/hash.grpc.pb.h"
 #include "info.h"
 #include "log.h"
+#include "tuning.h"
 
 namespace hopsum::server {
 namespace {
 
 using Clock = std::chrono::steady_clock;
 using Rpc = v1::HashService;
-
-constexpr int kStreamWindow = 2 << 20;
 
 struct Method {
   const char* name;
@@ -65,19 +66,25 @@ struct Gate {
     const auto header = rpc.client_metadata().find("authorization");
     if (header == rpc.client_metadata().end()) return {Code::kUnauthenticated, "this daemon needs a token"};
     const std::string_view value(header->second.data(), header->second.size()), scheme = "Bearer ";
-    if (absl::StartsWithIgnoreCase(value, scheme) && equal_in_constant_time(hash(bytes_of(value.substr(scheme.size()))), token_digest)) {
+    if (absl::StartsWithIgnoreCase(value, scheme) &&
+        equal_in_constant_time(hash(bytes_of(value.substr(scheme.size()))), token_digest)) {
       return {};
     }
     return {Code::kUnauthenticated, "the token is wrong"};
   }
 
-  void record(const char* method, const grpc::CallbackServerContext& rpc, const Status& status, Clock::time_point start) const {
+  void record(const char* method, const grpc::CallbackServerContext& rpc, const Status& status,
+              Clock::time_point start) const {
     const double seconds = std::chrono::duration<double>(Clock::now() - start).count();
     const std::string code = absl::StatusCodeToString(static_cast<absl::StatusCode>(status.code));
     metrics.count_call(method, code, seconds);
     const bool routine = status.code == Code::kOk || status.code == Code::kCancelled;
     log_event(routine ? Level::kDebug : Level::kInfo, "call",
-              {{"method", method}, {"peer", rpc.peer()}, {"status", code}, {"message", status.message}, {"seconds", seconds}});
+              {{"method", method},
+               {"peer", rpc.peer()},
+               {"status", code},
+               {"message", status.message},
+               {"seconds", seconds}});
   }
 };
 
@@ -142,8 +149,9 @@ class Reactor : public grpc::ServerGenericBidiReactor, public Port {
 };
 
 // The generated service keeps GetInfo, and its name for reflection. The rest arrive unparsed at the generic one.
-using InfoOnlyService = Rpc::WithCallbackMethod_GetInfo<Rpc::WithGenericMethod_Hash<Rpc::WithGenericMethod_HashLeaves<
-    Rpc::WithGenericMethod_HashBatch<Rpc::WithGenericMethod_HashFiles<Rpc::WithGenericMethod_FindDuplicates<Rpc::Service>>>>>>;
+using InfoOnlyService = Rpc::WithCallbackMethod_GetInfo<
+    Rpc::WithGenericMethod_Hash<Rpc::WithGenericMethod_HashLeaves<Rpc::WithGenericMethod_HashBatch<
+        Rpc::WithGenericMethod_HashFiles<Rpc::WithGenericMethod_FindDuplicates<Rpc::Service>>>>>>;
 
 }  // namespace
 
@@ -154,7 +162,8 @@ class Transport::Services : public InfoOnlyService, public grpc::CallbackGeneric
 
   grpc::ServerGenericBidiReactor* CreateReactor(grpc::GenericCallbackServerContext* rpc) override {
     for (const Method& method : kMethods) {
-      if (rpc->method() == absl::StrCat("/", Rpc::service_full_name(), "/", method.name)) return new Reactor(gate_, method, *rpc);
+      if (rpc->method() == absl::StrCat("/", Rpc::service_full_name(), "/", method.name))
+        return new Reactor(gate_, method, *rpc);
     }
     return CallbackGenericService::CreateReactor(rpc);
   }
@@ -163,7 +172,8 @@ class Transport::Services : public InfoOnlyService, public grpc::CallbackGeneric
   grpc::ServerUnaryReactor* GetInfo(grpc::CallbackServerContext* rpc, const v1::GetInfoRequest* /*request*/,
                                     v1::GetInfoResponse* response) override {
     const Clock::time_point start = Clock::now();
-    const Status status = gate_.authenticate(*rpc);
+    Status status = gate_.authenticate(*rpc);
+    if (status.code == Code::kOk) status = gate_.calls.availability();
     if (status.code == Code::kOk) *response = describe_daemon(scheduler_, limits());
     gate_.record("GetInfo", *rpc, status, start);
     grpc::ServerUnaryReactor* reactor = rpc->DefaultReactor();
@@ -176,8 +186,10 @@ class Transport::Services : public InfoOnlyService, public grpc::CallbackGeneric
   Gate gate_;
 };
 
-Transport::Transport(const Scheduler& scheduler, Context& context, CallTable& calls, Metrics& metrics, const std::string& token)
-    : services_(std::make_unique<Services>(scheduler, Gate{context, calls, metrics, token.empty() ? Bytes() : hash(bytes_of(token))})) {}
+Transport::Transport(const Scheduler& scheduler, Context& context, CallTable& calls, Metrics& metrics,
+                     const std::string& token)
+    : services_(std::make_unique<Services>(
+          scheduler, Gate{context, calls, metrics, token.empty() ? Bytes() : hash(bytes_of(token))})) {}
 
 Transport::~Transport() = default;
 
@@ -190,10 +202,7 @@ void Transport::configure(grpc::ServerBuilder& builder) {
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
 
-  // gRPC's probe would widen the window to tens of megabytes a stream, which is what back-pressure must prevent.
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, getenv("W") ? atoi(getenv("W")) : kStreamWindow);
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 1 << 20);
+  tune_flow_control(builder);
 
   // Pings find peers that have vanished, in both directions.
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);

@@ -27,3 +27,44 @@ if(HOPSUM_CUDA)
   target_sources(hopsum-core-tests PRIVATE core/device_memory_test.cpp)
   target_link_libraries(hopsum-core-tests PRIVATE CUDA::cudart)
 endif()
+
+add_suite(hopsum-tools-tests
+  SOURCES tools/dedup_test.cpp tools/grouping_test.cpp tools/manifest_test.cpp tools/map_test.cpp
+  LIBRARIES hopsum_dedup hopsum_cuda_grouping)
+add_suite(hopsum-call-tests SOURCES calls/hash_call_test.cpp calls/other_calls_test.cpp LIBRARIES hopsum_calls)
+
+# Prebuilt gRPC hides its synchronization from ThreadSanitizer, so that runs only on the suites above.
+if(HOPSUM_SANITIZE STREQUAL "thread")
+  return()
+endif()
+
+add_suite(hopsum-program-tests
+  SOURCES programs/check_test.cpp programs/daemon_test.cpp programs/dedup_test.cpp programs/hopsum_test.cpp
+          programs/image_test.cpp support/process.cpp
+  LIBRARIES hopsum_client hopsum_cuda SQLite3::SQLite3)
+add_dependencies(hopsum-program-tests hopsum hopsumd hopsum-dedup)
+
+add_test(NAME Load.Flood COMMAND hopsum-load flood --streams 300 --request-kib 256)
+add_test(NAME Load.Soak COMMAND hopsum-load soak --seconds 10)
+if(HOPSUM_SANITIZE)
+  return()
+endif()
+
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+set(here ${CMAKE_CURRENT_SOURCE_DIR})
+add_test(NAME Bench.ChecksEveryDigest COMMAND hopsum-bench --quick --max-size 32M --json bench.json --html bench.html)
+add_test(NAME Docs.ExamplesRun COMMAND Python3::Interpreter ${here}/outside/docs.py ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+add_test(NAME Outside.ConsumersBuild COMMAND ${here}/outside/consumers ${PROJECT_BINARY_DIR})
+if(HOPSUM_CUDA)
+  add_test(NAME Kernel.HasNoSpillsAndFewInstructions
+           COMMAND Python3::Interpreter ${PROJECT_SOURCE_DIR}/bench/check_kernel.py $<TARGET_FILE:hopsum>)
+endif()
+
+# These need the toolchain that ./dev makes.
+if(HOPSUM_CUDA AND EXISTS "$ENV{CUDA_HOME}/conda-meta")
+  add_test(NAME Outside.ArchiveRunsAlone COMMAND ${here}/outside/archive)
+  add_test(NAME Arm.GivesTheKnownAnswers COMMAND ${here}/arm/run aarch64-conda-linux-gnu-g++ qemu-execve-aarch64)
+  add_test(NAME Python.Package COMMAND ${PROJECT_SOURCE_DIR}/scripts/python-env pytest client/python
+           WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(Python.Package PROPERTIES COST 100)
+endif()

@@ -4,6 +4,8 @@
 
 namespace hopsum::cuda {
 
-GroupingDevice open_grouping_device() { throw Error(ErrorKind::kUnavailable, "no usable GPU: " + find_devices().why_none); }
+GroupingDevice open_grouping_device() {
+  throw Error(ErrorKind::kUnavailable, "no usable GPU: " + find_devices().why_none);
+}
 
 }  // namespace hopsum::cuda

@@ -10,6 +10,7 @@
 #include <CLI/impl/Option_inl.hpp>
 #include <CLI/impl/Split_inl.hpp>
 #include <CLI/impl/StringTools_inl.hpp>
+#include <CLI/impl/TypeTools_inl.hpp>
 #include <CLI/impl/Validators_inl.hpp>
 
 #include "text/text.h"
@@ -28,9 +29,23 @@ void add_engine_options(CLI::App& app, EngineOptions& options) {
   app.add_option("--num-threads", options.threads, "CPU threads; 0, the default, is every core that may be used")
       ->check(CLI::Range(0, 4096).description(""))
       ->type_name("N");
-  app.add_option("--verify-share", options.verify_share, "The share of GPU results that the CPU recomputes, up to 1 (default 1/256)")
+  app.add_option("--verify-share", options.verify_share,
+                 "The share of GPU results that the CPU recomputes, up to 1 (default 1/256)")
       ->check(CLI::Range(0.0, 1.0).description(""))
       ->type_name("SHARE");
+}
+
+CLI::Validator size_in_bytes(uint64_t least) {
+  const auto convert = [least](std::string& text) -> std::string {
+    if (text.empty() || std::isdigit(static_cast<unsigned char>(text[0])) == 0)
+      return "'" + text + "' is not a size in bytes";
+    // CLI11 would read a leading zero as octal.
+    while (text.size() > 1 && text[0] == '0' && std::isdigit(static_cast<unsigned char>(text[1])) != 0)
+      text.erase(0, 1);
+    if (std::string error = CLI::AsSizeValue(false)(text); !error.empty()) return error;
+    return std::stoull(text) < least ? "it must be at least " + human_size(least) : "";
+  };
+  return {convert, ""};
 }
 
 std::optional<int> parse_command_line(CLI::App& app, int argc, char** argv) {

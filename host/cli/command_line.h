@@ -12,6 +12,9 @@ namespace hopsum {
 // --backend, --num-threads and --verify-share.
 void add_engine_options(CLI::App& app, EngineOptions& options);
 
+// Turns a size such as 4096, 64K or 2GiB into bytes, of which there must be at least `least`.
+CLI::Validator size_in_bytes(uint64_t least);
+
 // Adds --version and parses. Where the program should end instead of going on, gives its exit status.
 std::optional<int> parse_command_line(CLI::App& app, int argc, char** argv);
 

@@ -24,7 +24,8 @@ struct LaneCode {
         HOPSUM_UNROLL
         for (int lane = 0; lane < L::kWidth; ++lane) {
           HOPSUM_UNROLL
-          for (int line = 0; line < kCount * 8; line += 64) __builtin_prefetch(inputs[lane] + offset + kPrefetchDistance + line);
+          for (int line = 0; line < kCount * 8; line += 64)
+            __builtin_prefetch(inputs[lane] + offset + kPrefetchDistance + line);
         }
       }
       L::template xor_input<kCount>(state, inputs, offset);

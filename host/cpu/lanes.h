@@ -89,7 +89,8 @@ struct Lane {
       if constexpr (kWidth > 1) {
         Words column;
         HOPSUM_UNROLL
-        for (int lane = 0; lane < kWidth; ++lane) column[lane] = load_unaligned<uint64_t>(inputs[lane] + offset + 8 * word);
+        for (int lane = 0; lane < kWidth; ++lane)
+          column[lane] = load_unaligned<uint64_t>(inputs[lane] + offset + 8 * word);
         state[word].words ^= column;
       }
     }
@@ -135,8 +136,8 @@ struct Lane {
   template <int kBytes>
   HOPSUM_INLINE Lane rotate_bytes() const {
     using Octets = uint8_t __attribute__((vector_size(32)));
-#define HOPSUM_WORD(at)                                                                                        \
-  (at) + (8 - kBytes) % 8, (at) + (9 - kBytes) % 8, (at) + (10 - kBytes) % 8, (at) + (11 - kBytes) % 8,        \
+#define HOPSUM_WORD(at)                                                                                 \
+  (at) + (8 - kBytes) % 8, (at) + (9 - kBytes) % 8, (at) + (10 - kBytes) % 8, (at) + (11 - kBytes) % 8, \
       (at) + (12 - kBytes) % 8, (at) + (13 - kBytes) % 8, (at) + (14 - kBytes) % 8, (at) + (15 - kBytes) % 8
     const auto octets = reinterpret_cast<Octets>(words);
     return {reinterpret_cast<Words>(

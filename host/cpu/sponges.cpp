@@ -102,7 +102,8 @@ ByteView zero_leaf_cv(const Algorithm& algorithm) {
     std::array<std::array<uint64_t, 8>, kAlgorithms.size()> states{};
     const uint8_t* leaf = kZeroLeaf.data();
     for (const Algorithm& each : kAlgorithms) {
-      if (each.is_tree()) best_cpu_kernel().single.hash_leaves(states[each.id - 1].data(), each.rate, each.rounds, &leaf);
+      if (each.is_tree())
+        best_cpu_kernel().single.hash_leaves(states[each.id - 1].data(), each.rate, each.rounds, &leaf);
     }
     return states;
   }();
@@ -118,7 +119,8 @@ void hash_leaves_on(const CpuKernel& kernel, const Algorithm& algorithm, ByteVie
     std::fill(inputs + count, inputs + code.lanes, inputs[0]);
     alignas(64) uint64_t states[8 * kMaxLanes];
     code.hash_leaves(states, algorithm.rate, algorithm.rounds, inputs);
-    for (size_t lane = 0; lane < count; ++lane) copy_from_state(states, code.lanes, lane, outputs[lane], algorithm.cv_size);
+    for (size_t lane = 0; lane < count; ++lane)
+      copy_from_state(states, code.lanes, lane, outputs[lane], algorithm.cv_size);
     count = 0;
   };
   for (size_t offset = 0; offset < leaves.size(); offset += kChunkSize, cvs += algorithm.cv_size) {

@@ -19,17 +19,20 @@ class Grouper {
   Grouper(ByteView digests, size_t digest_size, const std::atomic<bool>* cancelled)
       : digests_(digests), digest_size_(digest_size), count_(digests.size() / digest_size), cancelled_(cancelled) {}
 
+  void confirm(const Groups& groups) const { confirm_groups(groups, digests_, digest_size_); }
   size_t width() const { return (digest_size_ + 7) / 8; }
 
   // Equal digests fall in the same part, and each part is grouped alone.
   Groups run(size_t part_size, const GroupPart& group) const {
     const size_t parts = (count_ + part_size - 1) / part_size;
     if (parts == 1 && digest_size_ % 8 == 0 && reinterpret_cast<uintptr_t>(digests_.data()) % 8 == 0) {
-      return by_first_member(checked(group({reinterpret_cast<const uint64_t*>(digests_.data()), count_ * width()}, width()), count_));
+      return by_first_member(
+          checked(group({reinterpret_cast<const uint64_t*>(digests_.data()), count_ * width()}, width()), count_));
     }
     std::vector<std::vector<uint32_t>> indices(parts);
     for (std::vector<uint32_t>& part : indices) part.reserve(count_ / parts + count_ / parts / 32);
-    for (size_t index = 0; index < count_; ++index) indices[(absl::HashOf(digest(index)) >> 32) * parts >> 32].push_back(index);
+    for (size_t index = 0; index < count_; ++index)
+      indices[(absl::HashOf(digest(index)) >> 32) * parts >> 32].push_back(index);
 
     Groups all;
     std::vector<uint64_t> words;
@@ -48,28 +51,10 @@ class Grouper {
     return by_first_member(all);
   }
 
-  void confirm(const Groups& groups) const {
-    for (size_t group = 0; group < groups.size(); ++group) {
-      const std::span<const uint32_t> members = groups[group];
-      for (size_t index = 1; index < members.size(); ++index) {
-        if (members[index] <= members[index - 1] || digest(members[index]) != digest(members[0])) throw unconfirmed();
-      }
-    }
-  }
-
  private:
-  static Error unconfirmed() { return {ErrorKind::kUnavailable, "it returned groups that the CPU does not confirm"}; }
-
   // So that a faulty device cannot send the code above out of bounds.
   static Groups checked(Groups groups, size_t count) {
-    uint32_t begin = 0;
-    for (const uint32_t end : groups.ends) {
-      if (end < uint64_t{begin} + 2) throw unconfirmed();
-      begin = end;
-    }
-    if (begin != groups.members.size() || std::ranges::any_of(groups.members, [&](uint32_t at) { return at >= count; })) {
-      throw unconfirmed();
-    }
+    check_group_bounds(groups, count);
     return groups;
   }
 
@@ -98,7 +83,8 @@ Groups group_on_device(const Grouper& grouper, const GroupingOptions& options) {
   const GroupingDevice device = options.open_device();
   try {
     const Groups known = device.group(std::array<uint64_t, 10>{5, 1, 7, 2, 5, 3, 7, 2, 9, 9}, 2);
-    if (known.members != std::vector<uint32_t>{1, 3}) throw Error(ErrorKind::kUnavailable, "it failed the known-answer test");
+    if (known.members != std::vector<uint32_t>{1, 3})
+      throw Error(ErrorKind::kUnavailable, "it failed the known-answer test");
     // Half of what is free, since parts vary in size and others use the device too.
     const size_t part_size = device.free_bytes / 2 / (8 * grouper.width() + kGroupingBytesPerDigest);
     Groups groups = grouper.run(std::max<size_t>(part_size, 1024), device.group);
@@ -116,11 +102,8 @@ Groups group_on_device(const Grouper& grouper, const GroupingOptions& options) {
 }  // namespace
 
 Groups group_digests(ByteView digests, size_t digest_size, const GroupingOptions& options) {
-  if (digest_size < kMinGroupedDigestSize || digest_size > kMaxGroupedDigestSize || digests.size() % digest_size != 0) {
-    throw Error(ErrorKind::kInvalidArgument, "digests to group are whole, and 16 to 64 bytes each");
-  }
+  check_digests_to_group(digests, digest_size);
   const size_t count = digests.size() / digest_size;
-  if (count > kMaxGroupedDigests) throw Error(ErrorKind::kLimit, "at most 2^31 - 1 digests can be grouped at once");
   if (count < 2) return {{}, {}, "cpu"};
 
   const Grouper grouper(digests, digest_size, options.cancelled);
@@ -132,7 +115,8 @@ Groups group_digests(ByteView digests, size_t digest_size, const GroupingOptions
     }
   }
   const unsigned threads = options.threads > 0 ? options.threads : available_cores();
-  Groups groups = grouper.run(kHostPartSize, [&](auto words, size_t width) { return group_part_on_host(words, width, threads); });
+  Groups groups =
+      grouper.run(kHostPartSize, [&](auto words, size_t width) { return group_part_on_host(words, width, threads); });
   groups.backend = "cpu";
   return groups;
 }

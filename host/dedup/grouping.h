@@ -46,6 +46,11 @@ struct GroupingOptions {
 // Compares whole digests. Groups come in the order of their first members. What a GPU reports is checked on the CPU.
 Groups group_digests(ByteView digests, size_t digest_size, const GroupingOptions& options = {});
 
+// These throw unless the input can be grouped; unless `groups` is well formed; and unless each group is truly equal.
+void check_digests_to_group(ByteView digests, size_t digest_size);
+void check_group_bounds(const Groups& groups, size_t count);
+void confirm_groups(const Groups& groups, ByteView digests, size_t digest_size);
+
 // Working memory beyond the digests themselves, on the host or on a device.
 inline constexpr size_t kGroupingBytesPerDigest = 48;
 

@@ -1,5 +1,6 @@
 #include "engine/batch_submit.h"
 
+#include <algorithm>
 #include <mutex>
 
 #include "engine/offload.h"
@@ -28,8 +29,9 @@ struct Gathered {
 
 }  // namespace
 
-void submit_batch(Executor& executor, const std::shared_ptr<Job>& job, const std::shared_ptr<const Parameters>& parameters,
-                  Range packed, std::span<const uint32_t> lengths, std::function<void(SliceResult)> done) {
+void submit_batch(Executor& executor, const std::shared_ptr<Job>& job,
+                  const std::shared_ptr<const Parameters>& parameters, Range packed, std::span<const uint32_t> lengths,
+                  std::function<void(SliceResult)> done) {
   if (lengths.empty()) {
     executor.post([done = std::move(done)] { done({}); });
     return;
@@ -42,7 +44,8 @@ void submit_batch(Executor& executor, const std::shared_ptr<Job>& job, const std
   const size_t overhead = batch_item_overhead(*parameters);
   for (size_t first = 0, end = 0; first < lengths.size(); first = end) {
     size_t size = lengths[end++];
-    while (end < lengths.size() && size + lengths[end] + (end + 1 - first) * overhead <= kSliceSize * 5 / 4) size += lengths[end++];
+    while (end < lengths.size() && size + lengths[end] + (end + 1 - first) * overhead <= kSliceSize * 5 / 4)
+      size += lengths[end++];
     executor.submit({job,
                      parameters,
                      packed.take(size),

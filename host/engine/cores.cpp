@@ -40,7 +40,8 @@ std::optional<double> cgroup_quota(const std::filesystem::path& membership, cons
 
 unsigned available_cores() {
   cpu_set_t mask;
-  unsigned cores = sched_getaffinity(0, sizeof mask, &mask) == 0 ? CPU_COUNT(&mask) : std::thread::hardware_concurrency();
+  unsigned cores =
+      sched_getaffinity(0, sizeof mask, &mask) == 0 ? CPU_COUNT(&mask) : std::thread::hardware_concurrency();
   if (const std::optional<double> quota = cgroup_quota("/proc/self/cgroup", "/sys/fs/cgroup")) {
     cores = std::min(cores, static_cast<unsigned>(std::ceil(*quota)));
   }

@@ -45,35 +45,34 @@ Result result_of(const Digest& digest, const Parameters& parameters) {
 
 }  // namespace
 
-Engine::Engine(const EngineOptions& options) : scheduler_(std::make_unique<Scheduler>(options)) {}
+Engine::Engine(const EngineOptions& options) : executor_(std::make_unique<Scheduler>(options)) {}
+Engine::Engine(std::unique_ptr<Executor> executor) : executor_(std::move(executor)) {}
 Engine::~Engine() = default;
 
 Result Engine::hash(ByteView message, const Parameters& parameters) {
-  const EngineOptions& options = scheduler_->options();
-  if (message.size() < kMinSharedSize && options.backend != Backend::kGpu) {
-    Hasher hasher(parameters.algorithm, *options.kernel);
+  if (const CpuKernel* kernel = executor_->local_kernel(); kernel != nullptr && message.size() < kMinSharedSize) {
+    Hasher hasher(parameters.algorithm, *kernel);
     hasher.finish_with(message, parameters.customization, parameters.domain);
     Result result{Bytes(parameters.length), message.size(), {{"cpu", message.size()}}};
     hasher.squeeze(result.digest);
     return result;
   }
-  const std::unique_ptr<MessageSink> sink = scheduler_->open_message(parameters, message.size());
+  const std::unique_ptr<MessageSink> sink = executor_->open_message(parameters, message.size());
   sink->absorb(range_over(message));
   return result_of(sink->finish(), parameters);
 }
 
 Result Engine::hash_file(const std::string& path, const Parameters& parameters) {
-  try {
-    return result_of(hopsum::hash_file(File::open(path), *scheduler_, parameters), parameters);
-  } catch (const Error& error) {
-    throw Error(error.kind(), path + ": " + error.what());
-  }
+  return naming(path,
+                [&] { return result_of(hopsum::hash_file(File::open(path), *executor_, parameters), parameters); });
 }
 
 Result Engine::hash_batch(std::span<const ByteView> messages, const Parameters& parameters) {
   parameters.validate();
   const auto shared_parameters = std::make_shared<const Parameters>(parameters);
-  const auto goes_alone = [&](ByteView message) { return message.size() > kMaxBatchItemSize || !suits_batches(parameters); };
+  const auto goes_alone = [&](ByteView message) {
+    return message.size() > kMaxBatchItemSize || !suits_batches(parameters);
+  };
   Result result;
   const auto append = [&](Bytes digests, uint64_t size, const Usage& usage) {
     if (result.digest.empty()) {
@@ -98,12 +97,12 @@ Result Engine::hash_batch(std::span<const ByteView> messages, const Parameters& 
     std::ranges::transform(run, lengths.begin(), &ByteView::size);
     SliceResult batch;
     std::atomic<bool> done = false;
-    submit_batch(*scheduler_, std::make_shared<Job>(), shared_parameters, {source, 0, source->size()}, lengths,
+    submit_batch(*executor_, std::make_shared<Job>(), shared_parameters, {source, 0, source->size()}, lengths,
                  [&](SliceResult finished) {
                    batch = std::move(finished);
                    done = true;
                  });
-    scheduler_->work_until([&] { return done.load(); });
+    executor_->work_until([&] { return done.load(); });
     if (batch.error) std::rethrow_exception(batch.error);
     append(std::move(batch.output), source->size(), batch.usage);
     messages = messages.subspan(run.size());

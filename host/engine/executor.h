@@ -11,8 +11,6 @@
 
 namespace hopsum {
 
-inline constexpr size_t kSliceSize = size_t{1} << 20;
-
 // Shared by the slices of one input. Inputs take turns, so that a huge one cannot starve a small one.
 struct Job {
   std::atomic<bool> cancelled = false;
@@ -42,6 +40,9 @@ struct Digest {
   uint64_t size = 0;  // of the input
   Usage usage;
   std::function<void(MutableBytes)> squeeze;
+
+  // Of an output that has already been drawn.
+  static Digest of(Bytes output, uint64_t size, Usage usage);
 
   Bytes first(size_t length) const {
     Bytes bytes(length);
@@ -76,6 +77,9 @@ class Executor {
 
   // How many slices one input must have under way to keep every back end busy.
   virtual size_t window() const = 0;
+
+  // Null unless a caller may hash a small input itself instead.
+  virtual const CpuKernel* local_kernel() const { return nullptr; }
 
   // `size` is the message's, if known, and only chooses the route.
   virtual std::unique_ptr<MessageSink> open_message(const Parameters& parameters, std::optional<uint64_t> size);

@@ -28,14 +28,23 @@ std::unique_ptr<MessageSink> Executor::open_message(const Parameters& parameters
   return std::make_unique<PipelineSink>(*this, parameters);
 }
 
+Digest Digest::of(Bytes output, uint64_t size, Usage usage) {
+  return {size, std::move(usage), [output = std::move(output), drawn = size_t{0}](MutableBytes into) mutable {
+            if (into.size() > output.size() - drawn)
+              throw std::logic_error("squeezed past the length that was asked for");
+            std::copy_n(output.begin() + drawn, into.size(), into.begin());
+            drawn += into.size();
+          }};
+}
+
 Digest HasherConsumer::finish(const Parameters& parameters, Usage usage) {
   hasher.finish(parameters.customization, parameters.domain);
   const uint64_t size = hasher.size();
   return {size, std::move(usage), [node = std::move(hasher)](MutableBytes output) mutable { node.squeeze(output); }};
 }
 
-BlockingPipeline::BlockingPipeline(Executor& executor, const Algorithm& algorithm, std::shared_ptr<TreeConsumer> consumer,
-                                   uint64_t position)
+BlockingPipeline::BlockingPipeline(Executor& executor, const Algorithm& algorithm,
+                                   std::shared_ptr<TreeConsumer> consumer, uint64_t position)
     : executor_(executor) {
   const auto done = [outcome = outcome_](std::exception_ptr error, Usage usage) {
     outcome->error = std::move(error);
@@ -100,18 +109,22 @@ uint64_t pour(File& file, Executor& executor, const std::function<void(Range)>& 
   }
 }
 
-Digest hash_file(const std::shared_ptr<File>& file, Executor& executor, const Parameters& parameters, Caching caching) {
-  const std::optional<uint64_t> size = file->prepare_ranges(caching);
-  const std::unique_ptr<MessageSink> sink = executor.open_message(parameters, size);
+Digest hash_file(const std::shared_ptr<File>& file, std::optional<uint64_t> size, Executor& executor,
+                 MessageSink& sink) {
   if (size) {
-    sink->absorb({file, 0, *size});
+    sink.absorb({file, 0, *size});
   } else {
-    pour(*file, executor, [&](Range range) { sink->absorb(std::move(range)); });
+    pour(*file, executor, [&](Range range) { sink.absorb(std::move(range)); });
   }
-  Digest digest = sink->finish();
+  Digest digest = sink.finish();
   file->check_unchanged();
   if (size) file->seek_to_end();
   return digest;
+}
+
+Digest hash_file(const std::shared_ptr<File>& file, Executor& executor, const Parameters& parameters, Caching caching) {
+  const std::optional<uint64_t> size = file->prepare_ranges(caching);
+  return hash_file(file, size, executor, *executor.open_message(parameters, size));
 }
 
 }  // namespace hopsum

@@ -52,7 +52,9 @@ class BlockingPipeline {
 // Reads a pipe, or any file in order, to its end through a few recycled buffers. Returns its length.
 uint64_t pour(File& file, Executor& executor, const std::function<void(Range)>& absorb);
 
-// Hashes all of an input, and throws if it changed meanwhile.
+// Hashes all of an input, and throws if it changed meanwhile. `size` is what prepare_ranges gave.
+Digest hash_file(const std::shared_ptr<File>& file, std::optional<uint64_t> size, Executor& executor,
+                 MessageSink& sink);
 Digest hash_file(const std::shared_ptr<File>& file, Executor& executor, const Parameters& parameters,
                  Caching caching = Caching::kCached);
 

@@ -73,7 +73,8 @@ std::optional<Offload::Lease> Offload::lease(const Slice& slice, bool may_begin_
   const size_t cost = slice.input.size + slice.lengths.size() * batch_item_overhead(*slice.parameters);
   const auto same_function = [&](const Slot& slot) {
     if (slot.is_leaves != slice.is_leaves()) return false;
-    return slot.is_leaves ? slot.parameters->algorithm == slice.parameters->algorithm : *slot.parameters == *slice.parameters;
+    return slot.is_leaves ? slot.parameters->algorithm == slice.parameters->algorithm
+                          : *slot.parameters == *slice.parameters;
   };
 
   const std::lock_guard lock(mutex_);
@@ -233,7 +234,8 @@ void Offload::run_batch(Slot& slot, DeviceQueue& queue, std::unique_lock<std::mu
   const std::shared_ptr<const Parameters> parameters = slot.parameters;
   const ByteView input = slot.staging->bytes().first(slot.size);
   std::vector<uint32_t> lengths;
-  for (const Entry& entry : slot.entries) lengths.insert(lengths.end(), entry.slice.lengths.begin(), entry.slice.lengths.end());
+  for (const Entry& entry : slot.entries)
+    lengths.insert(lengths.end(), entry.slice.lengths.begin(), entry.slice.lengths.end());
 
   std::optional<ByteView> output;
   if (gpu.status.fault.empty()) {
@@ -248,7 +250,8 @@ void Offload::run_batch(Slot& slot, DeviceQueue& queue, std::unique_lock<std::mu
     if (slot.state == Slot::State::kAbandoned) return;
     slot.state = Slot::State::kFinishing;
     const Clock::time_point returned = Clock::now();
-    if (!fault) fault = attempt(lock, [&] { verify_sample(*parameters, input, lengths, *output, options_.verify_share); });
+    if (!fault)
+      fault = attempt(lock, [&] { verify_sample(*parameters, input, lengths, *output, options_.verify_share); });
     if (fault) retire(gpu, *fault, lock);
 
     ++statistics_.batches;

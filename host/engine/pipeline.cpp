@@ -87,7 +87,8 @@ bool Pipeline::issue() {
         if (range->size > 0) current_ = std::move(*range);
         extent_ = {false, 0};
       } else {
-        if (auto* cvs = std::get_if<Bytes>(&input)) position_ += cvs->size() / parameters_->algorithm.cv_size * kChunkSize;
+        if (auto* cvs = std::get_if<Bytes>(&input))
+          position_ += cvs->size() / parameters_->algorithm.cv_size * kChunkSize;
         if (std::holds_alternative<End>(input)) steps_.emplace_back(range_owning(std::exchange(partial_leaf_, {})));
         std::visit([&](auto& step) { steps_.emplace_back(std::move(step)); }, input);
       }
@@ -125,11 +126,12 @@ void Pipeline::cut(Range& range) {
     steps_.emplace_back(ZeroLeaves{take(in_extent / kChunkSize * kChunkSize).size / kChunkSize});
     return;
   }
-  const uint64_t wanted = extent_.is_hole ? 1 : std::min<uint64_t>(carried + in_extent, kSliceSize);
+  const uint64_t wanted = extent_.is_hole ? 1 : std::min<uint64_t>(carried + in_extent, range.source->slice_size());
   const uint64_t leaves = std::min((wanted + kChunkSize - 1) / kChunkSize, (carried + range.size) / kChunkSize);
   Range taken = take(leaves * kChunkSize - carried);
   if (taken.source->prefers_order()) taken = load(taken);
-  submit(carried == 0 ? std::move(taken) : join_ranges(range_owning(std::exchange(partial_leaf_, {})), std::move(taken)));
+  submit(carried == 0 ? std::move(taken)
+                      : join_ranges(range_owning(std::exchange(partial_leaf_, {})), std::move(taken)));
 }
 
 void Pipeline::submit(Range leaves) {

@@ -189,7 +189,8 @@ void Scheduler::begin_offload() {
   const auto finish = [this](Slice slice, SliceResult result) {
     const Lock lock(mutex_);
     if (!result.error) add_usage(statistics_.usage, result.usage);
-    tasks_.emplace_back([done = std::move(slice.done), result = std::move(result)]() mutable { done(std::move(result)); });
+    tasks_.emplace_back(
+        [done = std::move(slice.done), result = std::move(result)]() mutable { done(std::move(result)); });
     wake_one();
   };
   const auto room_changed = [this] {
@@ -211,7 +212,8 @@ void Scheduler::wake_one() {
 Error Scheduler::no_gpu() const {
   const OffloadStatistics offload = offload_.load()->statistics();
   std::string reasons = offload.why_none;
-  for (const DeviceStatus& device : offload.devices) reasons += (reasons.empty() ? "" : "; ") + device.name + ": " + device.fault;
+  for (const DeviceStatus& device : offload.devices)
+    reasons += (reasons.empty() ? "" : "; ") + device.name + ": " + device.fault;
   return {ErrorKind::kUnavailable, "no usable GPU: " + reasons};
 }
 

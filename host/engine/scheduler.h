@@ -38,6 +38,9 @@ class Scheduler : public Executor {
   void work_until(const std::function<bool()>& done) override;
   unsigned threads() const override { return threads_; }
   size_t window() const override;
+  const CpuKernel* local_kernel() const override {
+    return options_.backend == Backend::kGpu ? nullptr : options_.kernel;
+  }
 
   const EngineOptions& options() const { return options_; }
 

@@ -83,7 +83,9 @@ void verify_sample(const Parameters& parameters, ByteView input, std::span<const
   const bool is_leaves = lengths.empty();
   const size_t count = is_leaves ? input.size() / kChunkSize : lengths.size();
   const size_t item_size = is_leaves ? algorithm.cv_size : parameters.length;
-  const auto wrong = [] { return Error(ErrorKind::kUnavailable, "it returned a result that the CPU does not confirm"); };
+  const auto wrong = [] {
+    return Error(ErrorKind::kUnavailable, "it returned a result that the CPU does not confirm");
+  };
   if (output.size() != count * item_size) throw wrong();
 
   // One item from each of `samples` equal stretches, so that a share of 1 covers them all.
@@ -98,12 +100,14 @@ void verify_sample(const Parameters& parameters, ByteView input, std::span<const
   const std::vector<ByteView> messages = unpack(input.data(), lengths);
   std::vector<ByteView> items;
   items.reserve(samples);
-  for (const size_t index : chosen) items.push_back(is_leaves ? input.subspan(index * kChunkSize, kChunkSize) : messages[index]);
+  for (const size_t index : chosen)
+    items.push_back(is_leaves ? input.subspan(index * kChunkSize, kChunkSize) : messages[index]);
 
   // A leaf's chaining value is the algorithm's plain sponge with the leaf domain.
   Algorithm sponge = algorithm;
   sponge.construction = Construction::kSponge;
-  const Bytes expected = hash_batch(items, is_leaves ? Parameters{sponge, item_size, {}, keccak::kLeafDomain} : parameters);
+  const Bytes expected =
+      hash_batch(items, is_leaves ? Parameters{sponge, item_size, {}, keccak::kLeafDomain} : parameters);
   for (size_t sample = 0; sample < samples; ++sample) {
     if (!std::ranges::equal(ByteView(expected).subspan(sample * item_size, item_size),
                             output.subspan(chosen[sample] * item_size, item_size))) {

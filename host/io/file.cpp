@@ -18,8 +18,6 @@ namespace {
 constexpr uint64_t kLargeFileSize = uint64_t{64} << 20;
 constexpr int kPipeSize = 1 << 20;
 
-Error changed() { return {ErrorKind::kChanged, "the file changed while it was read"}; }
-
 // Others have reported holes where there was data; OpenZFS did.
 bool reports_holes_truly(int descriptor) {
   constexpr int64_t kXfsMagic = 0x58465342;
@@ -52,6 +50,20 @@ FileVersion FileVersion::of(const struct stat& status) {
           nanoseconds(status.st_ctim)};
 }
 
+bool FileVersion::was_settled_at(int64_t now_ns) const {
+  // Round times come from file systems with a coarse clock: 10 ms on exFAT, and up to 2 s on others.
+  const auto tick = [](int64_t time) {
+    return time % 1'000'000'000 == 0 ? 2'000'000'000 : time % 1'000'000 == 0 ? 10'000'000 : 0;
+  };
+  return modified_ns < now_ns - tick(modified_ns) && changed_ns < now_ns - tick(changed_ns);
+}
+
+int64_t file_clock_ns() {
+  timespec now{};
+  clock_gettime(CLOCK_REALTIME_COARSE, &now);
+  return now.tv_sec * 1'000'000'000 + now.tv_nsec;
+}
+
 std::shared_ptr<File> File::open(const std::string& path) {
   if (path.find('\0') != std::string::npos) throw Error(ErrorKind::kInvalidArgument, "the name holds a zero byte");
   return std::make_shared<File>(Descriptor(check_system(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY))));
@@ -59,6 +71,13 @@ std::shared_ptr<File> File::open(const std::string& path) {
 
 std::shared_ptr<File> File::standard_input() {
   return std::make_shared<File>(Descriptor(check_system(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3))));
+}
+
+std::shared_ptr<File> File::open_regular(const std::string& path) {
+  constexpr int kFlags = O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NOFOLLOW | O_NONBLOCK;
+  auto file = std::make_shared<File>(Descriptor(check_system(::open(path.c_str(), kFlags))));
+  if (!file->is_regular()) throw Error(ErrorKind::kChanged, "it is no longer a regular file");
+  return file;
 }
 
 File::File(Descriptor descriptor) : descriptor_(std::move(descriptor)) {
@@ -99,13 +118,14 @@ bool File::enable_direct() {
   return direct_;
 }
 
-size_t File::read_next(MutableBytes into) {
+size_t File::read_next(MutableBytes into, std::optional<size_t> expected_end) {
   size_t done = 0;
   while (done < into.size()) {
     const ssize_t count = ::read(descriptor_.get(), into.data() + done, into.size() - done);
     if (count == 0) break;
     if (count > 0) {
       done += count;
+      if (done == expected_end) break;
     } else if (errno == EAGAIN && !is_regular()) {
       pollfd readable{descriptor_.get(), POLLIN, 0};
       poll(&readable, 1, -1);
@@ -122,13 +142,14 @@ void File::check_unchanged() const {
   if (!is_regular()) return;
   struct stat status{};
   check_system(fstat(descriptor_.get(), &status));
-  if (FileVersion::of(status) != version_) throw changed();
+  if (FileVersion::of(status) != version_) throw file_changed();
 }
 
 size_t File::read_at(uint64_t offset, MutableBytes into) const {
   size_t done = 0;
   while (done < into.size()) {
-    const ssize_t count = pread(descriptor_.get(), into.data() + done, into.size() - done, static_cast<off_t>(offset + done));
+    const ssize_t count =
+        pread(descriptor_.get(), into.data() + done, into.size() - done, static_cast<off_t>(offset + done));
     if (count < 0 && errno == EINTR) continue;
     done += check_system(count);
     if (count == 0 || (direct_ && done % 512 != 0)) break;
@@ -138,12 +159,12 @@ size_t File::read_at(uint64_t offset, MutableBytes into) const {
 
 void File::read(uint64_t offset, MutableBytes into) const {
   if (!direct_ || (offset | into.size() | reinterpret_cast<uintptr_t>(into.data())) % kPageSize == 0) {
-    if (read_at(offset, into) < into.size()) throw changed();
+    if (read_at(offset, into) < into.size()) throw file_changed();
     return;
   }
   const size_t lead = offset % kPageSize;
   const Buffer aligned((lead + into.size() + kPageSize - 1) / kPageSize * kPageSize);
-  if (read_at(offset - lead, aligned.bytes()) < lead + into.size()) throw changed();
+  if (read_at(offset - lead, aligned.bytes()) < lead + into.size()) throw file_changed();
   std::copy_n(aligned.data() + lead, into.size(), into.data());
 }
 
@@ -166,7 +187,9 @@ bool is_spinning_disk(dev_t disk) {
 }
 
 Bytes read_whole(File& file, size_t limit) {
-  const auto too_long = [&] { return Error(ErrorKind::kLimit, "it is over the limit of " + std::to_string(limit) + " bytes"); };
+  const auto too_long = [&] {
+    return Error(ErrorKind::kLimit, "it is over the limit of " + std::to_string(limit) + " bytes");
+  };
   if (file.is_regular() && file.version().size > limit) throw too_long();
   Bytes bytes(file.is_regular() ? file.version().size + 1 : kPageSize);
   size_t size = file.read_next(bytes);

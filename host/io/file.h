@@ -17,8 +17,17 @@ struct FileVersion {
   int64_t modified_ns = 0, changed_ns = 0;
 
   static FileVersion of(const struct stat& status);
+
+  // Whether any change from `now_ns` on would show as another version. One within the same clock tick might not.
+  bool was_settled_at(int64_t now_ns) const;
+
   auto operator<=>(const FileVersion&) const = default;
 };
+
+inline Error file_changed() { return {ErrorKind::kChanged, "the file changed while it was read"}; }
+
+// The clock that file times come from.
+int64_t file_clock_ns();
 
 enum class Caching {
   kCached,
@@ -33,6 +42,9 @@ class File : public Source {
   static std::shared_ptr<File> open(const std::string& path);
   static std::shared_ptr<File> standard_input();
 
+  // For a name that was met, not given: follows no link, and throws unless it is still a regular file.
+  static std::shared_ptr<File> open_regular(const std::string& path);
+
   // Throws for a directory.
   explicit File(Descriptor descriptor);
 
@@ -44,8 +56,8 @@ class File : public Source {
   // wrong: those are for `read_next`.
   std::optional<uint64_t> prepare_ranges(Caching caching = Caching::kCached);
 
-  // The next bytes in order. Fills `into` unless the input ends.
-  size_t read_next(MutableBytes into);
+  // The next bytes in order. Fills `into` unless the input ends; a short read that stops at `expected_end` is the end.
+  size_t read_next(MutableBytes into, std::optional<size_t> expected_end = {});
 
   // Moves the position that `read_next`, and other processes with this descriptor, go on from.
   void seek_to_end();

@@ -9,7 +9,9 @@ namespace {
 class MemorySource : public Source {
  public:
   MemorySource(const uint8_t* bytes, std::shared_ptr<const void> owner) : bytes_(bytes), owner_(std::move(owner)) {}
-  void read(uint64_t offset, MutableBytes into) const override { std::copy_n(bytes_ + offset, into.size(), into.data()); }
+  void read(uint64_t offset, MutableBytes into) const override {
+    std::copy_n(bytes_ + offset, into.size(), into.data());
+  }
   const uint8_t* memory() const override { return bytes_; }
 
  private:

@@ -8,6 +8,8 @@
 
 namespace hopsum {
 
+inline constexpr size_t kSliceSize = size_t{1} << 20;
+
 struct Extent {
   bool is_hole = false;
   uint64_t end = std::numeric_limits<uint64_t>::max();
@@ -26,6 +28,9 @@ class Source {
 
   // The run of data, or of known zeros, that `offset` lies in.
   virtual Extent extent_at(uint64_t /*offset*/) const { return {}; }
+
+  // How much of it makes a good unit of work.
+  virtual uint64_t slice_size() const { return kSliceSize; }
 
   // Whether reads out of order would be slow, as on a spinning disk.
   virtual bool prefers_order() const { return false; }

@@ -41,7 +41,8 @@ class SlicedStates {
 
   void start(const Words& state, size_t count) {
     count_ = count;
-    for (int bit = 0; bit < kBits; ++bit) std::fill_n(&at(bit, 0), code_.words, 0 - ((state[bit / 64] >> (bit % 64)) & 1));
+    for (int bit = 0; bit < kBits; ++bit)
+      std::fill_n(&at(bit, 0), code_.words, 0 - ((state[bit / 64] >> (bit % 64)) & 1));
   }
 
   // `block_of(index)` is the next block of that state.
@@ -69,7 +70,8 @@ class SlicedStates {
         BitMatrix rows;
         for (int bit = 0; bit < 64; ++bit) rows[bit] = at(64 * quarter + bit, word);
         transpose(rows);
-        for (size_t row = 0; row < rows_in(word); ++row) std::memcpy(output_of(64 * word + row) + 8 * quarter, &rows[row], 8);
+        for (size_t row = 0; row < rows_in(word); ++row)
+          std::memcpy(output_of(64 * word + row) + 8 * quarter, &rows[row], 8);
       }
     }
   }

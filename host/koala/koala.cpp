@@ -95,7 +95,8 @@ State initial_string(ByteView key) {
 State initial_string(ByteView key, ByteView identifier) {
   if (key.size() < 16 || key.size() > 30) refuse("with an identifier, a Koala key is 16 to 30 bytes");
   const size_t size = key.size() + identifier.size();
-  if (size > 32 || (size == 32 && identifier.back() > 1)) refuse("a Koala key and its identifier take at most 249 bits");
+  if (size > 32 || (size == 32 && identifier.back() > 1))
+    refuse("a Koala key and its identifier take at most 249 bits");
   State state{};
   std::ranges::copy(identifier, std::ranges::copy(key, state.begin()).out);
   const size_t field_bits = 249 - 8 * key.size();

@@ -32,12 +32,15 @@ bool is_loopback(std::string_view host) {
 }  // namespace
 
 Address Address::parse(const std::string& text) {
-  const auto refuse = [&](const char* why) { return Error(ErrorKind::kInvalidArgument, "the address '" + text + "' " + why); };
+  const auto refuse = [&](const char* why) {
+    return Error(ErrorKind::kInvalidArgument, "the address '" + text + "' " + why);
+  };
   Address address{text, "", text == "local", true};
   if (address.is_default) address.target = "unix:" + default_socket_path();
   if (std::string_view path = address.target; absl::ConsumePrefix(&path, "unix:")) {
     if (path.starts_with("///")) path.remove_prefix(2);
-    if (path.empty() || path.size() >= sizeof(sockaddr_un::sun_path)) throw refuse("needs a socket path of 1 to 107 bytes");
+    if (path.empty() || path.size() >= sizeof(sockaddr_un::sun_path))
+      throw refuse("needs a socket path of 1 to 107 bytes");
     // gRPC reads the target as a URI, and would then use another path than this one.
     if (path.find_first_of("%?#") != std::string::npos) throw refuse("cannot have %, ? or # in its socket path");
     address.socket_path = path;
@@ -47,7 +50,8 @@ Address Address::parse(const std::string& text) {
 
   const size_t colon = text.rfind(':');
   int port = 0;
-  if (colon == std::string::npos || colon == 0 || !absl::SimpleAtoi(text.substr(colon + 1), &port) || port < 0 || port > 65535) {
+  if (colon == std::string::npos || colon == 0 || !absl::SimpleAtoi(text.substr(colon + 1), &port) || port < 0 ||
+      port > 65535) {
     throw refuse("is none of local, unix:PATH and HOST:PORT");
   }
   address.stays_on_this_machine = is_loopback(std::string_view(text).substr(0, colon));
@@ -59,7 +63,8 @@ void check_default_socket_folder(const Address& address) {
   struct stat status{};
   if (!address.is_default || lstat(folder.c_str(), &status) != 0) return;
   if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid() || (status.st_mode & 077) != 0) {
-    throw Error(ErrorKind::kPermissionDenied, folder + " must be a folder of yours that no one else can enter (mode 700)");
+    throw Error(ErrorKind::kPermissionDenied,
+                folder + " must be a folder of yours that no one else can enter (mode 700)");
   }
 }
 
@@ -68,7 +73,8 @@ std::string read_token(const std::string& path) {
   const auto refuse = [&](const char* why) { return Error(ErrorKind::kInvalidArgument, path + ": " + why); };
   if (token.empty()) throw refuse("the token file is empty");
   if (token.size() > 4096) throw refuse("a token is limited to 4096 characters");
-  if (!std::ranges::all_of(token, absl::ascii_isgraph)) throw refuse("a token is one word of printable ASCII, on one line");
+  if (!std::ranges::all_of(token, absl::ascii_isgraph))
+    throw refuse("a token is one word of printable ASCII, on one line");
   return token;
 }
 

@@ -54,11 +54,9 @@ std::string_view without_byte_order_mark(std::string_view text) {
 }
 
 std::string read_text_file(const std::string& path) {
-  try {
+  return naming(path, [&] {
     return std::string(without_byte_order_mark(chars_of(read_whole(*File::open(path), size_t{1} << 20))));
-  } catch (const Error& error) {
-    throw Error(error.kind(), path + ": " + error.what());
-  }
+  });
 }
 
 }  // namespace hopsum

@@ -27,7 +27,9 @@ void Parameters::validate() const {
 }
 
 void check_ending(const Algorithm& algorithm, ByteView customization, std::optional<uint8_t> domain) {
-  const auto refuse = [&](const char* why) { throw Error(ErrorKind::kInvalidArgument, std::string(algorithm.tag) + why); };
+  const auto refuse = [&](const char* why) {
+    throw Error(ErrorKind::kInvalidArgument, std::string(algorithm.tag) + why);
+  };
   if (algorithm.construction == Construction::kKoala) refuse(" needs a key, and is no collision-resistant hash");
   if (!algorithm.is_tree() && !customization.empty()) refuse(" takes no customization");
   if (algorithm.is_tree() && domain) refuse(" takes no domain byte");

@@ -39,7 +39,8 @@ void BatchPlan::plan(const Parameters& parameters, std::span<const ByteView> mes
                      uint8_t* scratch, uint8_t* digests) {
   const Algorithm& algorithm = parameters.algorithm;
   const Bytes suffix = algorithm.is_tree() ? encode_suffix(parameters.customization) : Bytes();
-  const uint8_t lone_domain = algorithm.is_tree() ? keccak::kSingleNodeDomain : parameters.domain.value_or(kDefaultDomain);
+  const uint8_t lone_domain =
+      algorithm.is_tree() ? keccak::kSingleNodeDomain : parameters.domain.value_or(kDefaultDomain);
   const auto length = static_cast<uint32_t>(parameters.length);
   size_t used = 0;
   const auto append = [&](ByteView bytes) {
@@ -51,8 +52,13 @@ void BatchPlan::plan(const Parameters& parameters, std::span<const ByteView> mes
   leaves_.clear();
   nodes_.clear();
   for (const ByteView message : messages) {
-    SpongeJob node{message.data(), scratch, digests, static_cast<uint32_t>(message.size()),
-                   static_cast<uint32_t>(suffix.size()), length, lone_domain};
+    SpongeJob node{message.data(),
+                   scratch,
+                   digests,
+                   static_cast<uint32_t>(message.size()),
+                   static_cast<uint32_t>(suffix.size()),
+                   length,
+                   lone_domain};
     digests += length;
     if (const size_t leaves = leaf_count(algorithm, message.size(), suffix.size()); leaves > 0) {
       const size_t start = used;
@@ -99,7 +105,8 @@ void hash_batch_on(const CpuKernel& kernel, const Parameters& parameters, std::s
   Bytes scratch;
   while (!messages.empty()) {
     size_t count = 0;
-    for (size_t size = 0; count < std::min(messages.size(), kPartMessages) && (size < kPartSize || count < kMaxLanes); ++count) {
+    for (size_t size = 0; count < std::min(messages.size(), kPartMessages) && (size < kPartSize || count < kMaxLanes);
+         ++count) {
       if (messages[count].size() + suffix > kMaxBatchItemSize || parameters.length > kMaxBatchOutputLength) break;
       size += messages[count].size() + suffix;
     }

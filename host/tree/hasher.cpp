@@ -91,6 +91,20 @@ void Hasher::finish_with(ByteView last, ByteView customization, std::optional<ui
   } else {
     fold_chunks(rest, encode_suffix(customization));
   }
+  close_tree();
+}
+
+void Hasher::finish_with_tail_cv(ByteView cv, size_t tail_size, ByteView customization) {
+  if (cv.size() != algorithm_.cv_size || tail_size == 0 || tail_size >= kChunkSize)
+    misuse("a tail is one leaf of 1 to 8191 bytes");
+  absorb_chaining_values(cv);
+  size_ -= kChunkSize - tail_size;
+  const Bytes suffix = encode_suffix(customization);
+  fold_chunks(ByteView(suffix).subspan(std::min(suffix.size(), kChunkSize - tail_size)), {});
+  close_tree();
+}
+
+void Hasher::close_tree() {
   absorb_into_node(final_node_trailer(chunks_ - 1).view());
   pad_node(keccak::kFinalNodeDomain);
 }
@@ -166,8 +180,12 @@ void Hasher::fold_group(ByteView head, ByteView tail, size_t offset, size_t coun
   std::array<SpongeJob, kMaxLanes> jobs;
   for (size_t index = 0; index < count; ++index) {
     const ChunkPieces at = locate_chunk(head.size(), tail.size(), offset + index * kChunkSize);
-    jobs[index] = {head.data() + at.head_offset, tail.data() + at.tail_offset, &cvs[index * algorithm_.cv_size],
-                   static_cast<uint32_t>(at.head_size), static_cast<uint32_t>(at.tail_size), algorithm_.cv_size,
+    jobs[index] = {head.data() + at.head_offset,
+                   tail.data() + at.tail_offset,
+                   &cvs[index * algorithm_.cv_size],
+                   static_cast<uint32_t>(at.head_size),
+                   static_cast<uint32_t>(at.tail_size),
+                   algorithm_.cv_size,
                    keccak::kLeafDomain};
   }
   if (first_leaf == 1) {

@@ -19,7 +19,8 @@ class BatchCall : public Call {
     v1::HashBatchRequest message;
     parse(request, message,
           RepeatedLimit{{v1::HashBatchRequest::kItemsFieldNumber, v1::HashBatchRequest::Items::kItemsFieldNumber},
-                        Limits::kBatchItems, "items in one request"});
+                        Limits::kBatchItems,
+                        "items in one request"});
     if (message.has_header()) {
       begin(message.header());
       return;
@@ -95,7 +96,8 @@ class BatchCall : public Call {
     uint64_t total = 0;
     for (const int32_t length : packed.lengths()) total += non_negative(length, "an item's length");
     if (total != data.size()) {
-      refuse("the lengths add up to " + std::to_string(total) + " bytes, but the data has " + std::to_string(data.size()));
+      refuse("the lengths add up to " + std::to_string(total) + " bytes, but the data has " +
+             std::to_string(data.size()));
     }
     response.set_first_id(packed.first_id());
     size_t offset = 0;
@@ -149,6 +151,8 @@ class BatchCall : public Call {
 
 }  // namespace
 
-std::shared_ptr<Call> make_batch_call(Context& context, Port& port) { return std::make_shared<BatchCall>(context, port); }
+std::shared_ptr<Call> make_batch_call(Context& context, Port& port) {
+  return std::make_shared<BatchCall>(context, port);
+}
 
 }  // namespace hopsum::server

@@ -24,14 +24,22 @@ class HeldSource : public Source {
 
 Code code_of(ErrorKind kind) {
   switch (kind) {
-    case ErrorKind::kInvalidArgument: return Code::kInvalidArgument;
-    case ErrorKind::kNotFound: return Code::kNotFound;
-    case ErrorKind::kPermissionDenied: return Code::kPermissionDenied;
-    case ErrorKind::kIo: return Code::kDataLoss;
-    case ErrorKind::kChanged: return Code::kFailedPrecondition;
-    case ErrorKind::kLimit: return Code::kResourceExhausted;
-    case ErrorKind::kUnavailable: return Code::kUnavailable;
-    case ErrorKind::kCancelled: return Code::kCancelled;
+    case ErrorKind::kInvalidArgument:
+      return Code::kInvalidArgument;
+    case ErrorKind::kNotFound:
+      return Code::kNotFound;
+    case ErrorKind::kPermissionDenied:
+      return Code::kPermissionDenied;
+    case ErrorKind::kIo:
+      return Code::kDataLoss;
+    case ErrorKind::kChanged:
+      return Code::kFailedPrecondition;
+    case ErrorKind::kLimit:
+      return Code::kResourceExhausted;
+    case ErrorKind::kUnavailable:
+      return Code::kUnavailable;
+    case ErrorKind::kCancelled:
+      return Code::kCancelled;
   }
   return Code::kInternal;
 }

@@ -1,22 +1,31 @@
 #include "calls/call_table.h"
 
+#include <algorithm>
+
 namespace hopsum::server {
 namespace {
 
 Status evicted() { return {Code::kUnavailable, "the call had stalled, and the daemon needed its place for another"}; }
 
+Status shutting_down() { return {Code::kUnavailable, "the daemon is shutting down"}; }
+
 }  // namespace
+
+Status CallTable::availability() const {
+  const std::lock_guard lock(mutex_);
+  return draining_ ? shutting_down() : Status();
+}
 
 Status CallTable::admit(const std::shared_ptr<Call>& call) {
   std::shared_ptr<Call> stalest;
   {
     const std::lock_guard lock(mutex_);
-    if (draining_) return {Code::kUnavailable, "the daemon is shutting down"};
+    if (draining_) return shutting_down();
     if (calls_.size() >= context_.limits.calls()) {
       stalest = *std::ranges::max_element(calls_, {}, &Call::stalled_for);
       if (stalest->stalled_for() < patience_) {
-        return {Code::kResourceExhausted,
-                "over the limit of " + std::to_string(context_.limits.calls()) + " concurrent calls, which --memory sets"};
+        return {Code::kResourceExhausted, "over the limit of " + std::to_string(context_.limits.calls()) +
+                                              " concurrent calls, which --memory sets"};
       }
       calls_.erase(stalest);
     }
@@ -53,7 +62,7 @@ size_t CallTable::drain(std::chrono::steady_clock::duration grace) {
   emptied_.wait_for(lock, grace, [&] { return calls_.empty(); });
   const std::vector remaining(calls_.begin(), calls_.end());
   lock.unlock();
-  for (const std::shared_ptr<Call>& call : remaining) call->stop({Code::kUnavailable, "the daemon is shutting down"});
+  for (const std::shared_ptr<Call>& call : remaining) call->stop(shutting_down());
   return remaining.size();
 }
 

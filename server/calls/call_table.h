@@ -14,6 +14,9 @@ class CallTable {
   explicit CallTable(Context& context, std::chrono::milliseconds patience = std::chrono::seconds(5))
       : context_(context), patience_(patience) {}
 
+  // Not OK once the daemon is draining.
+  Status availability() const;
+
   // Adds the call, or says why not.
   Status admit(const std::shared_ptr<Call>& call);
   void remove(const std::shared_ptr<Call>& call);

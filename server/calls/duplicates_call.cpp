@@ -17,8 +17,10 @@ class DuplicatesCall : public Call {
     v1::FindDuplicatesRequest message;
     parse(request, message);
     if (digest_size_ == 0) digest_size_ = non_negative(message.digest_bytes(), "digest_bytes");
-    if (digest_size_ < kMinGroupedDigestSize || digest_size_ > kMaxGroupedDigestSize) refuse("digest_bytes is from 16 to 64");
-    if (message.digest_bytes() != 0 && std::cmp_not_equal(message.digest_bytes(), digest_size_)) refuse("digest_bytes has changed");
+    if (digest_size_ < kMinGroupedDigestSize || digest_size_ > kMaxGroupedDigestSize)
+      refuse("digest_bytes is from 16 to 64");
+    if (message.digest_bytes() != 0 && std::cmp_not_equal(message.digest_bytes(), digest_size_))
+      refuse("digest_bytes has changed");
     if (message.digests().size() % digest_size_ != 0) refuse("the digests are not a whole number");
     digests_.insert(digests_.end(), message.digests().begin(), message.digests().end());
 

@@ -17,7 +17,8 @@ class FilesCall : public Call {
   void handle(Range request) override {
     if (received_) refuse("HashFiles takes one request");
     received_ = true;
-    parse(request, request_, RepeatedLimit{{v1::HashFilesRequest::kPathsFieldNumber}, Limits::kPaths, "paths in one request"});
+    parse(request, request_,
+          RepeatedLimit{{v1::HashFilesRequest::kPathsFieldNumber}, Limits::kPaths, "paths in one request"});
     parameters_ = parameters_of(request_.function());
     request_hold_ = keep(context_.held, request_.SpaceUsedLong());
     at_end([this] {
@@ -53,7 +54,8 @@ class FilesCall : public Call {
 
   void hash(int index, ServedFile served) {
     const auto node = std::make_shared<HasherConsumer>(parameters_.algorithm);
-    const auto done = [=, this, self = shared_from_this(), file = served.file](const std::exception_ptr& error, Usage usage) {
+    const auto done = [=, this, self = shared_from_this(), file = served.file](const std::exception_ptr& error,
+                                                                               Usage usage) {
       guard([&] {
         report(index, [&] {
           if (error) std::rethrow_exception(error);
@@ -114,6 +116,8 @@ class FilesCall : public Call {
 
 }  // namespace
 
-std::shared_ptr<Call> make_files_call(Context& context, Port& port) { return std::make_shared<FilesCall>(context, port); }
+std::shared_ptr<Call> make_files_call(Context& context, Port& port) {
+  return std::make_shared<FilesCall>(context, port);
+}
 
 }  // namespace hopsum::server

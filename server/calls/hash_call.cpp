@@ -27,11 +27,20 @@ class HashCall : public Call {
       case v1::HashRequest::kData:
         push(range_of(std::move(*message.mutable_data()), std::move(request)));
         return;
-      case v1::HashRequest::kZeroBytes: push_zeros(non_negative(message.zero_bytes(), "zero_bytes")); break;
-      case v1::HashRequest::kChainingValues: push_chaining_values(bytes_of(message.chaining_values())); break;
-      case v1::HashRequest::kFileRange: push_file_range(message.file_range()); break;
-      case v1::HashRequest::kEnd: note_end(message.end()); return;
-      default: refuse("a request has no part");
+      case v1::HashRequest::kZeroBytes:
+        push_zeros(non_negative(message.zero_bytes(), "zero_bytes"));
+        break;
+      case v1::HashRequest::kChainingValues:
+        push_chaining_values(bytes_of(message.chaining_values()));
+        break;
+      case v1::HashRequest::kFileRange:
+        push_file_range(message.file_range());
+        break;
+      case v1::HashRequest::kEnd:
+        note_end(message.end());
+        return;
+      default:
+        refuse("a request has no part");
     }
     // The request counts as held until its work is done, so that small ones cannot pile up.
     pipeline_->then([request](Usage& /*usage*/) {});
@@ -48,7 +57,8 @@ class HashCall : public Call {
     customization_hold_ = keep(context_.held, parameters_.customization.size());
     const auto node = std::make_shared<HasherConsumer>(parameters_.algorithm);
     pipeline_ = std::make_shared<Pipeline>(
-        context_.executor, parameters_.algorithm, node, [this, self = shared_from_this(), node](const std::exception_ptr& error, Usage usage) {
+        context_.executor, parameters_.algorithm, node,
+        [this, self = shared_from_this(), node](const std::exception_ptr& error, Usage usage) {
           guard([&] {
             if (error) std::rethrow_exception(error);
             v1::HashResponse response;
@@ -77,14 +87,16 @@ class HashCall : public Call {
 
   void push_zeros(uint64_t bytes) {
     zeros_ += bytes;
-    check_limit(zeros_, parameters_.algorithm.is_tree() ? Limits::kZeros : Limits::kTurboShakeZeros, "bytes of zeros in one call");
+    check_limit(zeros_, parameters_.algorithm.is_tree() ? Limits::kZeros : Limits::kTurboShakeZeros,
+                "bytes of zeros in one call");
     push(range_of_zeros(bytes));
   }
 
   void push_chaining_values(ByteView cvs) {
     const Algorithm& algorithm = parameters_.algorithm;
     if (!algorithm.is_tree()) refuse("TurboSHAKE has no leaves, so it takes no chaining values");
-    if (size_ == 0 || size_ % kChunkSize != 0) refuse("chaining values must start at a non-zero multiple of 8192 bytes");
+    if (size_ == 0 || size_ % kChunkSize != 0)
+      refuse("chaining values must start at a non-zero multiple of 8192 bytes");
     if (cvs.size() % algorithm.cv_size != 0) refuse("the chaining values are not a whole number");
     count(cvs.size() / algorithm.cv_size * kChunkSize);
     pipeline_->push_chaining_values(copy_of(cvs));

@@ -90,6 +90,8 @@ class LeavesCall : public Call {
 
 }  // namespace
 
-std::shared_ptr<Call> make_leaves_call(Context& context, Port& port) { return std::make_shared<LeavesCall>(context, port); }
+std::shared_ptr<Call> make_leaves_call(Context& context, Port& port) {
+  return std::make_shared<LeavesCall>(context, port);
+}
 
 }  // namespace hopsum::server

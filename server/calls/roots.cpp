@@ -58,7 +58,8 @@ Roots::Roots(const std::vector<std::string>& paths) {
     if (!given.has_filename()) given = given.parent_path();
     roots_.push_back({fs::canonical(path), handle, S_ISDIR(mode)});
     std::error_code unknown;
-    if (fs::equivalent(given, path, unknown) || given == fs::absolute(path)) roots_.push_back({given, handle, S_ISDIR(mode)});
+    if (fs::equivalent(given, path, unknown) || given == fs::absolute(path))
+      roots_.push_back({given, handle, S_ISDIR(mode)});
   }
   // A block device that is a root may lie in a folder that is one too.
   std::ranges::stable_sort(roots_, {}, &Root::is_folder);
@@ -79,7 +80,8 @@ std::shared_ptr<File> Roots::open(const std::string& path) const {
       // Otherwise the answer would be for a file that no longer has this name.
       struct stat named{};
       if (stat(root.name.c_str(), &named) == 0 && named.st_ino == file->version().inode) return file;
-      throw Error(ErrorKind::kChanged, "this root has been replaced since the daemon started; make its folder the root");
+      throw Error(ErrorKind::kChanged,
+                  "this root has been replaced since the daemon started; make its folder the root");
     }
     // Looked at first, since merely opening a device can have effects.
     const Descriptor handle = open_beneath(*root.handle, *rest, O_PATH);

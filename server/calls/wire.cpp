@@ -49,7 +49,8 @@ void parse(const Range& request, google::protobuf::MessageLite& message, const s
     CodedInputStream input(bytes.data(), static_cast<int>(bytes.size()));
     check_limit(count_fields(input, repeated->path), repeated->limit, repeated->what);
   }
-  if (!message.ParseFromString(chars_of(bytes))) refuse("a request is not a valid " + std::string(message.GetTypeName()));
+  if (!message.ParseFromString(chars_of(bytes)))
+    refuse("a request is not a valid " + std::string(message.GetTypeName()));
 }
 
 void refuse(const std::string& why) { throw Error(ErrorKind::kInvalidArgument, why); }
@@ -106,13 +107,10 @@ void put_failure(const std::exception_ptr& error, v1::Failure& into) {
 
 ServedFile ServedFile::open(const Roots& roots, const std::string& path) {
   const std::shared_ptr<File> file = roots.open(path);
-  if (const std::optional<uint64_t> size = file->prepare_ranges(Caching::kDirectWhenCold)) return {file, {file, 0, *size}, path};
+  if (const std::optional<uint64_t> size = file->prepare_ranges(Caching::kDirectWhenCold))
+    return {file, {file, 0, *size}, path};
   file->check_unchanged();
-  try {
-    return {file, range_owning(read_whole(*file, kSliceSize)), path};
-  } catch (const Error& error) {
-    throw Error(error.kind(), std::string("its stated size is wrong, and ") + error.what());
-  }
+  return {file, range_owning(naming("its stated size is wrong", [&] { return read_whole(*file, kSliceSize); })), path};
 }
 
 v1::FileVersion ServedFile::version() const {

@@ -16,7 +16,8 @@ struct RepeatedLimit {
   const char* what;
 };
 
-void parse(const Range& request, google::protobuf::MessageLite& message, const std::optional<RepeatedLimit>& repeated = {});
+void parse(const Range& request, google::protobuf::MessageLite& message,
+           const std::optional<RepeatedLimit>& repeated = {});
 
 [[noreturn]] void refuse(const std::string& why);
 void check_limit(uint64_t value, uint64_t limit, const std::string& what);

@@ -87,7 +87,8 @@ TEST_P(EngineOn, HashesBatchesOfMixedSizes) {
   std::mt19937_64 random(10);
   const Bytes data = random_bytes(3 * kMiB);
   std::vector<ByteView> messages{{}, {data.data(), 8191}, {data.data() + 1, 8192}, data, {data.data() + 3, 2 * kMiB}};
-  for (int index = 0; index < 1500; ++index) messages.emplace_back(&data[random() % kMiB], random() % (2 << random() % 15));
+  for (int index = 0; index < 1500; ++index)
+    messages.emplace_back(&data[random() % kMiB], random() % (2 << random() % 15));
   for (const Algorithm& algorithm : kKeccakFunctions) {
     const Parameters parameters{algorithm, algorithm == kM14 ? 150U : 33U, pattern(algorithm == kKt256 ? 300 : 0)};
     Bytes expected;

@@ -53,7 +53,8 @@ TEST_P(HasherOn, MatchesTheReferenceAtEveryOffsetInABlock) {
     for (size_t extra = 0; extra <= 2 * algorithm.rate + 2; ++extra) {
       for (const size_t size : {extra, kChunkSize - 3 + extra / 2}) {
         const ByteView message(data.data(), size);
-        ASSERT_EQ(at_once(message, {algorithm}), expected_digest(message, {algorithm})) << algorithm.name << " " << size;
+        ASSERT_EQ(at_once(message, {algorithm}), expected_digest(message, {algorithm}))
+            << algorithm.name << " " << size;
       }
     }
   }

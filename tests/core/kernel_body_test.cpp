@@ -10,7 +10,8 @@ template <int kRateWords, int kRounds, int kCvWords>
 void check_leaf_body() {
   const Bytes data = random_bytes(kChunkSize + 16);
   for (size_t offset = 0; offset < 8; ++offset) {
-    const Bytes expected = reference::sponge(8 * kRateWords, kRounds, copy_of({&data[offset], kChunkSize}), 0x0B, 8 * kCvWords);
+    const Bytes expected =
+        reference::sponge(8 * kRateWords, kRounds, copy_of({&data[offset], kChunkSize}), 0x0B, 8 * kCvWords);
     uint64_t cv[kCvWords];
     const ByteView cv_bytes(reinterpret_cast<const uint8_t*>(cv), sizeof cv);
     cuda::hash_one_leaf<kRateWords, kRounds, kCvWords, cuda::UnalignedInput>(&data[offset], cv);
@@ -33,8 +34,8 @@ TEST(GpuThreadOnTheHost, RunsASpongeOverTwoPieces) {
   for (uint32_t size = 0; size < 700; ++size) {
     const uint32_t head_size = random() % (size + 1);
     Bytes output(1 + random() % 400);
-    const SpongeJob job{&data[random() % 8], &data[1000 + random() % 8], output.data(), head_size, size - head_size,
-                        static_cast<uint32_t>(output.size()), 0x06};
+    const SpongeJob job{&data[random() % 8], &data[1000 + random() % 8],           output.data(), head_size,
+                        size - head_size,    static_cast<uint32_t>(output.size()), 0x06};
     Bytes input = copy_of({job.head, job.head_size});
     reference::append(input, copy_of({job.tail, job.tail_size}));
     cuda::run_one_sponge<21, 12>(job);

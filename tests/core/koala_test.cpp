@@ -39,7 +39,8 @@ TEST(Koala, GivesTheAuthorsAnswers) {
 TEST(Koala, LaysOutAKeyAndAnIdentifier) {
   EXPECT_EQ(hex(koala::initial_string(pattern(16), {})), hex(pattern(16)) + std::string(30, '0') + "f200");
   EXPECT_EQ(hex(koala::initial_string(pattern(30), Bytes{0xAB})), hex(pattern(30)) + "ab1200");
-  EXPECT_EQ(hex(koala::initial_string(pattern(24), from_hex("0001020304050601"))), hex(pattern(24)) + "000102030405067300");
+  EXPECT_EQ(hex(koala::initial_string(pattern(24), from_hex("0001020304050601"))),
+            hex(pattern(24)) + "000102030405067300");
   EXPECT_EQ(hex(koala::initial_string(pattern(32))), hex(pattern(32)) + "00");
   EXPECT_THAT([] { koala::initial_string(pattern(31)); }, fails_with("exactly 32"));
   EXPECT_THAT([] { koala::initial_string(pattern(16), pattern(16)); }, fails_with("249 bits"));
@@ -65,7 +66,8 @@ TEST(Koala, KeystreamIsThePrfOfTheNonceAndACounter) {
   Bytes stream(32 * 600 + 5);
   koala::keystream(initial, std::span(&nonce, 1), stream, 3);
   std::string expected;
-  for (uint64_t block = 3; block < 604; ++block) expected += hex(koala::prf(initial, std::array{nonce, block})).substr(0, 64);
+  for (uint64_t block = 3; block < 604; ++block)
+    expected += hex(koala::prf(initial, std::array{nonce, block})).substr(0, 64);
   EXPECT_EQ(hex(stream), expected.substr(0, 2 * stream.size()));
   EXPECT_THAT([&] { koala::keystream(initial, {}, stream, UINT64_MAX - 1); }, fails_with("2^64"));
 }

@@ -11,7 +11,8 @@
 
 namespace hopsum {
 
-// One queue of work on a device, used only by the thread that opened it. It knows nothing of the order of a message's leaves.
+// One queue of work on a device, used only by the thread that opened it. It knows nothing of the order of a message's
+// leaves.
 //
 // The input is at the start of the staging memory that the queue was opened with. A call blocks until the device is
 // done, and throws if the device fails. The result stays valid until the next call.

@@ -51,14 +51,14 @@ struct Result {
   Usage usage;
 };
 
-class Scheduler;
+class Executor;
 
 // Hashes on all cores and GPUs. Any number of threads may call one engine at once.
 class Engine {
  public:
   // Under Backend::kGpu, throws with the reason unless a GPU passes its known-answer tests.
   explicit Engine(const EngineOptions& options = {});
-  ~Engine();
+  virtual ~Engine();
 
   Result hash(ByteView message, const Parameters& parameters = {});
 
@@ -68,8 +68,10 @@ class Engine {
   // The result's `digest` holds the digests one after another.
   Result hash_batch(std::span<const ByteView> messages, const Parameters& parameters = {});
 
- private:
-  std::unique_ptr<Scheduler> scheduler_;
+ protected:
+  explicit Engine(std::unique_ptr<Executor> executor);
+
+  std::unique_ptr<Executor> executor_;
 };
 
 }  // namespace hopsum

@@ -26,4 +26,14 @@ class Error : public std::runtime_error {
   ErrorKind kind_;
 };
 
+// Runs `work`, and puts `name` in front of the message of any Error that it throws.
+template <class Work>
+auto naming(const std::string& name, Work work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    throw Error(error.kind(), name + ": " + error.what());
+  }
+}
+
 }  // namespace hopsum

@@ -36,6 +36,10 @@ class Hasher {
   // Absorbs `last` and ends the message, without the copy that absorb makes of an unfinished group of leaves.
   void finish_with(ByteView last, ByteView customization = {}, std::optional<uint8_t> domain = {});
 
+  // Ends a tree's message with a tail of 1 to 8191 bytes that is known only by the chaining value of its leaf, which
+  // also holds the start of the customization. size() must be a non-zero multiple of 8192.
+  void finish_with_tail_cv(ByteView cv, size_t tail_size, ByteView customization = {});
+
   // The next bytes of the output, which has no end. An empty `output` throws.
   void squeeze(MutableBytes output);
 
@@ -52,6 +56,7 @@ class Hasher {
   void fold_chunks(ByteView head, ByteView tail);
   void fold_group(ByteView head, ByteView tail, size_t offset, size_t count);
   void absorb_into_node(ByteView data);
+  void close_tree();
   void pad_node(uint8_t domain);
 
   Algorithm algorithm_;

@@ -1,0 +1,33 @@
+add_library(hopsum_bench_common STATIC common/children.cpp)
+target_include_directories(hopsum_bench_common PUBLIC .)
+target_link_libraries(hopsum_bench_common PUBLIC hopsum_common hopsum_remote)
+
+add_executable(hopsum-bench
+  product/batches.cpp product/bench.cpp product/files.cpp product/gpu_data.cpp product/html.cpp
+  product/idle_server.cpp product/main.cpp product/messages.cpp product/report.cpp)
+target_link_libraries(hopsum-bench PRIVATE hopsum_bench_common hopsum_grouping hopsum_cuda_grouping)
+add_dependencies(hopsum-bench hopsum hopsumd)
+if(HOPSUM_CUDA)
+  find_package(CUDAToolkit REQUIRED)
+  set_property(SOURCE product/gpu_data.cpp PROPERTY COMPILE_DEFINITIONS HOPSUM_HAS_CUDA)
+  target_link_libraries(hopsum-bench PRIVATE CUDA::cudart)
+endif()
+# Nothing in these is timed.
+set_property(SOURCE product/html.cpp product/main.cpp product/report.cpp load/main.cpp PROPERTY COMPILE_OPTIONS -O0)
+
+if(NOT HOPSUM_TESTS)
+  return()
+endif()
+
+add_executable(hopsum-load load/main.cpp load/scenarios.cpp)
+target_link_libraries(hopsum-load PRIVATE hopsum_bench_common)
+add_dependencies(hopsum-load hopsum hopsumd)
+
+find_package(benchmark CONFIG REQUIRED)
+add_executable(hopsum-micro micro.cpp)
+target_link_libraries(hopsum-micro PRIVATE hopsum_dedup benchmark::benchmark)
+set(HOPSUM_XKCP "" CACHE FILEPATH "XKCP's K12 library, for hopsum-micro to compare with")
+if(HOPSUM_XKCP)
+  target_compile_definitions(hopsum-micro PRIVATE HOPSUM_HAS_XKCP)
+  target_link_libraries(hopsum-micro PRIVATE ${HOPSUM_XKCP})
+endif()

@@ -1,0 +1,31 @@
+#include <sys/resource.h>
+
+#include "cli/command_line.h"
+#include "load/scenarios.h"
+
+int main(int argc, char** argv) {
+  using namespace hopsum;
+  using namespace hopsum::bench;
+  LoadSettings settings;
+#ifdef __SANITIZE_ADDRESS__
+  settings.judges_memory = false;
+#endif
+  std::string scenario;
+  CLI::App app("Puts a hopsumd of its own under load and faults, for a bounded time.", "hopsum-load");
+  app.add_option("SCENARIO", scenario)->required()->check(CLI::IsMember({"flood", "soak", "latency"}));
+  app.add_option("--streams", settings.streams, "For flood")->check(CLI::Range(1, 4000))->capture_default_str();
+  app.add_option("--request-kib", settings.request_kib, "For flood")->check(CLI::Range(1, 4096))->capture_default_str();
+  app.add_option("--seconds", settings.seconds, "For soak and latency")
+      ->check(CLI::Range(1, 3600))
+      ->capture_default_str();
+  if (const std::optional<int> status = parse_command_line(app, argc, argv)) return *status;
+
+  rlimit descriptors{};
+  getrlimit(RLIMIT_NOFILE, &descriptors);
+  descriptors.rlim_cur = descriptors.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &descriptors);
+  cli::Console console("hopsum-load");
+  cli::run_and_exit(console, [&] {
+    (scenario == "flood" ? flood : scenario == "soak" ? soak : latency)(settings, console);
+  });
+}

@@ -1,0 +1,199 @@
+#include "load/scenarios.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <fstream>
+#include <latch>
+#include <list>
+#include <random>
+
+#include "common/children.h"
+#include "remote/hash_stream.h"
+
+namespace hopsum::bench {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+using remote::Connection, remote::HashStream, remote::RawCall;
+
+constexpr uint64_t kBudgetMiB = 256, kAllowanceMiB = 150;
+
+struct Tally {
+  std::atomic<uint64_t> right = 0, wrong = 0, refused = 0, failed = 0, abandoned = 0;
+
+  // `call` gives whether its digest was right, or nothing if it walked away.
+  void count(cli::Console& console, const std::function<std::optional<bool>()>& call) {
+    try {
+      const std::optional<bool> outcome = call();
+      ++(!outcome ? abandoned : *outcome ? right : wrong);
+    } catch (const Error& error) {
+      const bool clean =
+          error.kind() == ErrorKind::kLimit || std::string_view(error.what()).find("had stalled") != std::string::npos;
+      if ((clean ? refused : failed)++ < 3) console.note(error.what());
+    }
+  }
+
+  void report(cli::Console& console) const {
+    console.print(
+        fmt::format("{} right, {} wrong, {} refused at a limit, {} abandoned on purpose, {} failed otherwise\n",
+                    right.load(), wrong.load(), refused.load(), abandoned.load(), failed.load()));
+    if (wrong > 0 || failed > 0 || right == 0) console.fail("not every call was right or cleanly refused");
+  }
+};
+
+struct Footprint {
+  uint64_t memory_mib, descriptors, threads;
+
+  // Once the daemon has had a moment to let go.
+  static Footprint of(const PrivateDaemon& daemon) {
+    std::this_thread::sleep_for(500ms);
+    return {daemon.status("VmRSS") >> 10, daemon.descriptors(), daemon.status("Threads")};
+  }
+};
+
+// One call of a kind chosen at random.
+std::optional<bool> mixed_call(std::mt19937_64& random, Client& client, const Connection& connection, ByteView data,
+                               const std::string& path) {
+  const ByteView message = data.subspan(random() % 64, random() % (size_t{2} << random() % 25) % (data.size() - 64));
+  const Parameters parameters{kAlgorithms[random() % 5]};
+  std::atomic<uint64_t> progress;
+  switch (random() % 8) {
+    case 0: {
+      std::vector<ByteView> items(random() % 500);
+      for (ByteView& item : items) item = data.subspan(random() % 4096, random() % 10'000);
+      return client.hash_batch(items, parameters).digest == hash_batch(items, parameters);
+    }
+    case 1:
+      return client.hash_server_file(path, parameters).digest == hash(data, parameters);
+    case 2: {
+      const ByteView digests = data.first(32 * (1 + random() % 5000));
+      Bytes twice = copy_of(digests);
+      twice.insert(twice.end(), digests.begin(), digests.end());
+      return client.find_duplicates(twice, 32).size() == digests.size() / 32;
+    }
+    case 3: {
+      HashStream cancelled(connection, parameters, UINT64_MAX, progress);
+      cancelled.absorb(range_of_zeros(uint64_t{1} << 35));
+      cancelled.absorb(range_over(message));
+      return std::nullopt;
+    }
+    case 4: {
+      HashStream stalled(connection, parameters, 0, progress);
+      stalled.absorb(range_over(message));
+      std::this_thread::sleep_for(1ms * (random() % 300));
+      return stalled.finish().first(parameters.length) == hash(message, parameters);
+    }
+    case 5: {
+      const Child killed({sibling("hopsum"), "--server", connection.address, "/dev/urandom"});
+      std::this_thread::sleep_for(1ms * (random() % 200));
+      return std::nullopt;
+    }
+    default:
+      return client.hash(message, parameters).digest == hash(message, parameters);
+  }
+}
+
+}  // namespace
+
+void flood(const LoadSettings& settings, cli::Console& console) {
+  constexpr int kRequests = 8;
+  const PrivateDaemon daemon({"--memory", fmt::format("{}M", kBudgetMiB)});
+  const size_t request_size = size_t{settings.request_kib} << 10;
+  const Bytes data = random_data(kRequests * request_size + settings.streams);
+  Tally tally;
+  std::latch all_ready(settings.streams);
+  std::list<std::jthread> clients;
+  for (unsigned index = 0; index < settings.streams; ++index) {
+    clients.emplace_back([&, message = ByteView(data).subspan(index, kRequests * request_size)] {
+      const Connection connection(daemon.address(), {});
+      connection.channel->WaitForConnected(std::chrono::system_clock::now() + 30s);
+      all_ready.arrive_and_wait();
+      tally.count(console, [&] {
+        RawCall call(connection, "Hash");
+        v1::HashRequest part;
+        part.mutable_header();
+        call.write(part);
+        for (size_t offset = 0; offset < message.size(); offset += request_size) {
+          const grpc::Slice payload(&message[offset], request_size, grpc::Slice::STATIC_SLICE);
+          call.write(remote::make_request(remote::field_prefix(v1::HashRequest::kDataFieldNumber, request_size),
+                                          {&payload, 1}));
+        }
+        part.mutable_end()->set_total_bytes(static_cast<int64_t>(message.size()));
+        call.write(part);
+        v1::HashResponse response;
+        call.finish_with(response);
+        return response.digest() == chars_of(hash(message));
+      });
+    });
+  }
+  clients.clear();
+  tally.report(console);
+  const uint64_t peak = daemon.status("VmHWM") >> 10;
+  console.print(fmt::format("peak memory {} MiB, under --memory {}M\n", peak, kBudgetMiB));
+  if (settings.judges_memory && peak > kBudgetMiB + kAllowanceMiB) console.fail("the daemon went past its memory");
+}
+
+void soak(const LoadSettings& settings, cli::Console& console) {
+  constexpr int kRounds = 5, kClients = 8;
+  const Workspace workspace;
+  const Bytes data = random_data(20 << 20);
+  const std::string path = workspace.path("file");
+  std::ofstream(path) << chars_of(data);
+  const PrivateDaemon daemon({"--memory", fmt::format("{}M", kBudgetMiB), "--root", path});
+  Tally tally;
+  std::vector<Footprint> footprints;
+  for (int round = 0; round < kRounds; ++round) {
+    const Clock::time_point end = Clock::now() + 1000ms * settings.seconds / kRounds;
+    std::list<std::jthread> clients;
+    for (int index = 0; index < kClients; ++index) {
+      clients.emplace_back([&, index] {
+        std::mt19937_64 random(round * kClients + index);
+        Client client({.servers = {daemon.address()}, .streams = 1 + index % 3U});
+        const Connection connection(daemon.address(), {});
+        while (Clock::now() < end)
+          tally.count(console, [&] { return mixed_call(random, client, connection, data, path); });
+      });
+    }
+    clients.clear();
+    const Footprint now = footprints.emplace_back(Footprint::of(daemon));
+    console.print(fmt::format("round {}: {} MiB, {} descriptors, {} threads\n", round + 1, now.memory_mib,
+                              now.descriptors, now.threads));
+    console.flush();
+  }
+  tally.report(console);
+  // gRPC's own pool of threads grows and shrinks a little with the load.
+  const Footprint &first = footprints[0], &last = footprints.back();
+  if (last.descriptors > first.descriptors + 2 || last.threads > first.threads + 4 ||
+      (settings.judges_memory && last.memory_mib > first.memory_mib + 32)) {
+    console.fail("the daemon has grown");
+  }
+}
+
+void latency(const LoadSettings& settings, cli::Console& console) {
+  const PrivateDaemon daemon({});
+  const Bytes data = random_data(512 << 20);
+  const Bytes huge_digest = hash(data);
+  const Clock::time_point end = Clock::now() + 1s * settings.seconds;
+  Tally tally;
+  std::vector<double> times;
+  {
+    const std::jthread huge([&] {
+      Client client({.servers = {daemon.address()}, .streams = 4});
+      while (Clock::now() < end) tally.count(console, [&] { return client.hash(data).digest == huge_digest; });
+    });
+    Client client({.servers = {daemon.address()}});
+    for (const ByteView small = ByteView(data).first(1024); Clock::now() < end; std::this_thread::sleep_for(2ms)) {
+      const Clock::time_point start = Clock::now();
+      tally.count(console, [&] { return client.hash(small).digest == hash(small); });
+      times.push_back(std::chrono::duration<double, std::milli>(Clock::now() - start).count());
+    }
+  }
+  tally.report(console);
+  std::ranges::sort(times);
+  console.print(fmt::format("1 KiB beside a huge job: median {:.1f} ms, p99 {:.1f} ms\n", times[times.size() / 2],
+                            times[times.size() * 99 / 100]));
+}
+
+}  // namespace hopsum::bench

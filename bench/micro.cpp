@@ -1,0 +1,57 @@
+// The inner loops, one at a time, for tuning.
+#include <benchmark/benchmark.h>
+
+#include "dedup/chunker.h"
+#include "hopsum/hopmac.h"
+#include "hopsum/koala.h"
+
+#ifdef HOPSUM_HAS_XKCP
+extern "C" int KangarooTwelve(const uint8_t* input, size_t size, uint8_t* output, size_t length, const uint8_t* custom,
+                              size_t custom_size);
+#endif
+
+namespace hopsum {
+namespace {
+
+void add(const std::string& name, const std::vector<int64_t>& sizes, const std::function<void(ByteView)>& work) {
+  auto* added = benchmark::RegisterBenchmark(name, [work](benchmark::State& state) {
+    const Bytes input = hash({}, {kTurboShake128, static_cast<uint64_t>(state.range(0))});
+    while (state.KeepRunning()) work(input);
+    state.SetBytesProcessed(state.iterations() * state.range(0));
+  });
+  for (const int64_t size : sizes) added->Arg(size);
+}
+
+void add_all() {
+  const std::vector<int64_t> sizes{64, 1024, 8000, 32768, 1 << 20};
+  for (const Algorithm& algorithm : std::span(kAlgorithms).first(5)) {
+    add(std::string(algorithm.name), sizes, [&](ByteView input) { hash(input, {algorithm}); });
+  }
+#ifdef HOPSUM_HAS_XKCP
+  add("xkcp-kt128", sizes,
+      [](ByteView input) { KangarooTwelve(input.data(), input.size(), Bytes(32).data(), 32, nullptr, 0); });
+#endif
+  add("hopmac", sizes, [](ByteView input) { hopmac(input.first(32), input); });
+  add("koala", {64, 1 << 16}, [](ByteView input) { koala::Prf(koala::initial_string(input.first(32))).absorb(input); });
+  add("koala-keystream", {1 << 20}, [](ByteView input) {
+    Bytes stream(input.size());
+    koala::keystream(koala::initial_string(input.first(32)), {}, stream);
+  });
+  add("keccak-p-12", {200, 200 * 64}, [](ByteView input) {
+    std::vector<KeccakState> states(input.size() / sizeof(KeccakState));
+    keccak_p(states, 12);
+  });
+  add("chunk-boundaries", {256 << 10}, [](ByteView input) {
+    std::vector<dedup::Chunker::Boundary> found;
+    dedup::Chunker(65536).find_boundaries(input, 0, found);
+  });
+}
+
+}  // namespace
+}  // namespace hopsum
+
+int main(int argc, char** argv) {
+  hopsum::add_all();
+  benchmark::Initialize(&argc, argv);
+  benchmark::RunSpecifiedBenchmarks();
+}

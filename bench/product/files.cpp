@@ -1,0 +1,122 @@
+// A cached file or folder: in this process, through a daemon, and against other programs.
+#include <fcntl.h>
+#include <fmt/format.h>
+
+#include "engine/parallel.h"
+#include "engine/scheduler.h"
+#include "files/walker.h"
+#include "hopsum/client.h"
+#include "product/idle_server.h"
+#include "store/records.h"
+#include "text/text.h"
+
+namespace hopsum::bench {
+namespace {
+
+Contender program(const std::string& name, const Command& command, bool gives_the_digest,
+                  std::vector<Ceiling> ceilings = {}) {
+  const auto run = [=] {
+    const std::string printed = Child(command).output();
+    return gives_the_digest ? from_hex(printed.substr(0, 64)).value_or(Bytes()) : Bytes();
+  };
+  return {name, run, std::move(ceilings), gives_the_digest};
+}
+
+void measure_peers(Bench& bench, const std::string& path, uint64_t size, const Bytes& expected,
+                   const std::vector<Ceiling>& ceilings) {
+  std::vector<Contender> programs{
+      program("hopsum", {sibling("hopsum"), "--no-names", path}, true, ceilings),
+      program("hopsum, one thread", {sibling("hopsum"), "--no-names", "--backend", "cpu", "--num-threads", "1", path},
+              true, {bench.one_core}),
+      program("hopsum, GPU", {sibling("hopsum"), "--no-names", "--backend", "gpu", path}, true, {bench.pinned_copy})};
+  if (!bench.has_gpu()) programs.back().run = nullptr;
+  if (is_on_path("k12sum"))
+    programs.push_back(program("k12sum", {"k12sum", "--no-names", "--num-threads", "1", path}, true));
+  if (is_on_path("b3sum")) programs.push_back(program("b3sum", {"b3sum", path}, false));
+  for (const std::string name : {"sha256", "sha3-256", "shake128"}) {
+    Command command{"openssl", "dgst", "-" + name, path};
+    if (name == "shake128") command.insert(command.end() - 1, {"-xoflen", "32"});
+    if (is_on_path("openssl")) programs.push_back(program("openssl " + name, command, false));
+  }
+  bench.compare("Whole programs, from a cold start", size, size, expected, programs);
+}
+
+void measure_file(Bench& bench, const std::string& path) {
+  const std::shared_ptr<File> file = naming(path, [&] { return File::open(path); });
+  const uint64_t size = file->prepare_ranges().value_or(0);
+  if (size == 0) throw Error(ErrorKind::kIo, path + ": it is empty, or cannot be read more than once");
+  Scheduler readers({.backend = Backend::kCpu});
+  const Ceiling reading = bench.measure_ceiling("plain read", size, [&] {
+    constexpr uint64_t kPiece = 256 << 10;
+    parallel_for(readers, (size + kPiece - 1) / kPiece, [&](size_t index) {
+      thread_local Buffer scratch;
+      file->read(index * kPiece, scratch.room_for(std::min(kPiece, size - index * kPiece)));
+    });
+  });
+  const Ceiling cores{"reading and hashing on the same cores",
+                      1 / (1 / reading.rate + 1 / (bench.threads * bench.one_core.rate))};
+  const Ceiling any = bench.has_gpu() ? reading : cores;
+
+  Engine one_thread({.backend = Backend::kCpu, .threads = 1});
+  const Bytes expected = one_thread.hash_file(path).digest;
+  const PrivateDaemon daemon({"--root", path});
+  bench.daemon = &daemon;
+  Client client({.servers = {daemon.address()}});
+  bench.compare(
+      "A file", size, size, expected,
+      {{"one thread", [&] { return one_thread.hash_file(path).digest; }, {{cores.stage, cores.rate / bench.threads}}},
+       {kAllCores, [&] { return bench.all_cores.hash_file(path).digest; }, {cores}},
+       {kAuto, [&] { return bench.automatic.hash_file(path).digest; }, {any}},
+       {"GPU", bench.on_gpu([&] { return bench.gpu->hash_file(path).digest; }), {reading, bench.pinned_copy}},
+       {"--on-server, warm daemon", [&] { return client.hash_server_file(path).digest; }, {any}}});
+  bench.done += 0.05;
+
+  const double hashing = bench.rate("A file", kAuto, size);
+  for (const unsigned streams : {1, 2, 4, 8, 16}) {
+    const Ceiling idle = measure_idle_streams(bench, streams, size);
+    Client striping({.servers = {daemon.address()}, .streams = streams});
+    bench.compare("A file over gRPC", size, size, expected,
+                  {{fmt::format("{} stream{}", streams, streams == 1 ? "" : "s"),
+                    [&] { return striping.hash_file(path).digest; },
+                    {{"transport and hashing in turn", 1 / (1 / hashing + 1 / idle.rate)}}}});
+    bench.done += 0.02;
+  }
+  bench.daemon = nullptr;
+  measure_peers(bench, path, size, expected, {any});
+}
+
+void measure_folder(Bench& bench, const std::string& path) {
+  const uint64_t size = std::max<uint64_t>(1, measure({path}, {}, std::atomic<bool>(false)));
+  const auto tree = [&](const char* backend) {
+    return Command{sibling("hopsum"), "--tree", "--no-names", "--backend", backend, path};
+  };
+  const auto each_file = [&](const char* tool) {
+    return Command{"sh", "-c", fmt::format(R"(find "$0" -type f -print0 | xargs -0 {} >/dev/null)", tool), path};
+  };
+  std::vector<Contender> programs{
+      program("hopsum, all cores", tree("cpu"), true), program("hopsum, auto", tree("auto"), true),
+      program("hopsum, GPU", tree("gpu"), true), program("plain read (cat)", each_file("cat"), false)};
+  if (!bench.has_gpu()) programs[2].run = nullptr;
+  if (is_on_path("b3sum")) programs.push_back(program("b3sum", each_file("b3sum"), false));
+  if (is_on_path("k12sum")) programs.push_back(program("k12sum", each_file("k12sum"), false));
+  bench.compare("A folder, whole programs", size, size, programs[0].run(), programs);
+}
+
+}  // namespace
+
+void measure_files(Bench& bench) {
+  if (!bench.settings.path.empty()) {
+    const std::string path = std::filesystem::canonical(bench.settings.path);
+    (is_folder(path) ? measure_folder : measure_file)(bench, path);
+    return;
+  }
+  const Workspace workspace;
+  const std::string path = workspace.path("random");
+  const Descriptor file(check_system(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600)));
+  write_all(file.get(),
+            ByteView(bench.data).first(std::min<size_t>(bench.data.size(), bench.settings.quick ? 64 << 20 : 1 << 30)));
+  check_system(fdatasync(file.get()));  // or the write-back would run beside the measurements
+  measure_file(bench, path);
+}
+
+}  // namespace hopsum::bench

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "product/bench.h"
+
+namespace hopsum::bench {
+
+// The test data on the first GPU and in pinned memory, and the bare stages of the GPU's path.
+class GpuData {
+ public:
+  // Null in a build without CUDA.
+  static std::unique_ptr<GpuData> make(ByteView data, uint64_t wanted_device_size);
+  virtual ~GpuData() = default;
+
+  // The data over and over, as far as the GPU has room.
+  virtual ByteView on_device() const = 0;
+  virtual ByteView pinned() const = 0;
+
+  virtual void copy_in() = 0;  // all of pinned()
+  virtual void run_leaf_kernel(const Algorithm& algorithm, uint64_t size) = 0;
+};
+
+}  // namespace hopsum::bench

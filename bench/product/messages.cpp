@@ -1,0 +1,131 @@
+// One message in memory: each function, on each back end, at each size.
+#include <fmt/format.h>
+
+#include "cpu/kernel.h"
+#include "cpu/sponges.h"
+#include "hopsum/cuda.h"
+#include "product/gpu_data.h"
+
+namespace hopsum::bench {
+namespace {
+
+constexpr uint64_t kKiB = 1024, kMiB = kKiB * kKiB, kGiB = kKiB * kMiB;
+constexpr uint64_t kSizes[] = {64,       kKiB,      8 * kKiB,  16 * kKiB,  64 * kKiB, 256 * kKiB, kMiB,
+                               4 * kMiB, 16 * kMiB, 64 * kMiB, 256 * kMiB, kGiB,      4 * kGiB};
+
+// Of `size` bytes of `data` over and over.
+Bytes digest_on(const CpuKernel& kernel, const Algorithm& algorithm, ByteView data, uint64_t size) {
+  Hasher hasher(algorithm, kernel);
+  for (; size > data.size(); size -= data.size()) hasher.absorb(data);
+  hasher.finish_with(data.first(size));
+  Bytes digest(algorithm.default_length);
+  hasher.squeeze(digest);
+  return digest;
+}
+
+class FunctionBench {
+ public:
+  FunctionBench(Bench& bench, const Algorithm& algorithm, GpuData* gpu_data, cuda::DeviceHasher* device_hasher)
+      : bench_(bench),
+        algorithm_(algorithm),
+        parameters_{algorithm},
+        tag_(algorithm.tag),
+        gpu_data_(gpu_data),
+        device_hasher_(device_hasher) {
+    const ByteView cached = ByteView(bench.data).first(320 * kKiB);
+    Algorithm sponge = algorithm;
+    sponge.construction = Construction::kSponge;
+    sponge_ = bench.measure_ceiling(tag_ + " one sponge", cached.size(), [&] { hash(cached, {sponge}); });
+    if (!algorithm.is_tree()) return;
+
+    const uint64_t leaf_to_cv = kChunkSize / algorithm.cv_size;
+    final_node_ = {fmt::format("final node ({} x one sponge)", leaf_to_cv), leaf_to_cv * sponge_.rate};
+    Bytes cvs(cached.size() / leaf_to_cv);
+    for (const CpuKernel* kernel : cpu_kernels()) {
+      leaves_.push_back(bench.measure_ceiling(fmt::format("{} leaves, {}", tag_, kernel->name), cached.size(),
+                                              [&] { hash_leaves_on(*kernel, algorithm, cached, cvs.data()); }));
+    }
+    if (algorithm == kKt128) bench.one_core = leaves_[0];
+    const uint64_t size = gpu_data != nullptr ? gpu_data->on_device().size() : 0;
+    gpu_leaves_ = bench.measure_ceiling(
+        tag_ + " GPU leaf kernel", size,
+        size == 0 ? nullptr : std::function<void()>([&] { gpu_data->run_leaf_kernel(algorithm, size); }));
+  }
+
+  void measure(uint64_t size) {
+    // A single thread's rate is flat long before the largest sizes.
+    const uint64_t slow_limit = bench_.settings.quick ? kMiB : 16 * kMiB;
+    if (size > slow_limit && (!algorithm_.is_tree() || (bench_.settings.quick && algorithm_ != kKt128))) return;
+    const ByteView message = ByteView(bench_.data).first(size);
+    std::vector<Contender> contenders;
+    for (size_t index = 0; index < cpu_kernels().size(); ++index) {
+      const CpuKernel& kernel = *cpu_kernels()[index];
+      if (size > (index == 0 ? kGiB : slow_limit)) continue;
+      contenders.push_back({kernel.name,
+                            [&, size] { return digest_on(kernel, algorithm_, message, size); },
+                            {leaves_.empty() ? sponge_ : leaves_[index]}});
+    }
+    if (algorithm_.is_tree()) {
+      const Ceiling cores{fmt::format("{} cores", bench_.threads), bench_.threads * leaves_[0].rate};
+      const Ceiling both{"cores and bus", cores.rate + bench_.pinned_copy.rate};
+      contenders.push_back(
+          {kAllCores, [&] { return bench_.all_cores.hash(message, parameters_).digest; }, {cores, final_node_}});
+      contenders.push_back({kAuto,
+                            [&] { return bench_.automatic.hash(message, parameters_).digest; },
+                            {bench_.has_gpu() ? both : cores, final_node_}});
+      contenders.push_back({kFromPageable,
+                            bench_.on_gpu([&] { return bench_.gpu->hash(message, parameters_).digest; }),
+                            {bench_.pinned_copy, final_node_}});
+      contenders.push_back({kFromPinned, from(&GpuData::pinned, size), {bench_.pinned_copy, gpu_leaves_, final_node_}});
+      contenders.push_back({kFromDevice, from(&GpuData::on_device, size), {gpu_leaves_, final_node_}});
+    }
+    bench_.compare(tag_, size, size,
+                   digest_on(size <= slow_limit ? *cpu_kernels().back() : best_cpu_kernel(), algorithm_, message, size),
+                   contenders);
+  }
+
+  // Larger than the host's data.
+  void measure_on_device_alone(uint64_t size) {
+    const std::function<Bytes()> run = from(&GpuData::on_device, size);
+    bench_.compare(tag_, size, size, run ? digest_on(best_cpu_kernel(), algorithm_, bench_.data, size) : Bytes(),
+                   {{kFromDevice, run, {gpu_leaves_, final_node_}}});
+  }
+
+ private:
+  std::function<Bytes()> from(ByteView (GpuData::*memory)() const, uint64_t size) const {
+    if (gpu_data_ == nullptr || (gpu_data_->*memory)().size() < size) return nullptr;
+    return [this, data = (gpu_data_->*memory)().data(), size] {
+      return device_hasher_->hash(data, size, nullptr, parameters_).digest;
+    };
+  }
+
+  Bench& bench_;
+  const Algorithm& algorithm_;
+  const Parameters parameters_;
+  const std::string tag_;
+  GpuData* gpu_data_;
+  cuda::DeviceHasher* device_hasher_;
+  Ceiling sponge_, final_node_, gpu_leaves_;
+  std::vector<Ceiling> leaves_;
+};
+
+}  // namespace
+
+void measure_messages(Bench& bench) {
+  const uint64_t device_size = 4 * bench.data.size();
+  const std::unique_ptr<GpuData> gpu_data = bench.has_gpu() ? GpuData::make(bench.data, device_size) : nullptr;
+  const std::unique_ptr<cuda::DeviceHasher> device_hasher = gpu_data ? std::make_unique<cuda::DeviceHasher>() : nullptr;
+  bench.pinned_copy = bench.measure_ceiling("pinned copy", gpu_data ? gpu_data->pinned().size() : 0,
+                                            gpu_data ? std::function<void()>([&] { gpu_data->copy_in(); }) : nullptr);
+  for (const Algorithm& algorithm : kAlgorithms) {
+    if (algorithm == kKoala) continue;
+    FunctionBench function(bench, algorithm, gpu_data.get(), device_hasher.get());
+    for (const uint64_t size : kSizes) {
+      if (size <= bench.data.size()) function.measure(size);
+      bench.done += algorithm.is_tree() ? 0.5 / 3 / std::size(kSizes) : 0;
+    }
+    if (algorithm == kKt128) function.measure_on_device_alone(device_size);
+  }
+}
+
+}  // namespace hopsum::bench

@@ -1,0 +1,184 @@
+"""Times whole programs on files, folders and images, each against a peer or a limit in the same run.
+
+usage: ./dev exec python bench/workloads.py [--file BIG_FILE] [--tree FOLDER] [WORKLOAD...]
+It needs about 12 GiB in the temporary folder. A peer that is not on PATH is passed over.
+"""
+
+import argparse
+import contextlib
+import json
+import os
+import random
+import shlex
+import shutil
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+MIB, GIB = 1 << 20, 1 << 30
+
+
+@dataclass
+class Inputs:
+    scratch: Path
+    file: Path
+    tree: str  # quoted for the shell
+
+
+def output(command: str) -> str:
+    return subprocess.run(command, shell=True, check=True, capture_output=True, errors="surrogateescape").stdout
+
+
+def seconds(*commands: str, runs: int = 7) -> list[float]:
+    """Medians of runs taken in turns, after a warm-up."""
+    samples: list[list[float]] = [[] for _ in commands]
+    for _ in range(runs + 1):
+        for command, taken in zip(commands, samples, strict=True):
+            start = time.perf_counter()
+            subprocess.run(command, shell=True, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+            taken.append(time.perf_counter() - start)
+    return [statistics.median(taken[1:]) for taken in samples]
+
+
+def peak_mib(command: str) -> float:
+    """Sampled, since the kernel's count for a child starts at its parent's size."""
+    process = subprocess.Popen(f"exec {command}", shell=True, stdout=subprocess.DEVNULL)
+    peak = 0
+    while process.poll() is None:
+        lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()
+        peak = next((int(line.split()[1]) for line in lines if line.startswith("VmHWM")), peak)
+        time.sleep(0.002)
+    return peak / 1024
+
+
+def race(what: str, ours: str, theirs: str, peer: str = "sh", runs: int = 7) -> None:
+    if not shutil.which(peer):
+        print(f"{what}: not measured, no {peer}")
+        return
+    our_time, their_time = seconds(ours, theirs, runs=runs)
+    print(f"{what}: {their_time / our_time:.2f}x ({our_time:.3f} s against {their_time:.3f} s)", flush=True)
+
+
+@contextlib.contextmanager
+def daemon(inputs: Inputs) -> Iterator[str]:
+    socket = inputs.scratch / "socket"
+    command = ["hopsumd", "--listen", f"unix:{socket}", "--root", str(inputs.file), "--log-level", "error"]
+    with subprocess.Popen(command) as process:
+        while not socket.exists() and process.poll() is None:
+            time.sleep(0.05)
+        try:
+            yield f"--server unix:{socket}"
+        finally:
+            process.terminate()
+
+
+def one_file(inputs: Inputs) -> None:
+    plain = f"hopsum --backend cpu {inputs.file}"
+    if shutil.which("k12sum") and output(plain) != output(f"k12sum {inputs.file}"):
+        raise SystemExit("hopsum and k12sum disagree")
+    race("one thread, against k12sum", f"{plain} --num-threads 1", f"k12sum --num-threads 1 {inputs.file}", "k12sum")
+    race("two threads, against one", f"{plain} --num-threads 2", f"{plain} --num-threads 1", runs=15)
+    race("all threads, against b3sum", plain, f"b3sum {inputs.file}", "b3sum")
+    shake = f"openssl dgst -shake128 -xoflen 32 {inputs.file}"
+    race("TurboSHAKE128, against openssl's SHAKE128", f"{plain} -a turboshake128", shake, "openssl", 3)
+    new_map = f"{plain} --write-map {inputs.scratch}/map-$$"
+    race("--write-map, against plain hashing", new_map, plain, runs=15)
+    with daemon(inputs) as server:
+        race("--server, against in-process", f"hopsum {server} {inputs.file}", plain)
+        race("--on-server, against in-process", f"hopsum {server} --on-server {inputs.file}", plain)
+    estimate = f"hopsum-dedup estimate {inputs.file}"
+    race("estimate of chunks, against plain hashing", f"{estimate} --method chunks", plain)
+    race("estimate of all three, against plain hashing", estimate, plain)
+    print(f"a small file, whole process: {1000 * seconds(f'hopsum {shlex.quote(__file__)}', runs=21)[0]:.1f} ms")
+
+    tenfold = inputs.scratch / "tenfold"
+    output(f"for copy in 0 1 2 3 4 5 6 7 8 9; do cat {inputs.file}; done >{tenfold}; sync")
+    print(f"peak memory: {peak_mib(plain):.1f} MiB, and {peak_mib(f'hopsum --backend cpu {tenfold}'):.1f} at ten times")
+    tenfold.unlink()
+
+
+def small_files(inputs: Inputs) -> None:
+    generator = random.Random(1)
+    pool = generator.randbytes(MIB)
+    million, tenth = inputs.scratch / "files", inputs.scratch / "files/0"
+    for folder in range(1000):
+        path = million / str(folder // 100) / str(folder)
+        path.mkdir(parents=True)
+        for name in range(1000):
+            start = generator.randrange(MIB - 8000)
+            (path / str(name)).write_bytes(pool[start : start + generator.randrange(8000)])
+    os.sync()
+    ours = f"hopsum -r {tenth}"
+    race("100,000 small files, against b3sum", ours, f"find {tenth} -type f -print0 | xargs -0 b3sum", "b3sum", 3)
+    race("100,000 small files, against rhash", ours, f"rhash -r --sha256 {tenth}", "rhash", 3)
+    race("100,000 small files, against hashdeep", ours, f"hashdeep -c sha256 -r {tenth}", "hashdeep", 1)
+    race("100,000 small files, against a million", ours, f"hopsum -r {million}", runs=3)
+    print(f"peak memory for a million: {peak_mib(f'hopsum -r {million}'):.1f} MiB")
+    shutil.rmtree(million)
+
+
+def images(inputs: Inputs) -> None:
+    image, holes = inputs.scratch / "image", inputs.scratch / "holes"
+    with image.open("wb") as file:
+        for offset in range(0, 16 * GIB, 100 * MIB):
+            file.seek(offset)
+            file.write(random.randbytes(MIB))
+        file.truncate(16 * GIB)
+    race("a 16 GiB image with 1% data, against k12sum", f"hopsum {image}", f"k12sum {image}", "k12sum", 1)
+    output(f"truncate -s 1T {holes}")
+    hole_time, sponge_time = seconds(f"hopsum {holes}", f"hopsum -a turboshake128 {inputs.file}", runs=1)
+    hole_rate, sponge_rate = 1024 * GIB / hole_time, inputs.file.stat().st_size / sponge_time
+    print(f"1 TiB of holes, against one sponge on a file: {hole_rate / sponge_rate:.0f}x ({hole_rate / 1e9:.0f} GB/s)")
+
+
+def duplicates(inputs: Inputs) -> None:
+    def by_content(groups: list[list[str]]) -> set[frozenset[int]]:
+        inodes = (frozenset(os.stat(path).st_ino for path in group) for group in groups)
+        return {group for group in inodes if len(group) > 1}
+
+    ours = f"hopsum-dedup find --json {inputs.tree}"
+    found = by_content([json.loads(line)["paths"] for line in output(ours).splitlines()])
+    print(f"{output(f'find {inputs.tree} -type f | wc -l').strip()} files, {len(found)} groups")
+    peers = {"jdupes": "jdupes -rq", "fclones": "fclones group --hidden --no-ignore -f fdupes"}
+    for peer, command in peers.items():
+        race(f"find, against {peer}", ours, f"{command} {inputs.tree}", peer, 3)
+        if shutil.which(peer):
+            theirs = by_content([group.splitlines() for group in output(f"{command} {inputs.tree}").split("\n\n")])
+            print(f"the same groups as {peer}: {found == theirs}")
+    index = f"hopsum-dedup index {inputs.tree} --index {inputs.scratch}/index"
+    race("index of an unchanged tree, against du", index, f"du -s {inputs.tree}")
+    print(output(index), end="")
+
+
+WORKLOADS: dict[str, Callable[[Inputs], None]] = {
+    "file": one_file,
+    "small-files": small_files,
+    "images": images,
+    "duplicates": duplicates,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--file", type=Path, help="by default, 1 GiB of random data")
+    parser.add_argument("--tree", type=Path, default=Path("/usr"))
+    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=", ".join(WORKLOADS))
+    arguments = parser.parse_args()
+    os.environ["PATH"] = f"{Path(__file__).resolve().parents[1]}/build/bin:{os.environ['PATH']}"
+    with tempfile.TemporaryDirectory() as folder:
+        # The file goes by a link with a plain name, which is safe in a shell command.
+        inputs = Inputs(Path(folder), Path(folder, "file"), shlex.quote(str(arguments.tree.resolve())))
+        if arguments.file:
+            inputs.file.symlink_to(arguments.file.resolve())
+        else:
+            output(f"head -c {GIB} /dev/urandom >{inputs.file}; sync")
+        for name in arguments.workloads or WORKLOADS:
+            WORKLOADS[name](inputs)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,31 @@
+add_library(hopsum_remote STATIC
+  remote/client.cpp remote/connection.cpp remote/hash_stream.cpp remote/remote.cpp remote/server_file.cpp
+  remote/stripes.cpp)
+target_include_directories(hopsum_remote PUBLIC . include)
+target_link_libraries(hopsum_remote PUBLIC hopsum_tools hopsum_messages gRPC::grpc++)
+
+# The same as a shared library that keeps gRPC to itself. The programs load it when they are given --server.
+add_library(hopsum_client SHARED $<TARGET_OBJECTS:hopsum_remote>)
+add_library(hopsum::client ALIAS hopsum_client)
+set_target_properties(hopsum_client PROPERTIES OUTPUT_NAME hopsum-client)
+target_include_directories(hopsum_client PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+target_link_libraries(hopsum_client PUBLIC hopsum_core PRIVATE $<BUILD_INTERFACE:hopsum_remote>)
+make_self_contained(hopsum_client)
+
+add_library(hopsum_common STATIC common/console.cpp common/progress.cpp common/session.cpp common/shared_options.cpp)
+target_include_directories(hopsum_common PUBLIC . include)
+target_link_libraries(hopsum_common PUBLIC hopsum_command_line nlohmann_json::nlohmann_json
+                                    PRIVATE indicators::indicators ${CMAKE_DL_LIBS})
+
+add_executable(hopsum
+  cli/audit_command.cpp cli/check_command.cpp cli/destination.cpp cli/device_command.cpp cli/digest_command.cpp
+  cli/main.cpp cli/map_command.cpp cli/options.cpp cli/report.cpp)
+target_link_libraries(hopsum PRIVATE hopsum_common hopsum_cuda)
+add_dependencies(hopsum hopsum_client)
+
+add_executable(hopsum-dedup dedup/main.cpp dedup/options.cpp dedup/report.cpp)
+target_link_libraries(hopsum-dedup PRIVATE hopsum_common hopsum_dedup hopsum_cuda_grouping)
+add_dependencies(hopsum-dedup hopsum_client)
+
+# These run once, and CLI11 takes long to optimize.
+set_property(SOURCE common/shared_options.cpp cli/options.cpp dedup/options.cpp PROPERTY COMPILE_OPTIONS -O0)

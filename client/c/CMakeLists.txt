@@ -1,0 +1,6 @@
+add_library(hopsum_c SHARED hopsum.cpp)
+add_library(hopsum::c ALIAS hopsum_c)
+set_target_properties(hopsum_c PROPERTIES OUTPUT_NAME hopsum SOVERSION 0)
+target_include_directories(hopsum_c PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+target_link_libraries(hopsum_c PRIVATE hopsum_cuda)
+make_self_contained(hopsum_c)

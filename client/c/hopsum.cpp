@@ -1,0 +1,116 @@
+#include "hopsum/hopsum.h"
+
+#include <algorithm>
+#include <mutex>
+
+#include "hopsum/cuda.h"
+
+struct hopsum_engine {
+  explicit hopsum_engine(unsigned threads) : engine({.threads = threads, .find_devices = hopsum::cuda::find_devices}) {}
+
+  hopsum::Engine engine;
+  std::mutex mutex;  // guards the one below
+  std::map<int, hopsum::cuda::DeviceHasher> device_hashers;
+};
+
+struct hopsum_hasher {
+  hopsum::Parameters parameters;
+  hopsum::Hasher hasher;
+  bool finished = false;
+};
+
+namespace {
+
+using namespace hopsum;
+
+thread_local std::string last_error;
+
+template <class Work>
+int guarded(Work work) noexcept {
+  try {
+    work();
+    return 0;
+  } catch (const std::exception& error) {
+    last_error = error.what();
+    return 1;
+  }
+}
+
+template <class T>
+T* needed(T* pointer, bool is_used = true) {
+  if (pointer == nullptr && is_used) throw Error(ErrorKind::kInvalidArgument, "an argument is a null pointer");
+  return pointer;
+}
+
+ByteView view(const void* data, size_t size) { return {static_cast<const uint8_t*>(needed(data, size > 0)), size}; }
+
+Parameters parameters_of(const hopsum_function* function, size_t length) {
+  const hopsum_function chosen = function != nullptr ? *function : hopsum_function{};
+  const Algorithm* algorithm = chosen.algorithm != nullptr ? find_algorithm(chosen.algorithm) : &kKt128;
+  if (algorithm == nullptr)
+    throw Error(ErrorKind::kInvalidArgument, std::string("there is no algorithm ") + chosen.algorithm);
+  Parameters parameters{*algorithm, length, copy_of(view(chosen.customization, chosen.customization_size))};
+  if (chosen.domain != 0) parameters.domain = chosen.domain;
+  parameters.validate();
+  return parameters;
+}
+
+}  // namespace
+
+const char* hopsum_last_error() { return last_error.c_str(); }
+
+hopsum_engine* hopsum_engine_new(unsigned threads) {
+  hopsum_engine* engine = nullptr;
+  guarded([&] { engine = new hopsum_engine(threads); });
+  return engine;
+}
+
+void hopsum_engine_free(hopsum_engine* engine) { delete engine; }
+
+int hopsum_hash(hopsum_engine* engine, const hopsum_function* function, const void* data, size_t size, uint8_t* output,
+                size_t output_size) {
+  return guarded([&] {
+    std::ranges::copy(needed(engine)->engine.hash(view(data, size), parameters_of(function, output_size)).digest,
+                      needed(output));
+  });
+}
+
+int hopsum_hash_file(hopsum_engine* engine, const hopsum_function* function, const char* path, uint8_t* output,
+                     size_t output_size) {
+  return guarded([&] {
+    std::ranges::copy(needed(engine)->engine.hash_file(needed(path), parameters_of(function, output_size)).digest,
+                      needed(output));
+  });
+}
+
+int hopsum_hash_device(hopsum_engine* engine, const hopsum_function* function, int gpu, const void* data, uint64_t size,
+                       void* stream, uint8_t* output, size_t output_size) {
+  return guarded([&] {
+    const std::lock_guard lock(needed(engine)->mutex);
+    cuda::DeviceHasher& hasher = engine->device_hashers.try_emplace(gpu, gpu).first->second;
+    std::ranges::copy(hasher.hash(data, size, stream, parameters_of(function, output_size)).digest, needed(output));
+  });
+}
+
+hopsum_hasher* hopsum_hasher_new(const hopsum_function* function) {
+  hopsum_hasher* hasher = nullptr;
+  guarded([&] {
+    const Parameters parameters = parameters_of(function, 1);
+    hasher = new hopsum_hasher{parameters, Hasher(parameters.algorithm)};
+  });
+  return hasher;
+}
+
+int hopsum_hasher_absorb(hopsum_hasher* hasher, const void* data, size_t size) {
+  return guarded([&] { needed(hasher)->hasher.absorb(view(data, size)); });
+}
+
+int hopsum_hasher_squeeze(hopsum_hasher* hasher, uint8_t* output, size_t output_size) {
+  return guarded([&] {
+    if (!needed(hasher)->finished) hasher->hasher.finish(hasher->parameters.customization, hasher->parameters.domain);
+    hasher->finished = true;
+    hasher->hasher.squeeze({needed(output), output_size});
+  });
+}
+
+void hopsum_hasher_free(hopsum_hasher* hasher) { delete hasher; }

@@ -1,0 +1,137 @@
+#include "cli/destination.h"
+
+#include <filesystem>
+
+#include "cli/report.h"
+#include "manifest/manifest.h"
+#include "map/map_write.h"
+
+namespace hopsum::cli {
+namespace {
+
+// Less than this is done again within a few seconds, even from a spinning disk.
+constexpr uint64_t kMinMappedSize = uint64_t{256} << 20;
+
+// Unlike --force, --resume replaces only what hopsum could have written.
+void check_is_manifest(const Options& options, const std::string& path) {
+  Bytes start(size_t{64} << 10);
+  start.resize(File::open(path)->read_next(start));
+  const std::string_view line = chars_of(start).substr(0, chars_of(start).find(options.zero ? '\0' : '\n'));
+  try {
+    if (start.empty() || (options.json && line.starts_with("{\"name\":")) || parse_manifest_line(line, options.zero))
+      return;
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kInvalidArgument) throw;
+  }
+  throw Error(ErrorKind::kIo, path + ": it exists and is not a manifest; use --force to replace it");
+}
+
+Bytes job_identity(const Options& options, const Recipe& recipe) {
+  Packer job;
+  job.raw(recipe.fingerprint());
+  for (const std::string& input : options.inputs) job.sized(bytes_of(input));
+  return hash(job.bytes);
+}
+
+}  // namespace
+
+void check_named_inputs(const Options& options, const OutputFile& output) {
+  for (const std::string& input : options.inputs) output.check_is_not(input);
+  for (const auto& input :
+       {options.key_file, options.custom_file, options.files_from, std::optional(options.token_file)}) {
+    if (input) output.check_is_not(*input);
+  }
+}
+
+Destination::Destination(const Options& options, Console& console, std::shared_ptr<const Recipe> recipe)
+    : options_(options), console_(console), recipe_(std::move(recipe)) {
+  if (!options.output || *options.output == "-") {
+    if (options.resume) throw UsageError("--resume needs -o with a file");
+    if (options.recursive || options.tree) own("/proc/self/fd/1");
+    return;
+  }
+  file_.emplace(*options.output, options.force || options.resume);
+  check_named_inputs(options, *file_);
+  if (file_->replaces() && !options.force) check_is_manifest(options, file_->path());
+  check_system(ftruncate(file_->work().descriptor(), 0));
+  own(file_->path());
+  own(file_->work().path());
+
+  if (options.recursive && !options.tree && recipe_->parameters().length <= Journal::kMaxDigestSize) {
+    journal_.emplace(file_->path() + ".hopsum-journal", job_identity(options, *recipe_), options.resume);
+    if (!journal_->why_starting_over().empty()) note_resumed(console, file_->path(), 0, journal_->why_starting_over());
+    large_file_map_.emplace(file_->path() + ".hopsum-leaves");
+    large_file_map_->keep();
+    own(journal_->file().path());
+    own(large_file_map_->path());
+  }
+  console.redirect(file_->work().descriptor(), file_->path());
+}
+
+void Destination::own(const std::string& path) {
+  std::error_code error;
+  const std::filesystem::path real = std::filesystem::canonical(path, error);
+  const std::optional<FileId> id = FileId::of(path);
+  if (error || !id) return;
+  own_names_.insert(real.filename());
+  own_files_.insert(*id);
+}
+
+void Destination::check_is_not(const std::string& input) const {
+  if (file_) file_->check_is_not(input);
+}
+
+bool Destination::is_own(const std::string& path) const {
+  // By name first, which spares a stat of every file.
+  return own_names_.contains(std::string_view(path).substr(path.rfind('/') + 1)) &&
+         own_files_.contains(FileId::of(path).value_or(FileId{}));
+}
+
+std::optional<Digest> Destination::recall(const Journal::Place& place) {
+  if (!journal_ || !options_.resume) return std::nullopt;
+  Journal::Found found = journal_->find(place);
+  if (found.was_recorded && !found.digest)
+    note_resumed(console_, place.path, 0, "it may have changed since the earlier run");
+  if (!found.digest) return std::nullopt;
+  ++recalled_;
+  return Digest::of(std::move(*found.digest), found.size, {{"supplied", found.size}});
+}
+
+void Destination::remember(const Journal::Place& place, FileOutcome& outcome) {
+  // A pipe, a device or a file whose stated size is wrong has no version to know it by.
+  if (!journal_ || place.path == "-" || outcome.digest.size != outcome.version.size || outcome.version.size == 0)
+    return;
+  Bytes output = outcome.digest.first(recipe_->parameters().length);
+  journal_->record(place, outcome.version, output);
+  outcome.digest = Digest::of(std::move(output), outcome.digest.size, std::move(outcome.digest.usage));
+}
+
+Digest Destination::hash_alone(const std::shared_ptr<File>& file, const Recipe& recipe, Executor& executor) {
+  if (!journal_ || file->version().size < kMinMappedSize || !recipe.parameters().algorithm.is_tree()) {
+    return recipe.hash(file, executor, options_.caching());
+  }
+  const auto on_resume = [&](uint64_t offset, const std::string& why_over) {
+    if (why_over.empty()) note_resumed(console_, "the file that was under way", offset, "");
+  };
+  return recipe.seal(hash_with_map(file, executor, *recipe.inner(), *large_file_map_,
+                                   {options_.caching(), options_.resume, on_resume}));
+}
+
+void Destination::flush() { journal_ ? journal_->flush() : console_.flush(); }
+
+void Destination::commit() {
+  if (!file_) return;
+  flush();
+  console_.redirect(STDOUT_FILENO, "standard output");
+  if (large_file_map_) large_file_map_->keep(false);
+  if (recalled_ > 0) console_.note("resumed: " + std::to_string(recalled_) + " files were already done");
+  if (console_.has_failed()) {
+    console_.note(file_->path() + ": not written, since it would be incomplete" +
+                  (journal_ ? "; mend or --exclude what failed, and add --resume" : ""));
+    return;
+  }
+  file_->commit();
+  if (journal_) journal_->file().keep(false);
+}
+
+}  // namespace hopsum::cli

@@ -1,0 +1,160 @@
+#include <filesystem>
+
+#include "cli/commands.h"
+#include "cli/destination.h"
+#include "cli/report.h"
+#include "common/progress.h"
+#include "files/tree_digest.h"
+#include "text/text.h"
+
+namespace hopsum::cli {
+namespace {
+
+using Kind = WalkEntry::Kind;
+
+class DigestCommand {
+ public:
+  DigestCommand(const Options& options, Console& console)
+      : options_(options),
+        console_(console),
+        expectation_(options.expect ? std::optional(Expectation::of(options)) : std::nullopt),
+        recipe_(expectation_ ? expectation_->recipe : options.recipe()),
+        session_(Session::open(options, console)),
+        destination_(options, console, recipe_),
+        queue_(session_.executor(), {options.caching(),
+                                     [this](const std::shared_ptr<File>& file, const Recipe& recipe) {
+                                       return destination_.hash_alone(file, recipe, session_.executor());
+                                     },
+                                     [this] { destination_.flush(); }}) {}
+
+  void run() {
+    {
+      const Progress progress(console_, session_.executor().progress, [&](const std::atomic<bool>& stop) {
+        return options_.files_from ? 0 : measure(options_.inputs, options_.filter, stop);
+      });
+      for (const std::string& input : options_.inputs) add_argument(input);
+      if (options_.files_from) add_listed(*options_.files_from);
+      queue_.finish();
+    }
+    destination_.commit();
+  }
+
+ private:
+  void add_listed(const std::string& list) {
+    LineReader lines(naming(list, [&] { return open_input(list); }), options_.zero ? '\0' : '\n', size_t{64} << 10);
+    while (std::optional<std::string_view> name = naming(list, [&] { return lines.next(); })) {
+      if (!options_.zero && lines.line_number() == 1)
+        name = naming(list, [&] { return without_byte_order_mark(*name); });
+      if (!options_.zero && name->ends_with('\r')) name->remove_suffix(1);
+      if (name->find('\0') != std::string_view::npos)
+        throw Error(ErrorKind::kIo, list + ": it has zero bytes; read such a list with -z");
+      if (name->empty()) continue;
+      const std::string path = *name == "-" ? "./-" : std::string(*name);
+      destination_.check_is_not(path);
+      if (!destination_.is_own(path)) add_argument(path);
+    }
+  }
+
+  void add_argument(const std::string& path) {
+    ++argument_;
+    if (options_.on_server) {
+      hash_on_server(path);
+    } else if (options_.tree) {
+      hash_tree(path);
+    } else if (options_.recursive && path != "-" && is_folder(path)) {
+      walk(path, {options_.filter}, session_.executor(), [&](const WalkEntry& entry) {
+        if (takes(entry)) add_file(entry.path, true);
+      });
+    } else {
+      add_file(path, false);
+    }
+  }
+
+  // Whether it is a file to hash. What is passed over is reported in its turn.
+  bool takes(const WalkEntry& entry) {
+    if (entry.kind == Kind::kFile && !destination_.is_own(entry.path)) return true;
+    if (entry.kind == Kind::kUnreadable) queue_.then([this, path = entry.path, why = entry.why] { fail(path, why); });
+    if (entry.kind == Kind::kSpecial || (entry.kind == Kind::kLink && !options_.tree)) {
+      queue_.then([this, path = entry.path, why = entry.why] { note_skipped(console_, path, why); });
+    }
+    return false;
+  }
+
+  void add_file(const std::string& path, bool was_met) {
+    if (std::optional<Digest> digest = destination_.recall({argument_, path})) {
+      session_.executor().progress += digest->size;
+      queue_.then([this, path, digest = std::move(*digest)] { report(path, digest); });
+      return;
+    }
+    queue_.add({path, was_met, recipe_, [this, argument = argument_](const std::string& name, FileOutcome& outcome) {
+                  if (outcome.error) {
+                    fail(name, outcome.error->what());
+                  } else {
+                    destination_.remember({argument, name}, outcome);
+                    report(name, outcome.digest);
+                  }
+                }});
+  }
+
+  void hash_tree(const std::string& folder) {
+    const auto tree = std::make_shared<TreeDigest>(recipe_);
+    const uint64_t failures_before = failures_;
+    walk(folder, {options_.filter}, session_.executor(), [&](const WalkEntry& entry) {
+      const std::string relative(entry.relative);
+      if (entry.kind == Kind::kLink) {
+        queue_.then([this, tree, relative, path = entry.path] {
+          std::error_code error;
+          tree->add_link(relative, std::filesystem::read_symlink(path, error).native());
+          if (error) fail(path, error.message());
+        });
+      }
+      if (!takes(entry)) return;
+      queue_.add({entry.path, true, tree->file_recipe(),
+                  [this, tree, relative](const std::string& path, FileOutcome& outcome) {
+                    outcome.error ? fail(path, outcome.error->what()) : tree->add_file(relative, outcome.digest);
+                  }});
+    });
+    queue_.finish();
+    failures_ == failures_before ? report(folder, tree->finish())
+                                 : fail(folder, "no digest, since not all of it could be read");
+  }
+
+  void hash_on_server(const std::string& name) {
+    if (name == "-") throw UsageError("the daemon cannot read this process's standard input");
+    console_.flush();
+    try {
+      report(name, recipe_->seal(
+                       session_.remote()->hash_server_file(std::filesystem::current_path() / name, *recipe_->inner())));
+    } catch (const Error& error) {
+      fail(name, error.what());
+    }
+  }
+
+  void report(const std::string& name, const Digest& digest) {
+    if (expectation_) {
+      print_verdict(options_, console_, name, expectation_->is_met_by(digest) ? Verdict::kOk : Verdict::kMismatch);
+    } else {
+      print_digest(options_, console_, *recipe_, name, digest);
+    }
+  }
+
+  void fail(const std::string& name, const std::string& why) {
+    ++failures_;
+    print_failure(options_, console_, name, why);
+  }
+
+  const Options& options_;
+  Console& console_;
+  const std::optional<Expectation> expectation_;
+  const std::shared_ptr<const Recipe> recipe_;
+  Session& session_;
+  Destination destination_;
+  FileQueue queue_;
+  uint64_t argument_ = 0, failures_ = 0;
+};
+
+}  // namespace
+
+void print_digests(const Options& options, Console& console) { DigestCommand(options, console).run(); }
+
+}  // namespace hopsum::cli

@@ -1,0 +1,83 @@
+#include <filesystem>
+
+#include "cli/commands.h"
+#include "cli/destination.h"
+#include "cli/report.h"
+#include "common/progress.h"
+#include "map/map_write.h"
+
+namespace hopsum::cli {
+namespace {
+
+// A run that was killed just as it finished left a whole map, and that is earlier work too.
+void take_up_finished_map(OutputFile& map) {
+  const LeafMap whole(map.path());
+  if (RecordReader(map.work().descriptor()).file_size() > 0) return;
+  std::filesystem::copy_file(map.path(), map.work().path(), std::filesystem::copy_options::overwrite_existing);
+}
+
+}  // namespace
+
+void write_map(const Options& options, Console& console) {
+  const std::string& name = options.inputs[0];
+  const std::shared_ptr<const Recipe> recipe = options.recipe();
+  const std::shared_ptr<File> file = naming(name, [&] { return open_input(name); });
+  Executor& executor = Session::open(options, console).executor();
+  OutputFile map(*options.write_map, options.force || options.resume);
+  check_named_inputs(options, map);
+  if (map.replaces() && !options.force) take_up_finished_map(map);
+
+  map.work().keep();
+  const Progress progress(console, executor.progress,
+                          [&](const std::atomic<bool>& stop) { return measure({name}, {}, stop); });
+  const auto on_resume = [&](uint64_t offset, const std::string& why_over) {
+    note_resumed(console, name, offset, why_over);
+  };
+  const Digest digest = naming(name, [&] {
+    return recipe->seal(
+        hash_with_map(file, executor, *recipe->inner(), map.work(), {options.caching(), options.resume, on_resume}));
+  });
+  map.commit(false);
+  print_digest(options, console, *recipe, name, digest);
+}
+
+void check_map(const Options& options, Console& console) {
+  const std::string& name = options.inputs[0];
+  const ByteRange part = options.byte_range();
+  const LeafMap map(*options.check_map);
+  if (options.algorithm && *find_algorithm(*options.algorithm) != map.algorithm()) {
+    throw Error(ErrorKind::kIo, *options.check_map + ": the map is for " + std::string(map.algorithm().name));
+  }
+  Options mapped = options;
+  mapped.algorithm = map.algorithm().name;
+  const std::optional<Expectation> expectation = options.expect ? std::optional(Expectation::of(mapped)) : std::nullopt;
+  const Bytes customization = (expectation ? expectation->recipe : mapped.recipe())->parameters().customization;
+
+  const std::shared_ptr<File> file = naming(name, [&] { return open_input(name); });
+  const std::optional<uint64_t> size = naming(name, [&] { return file->prepare_ranges(options.caching()); });
+  if (!size)
+    throw Error(ErrorKind::kIo, name + ": a pipe cannot be checked in place; write its map, and --compare the two");
+  const Range data{file, 0, *size};
+
+  Executor& executor = Session::open(options, console).executor();
+  const Progress progress(console, executor.progress,
+                          [&](const std::atomic<bool>& /*stop*/) { return std::min(*size, part.length); });
+  std::optional<bool> proven;
+  if (expectation) {
+    const std::optional<Digest> implied = map.implied_digest(data, customization);
+    proven = implied && expectation->is_met_by(expectation->recipe->seal(*implied));
+  }
+  const Damage damage = naming(name, [&] {
+    Damage found = map.check(data, customization, executor, part);
+    file->check_unchanged();
+    return found;
+  });
+  print_damage(options, console, name, damage, proven);
+}
+
+void compare_maps(const Options& options, Console& console) {
+  const LeafMap earlier(options.inputs[0]), later(options.inputs[1]);
+  print_damage(options, console, options.inputs[1], earlier.compare(later), std::nullopt);
+}
+
+}  // namespace hopsum::cli

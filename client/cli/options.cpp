@@ -1,0 +1,169 @@
+#include "cli/options.h"
+
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_split.h>
+
+#include <algorithm>
+
+#include "cli/command_line.h"
+
+namespace hopsum::cli {
+namespace {
+
+using Names = std::initializer_list<const char*>;
+
+void add_options(CLI::App& app, Options& options) {
+  const char* group = "Function";
+  const auto flag = [&](const char* name, bool& value, const char* help) {
+    app.add_flag(name, value, help)->group(group);
+  };
+  const auto option = [&](const char* name, auto& value, const char* type, const char* help) {
+    return app.add_option(name, value, help)->type_name(type)->group(group);
+  };
+  app.add_option("FILE", options.inputs, "With none, or with -, standard input")->type_name("");
+  options.add_function_options(app);
+  option("-l,--length", options.length, "BYTES", "The length of the output")->transform(size_in_bytes(1));
+  option("--domain", options.domain, "HEX", "TurboSHAKE's domain byte, 01 to 7F (default 1F)");
+  option("--key-file", options.key_file, "FILE", "Compute HopMAC, or Koala, with this file's exact bytes as the key");
+
+  group = "Output";
+  flag("--no-names", options.no_names, "Print only the digests");
+  flag("--raw", options.raw, "Write one input's digest as bytes");
+  flag("--tag", options.tag, "Print TAG (NAME) = HEX");
+  flag("-z,--zero", options.zero, "Lines and lists end in a zero byte, and names are not escaped");
+  flag("--json", options.json, "Print one JSON object a line");
+  flag("-b,--binary,!-t,!--text", options.binary,
+       "Mark names with * as coreutils does, or do not; the digest is the same");
+  option("-o,--output", options.output, "FILE", "Write to this file, which appears whole or not at all");
+  flag("--force", options.force, "Let -o or --write-map replace an existing file");
+  flag("--resume", options.resume, "Go on with a killed --write-map or -r -o");
+
+  group = "Folders";
+  flag("-r,--recursive", options.recursive, "Hash the files under each folder");
+  flag("--tree", options.tree, "Print one digest for each folder");
+  option("--files-from", options.files_from, "FILE", "Take names from this file, one a line; - is standard input");
+  options.add_filter_options(app);
+
+  group = "Checking";
+  flag("-c,--check", options.check, "Check the files that each FILE lists");
+  option("--audit", options.audit, "DIR", "With -c: hold the list against all of DIR");
+  option("--expect", options.expect, "HEX", "Check one input against this digest");
+  flag("--compare", options.compare, "Compare two manifests or two leaf maps, without the data");
+  flag("--quiet", options.quiet, "Print nothing for what is OK");
+  flag("--status", options.status, "Print no results; the exit status tells");
+  flag("--ignore-missing", options.ignore_missing, "Pass over listed files that do not exist");
+  app.add_flag("-w,--warn,--strict", "Accepted for coreutils' sake: a malformed line always fails")->group(group);
+
+  group = "Disk images";
+  option("--write-map", options.write_map, "FILE", "Also save the leaves' chaining values");
+  option("--check-map", options.check_map, "FILE", "List the byte ranges that differ from this map");
+  option("--range", options.range, "OFFSET:LENGTH", "With --check-map: read only these bytes");
+  flag("--direct", options.direct, "Bypass the page cache");
+
+  options.add_route_options(app);
+  group = "Where the hashing is done";
+  flag("--on-server", options.on_server, "Have the daemon read the files itself");
+  flag("--devices", options.devices, "List the CPU and the GPUs, or say why there is none");
+  flag("--self-test", options.self_test, "Run the known-answer tests on every back end");
+}
+
+// An option that would have no effect is an error, never ignored.
+void check_combination(const CLI::App& app, const Options& options) {
+  const auto given = [&](const char* name) { return app.count(name) > 0; };
+  const auto excludes = [&](Names these, Names those) {
+    for (const char* one : these) {
+      for (const char* other : those) {
+        if (given(one) && given(other) && std::string_view(one) != other) throw CLI::ExcludesError(one, other);
+      }
+    }
+  };
+  const auto needs = [&](Names these, Names any_of) {
+    for (const char* one : these) {
+      if (given(one) && std::ranges::none_of(any_of, given))
+        throw CLI::RequiresError(one, CLI::detail::join(std::vector(any_of), " or "));
+    }
+  };
+  const Names commands = {"--check", "--compare", "--check-map", "--write-map", "--tree", "--devices", "--self-test"};
+  const Names forms = {"--no-names", "--raw", "--tag", "--json"};
+  excludes(commands, commands);
+  excludes(forms, forms);
+  excludes({"--zero"}, {"--raw"});
+  excludes({"--check", "--compare", "--check-map", "--expect", "--devices", "--self-test"},
+           {"--no-names", "--raw", "--tag", "--output", "--files-from"});
+  excludes({"--recursive", "--files-from"},
+           {"--check", "--compare", "--check-map", "--write-map", "--raw", "--on-server"});
+  excludes({"--expect"}, {"--check", "--compare", "--write-map"});
+  excludes({"--on-server"}, commands);
+  excludes({"--on-server"}, {"--direct"});
+  excludes({"--tree"}, {"--files-from", "--resume"});
+  excludes({"--write-map"}, {"--output"});
+  excludes({"--ignore-missing"}, {"--audit"});
+  excludes({"--compare"}, {"--server", "--direct", "--key-file", "--custom", "--custom-file", "--domain"});
+  excludes({"--devices", "--self-test"}, {"FILE", "--recursive", "--expect", "--algorithm", "--length", "--key-file",
+                                          "--custom", "--custom-file", "--domain"});
+  excludes({"--self-test"}, {"--server"});
+  needs({"--on-server"}, {"--server"});
+  needs({"--audit", "--ignore-missing"}, {"--check"});
+  needs({"--quiet", "--status"}, {"--check", "--expect", "--check-map", "--compare"});
+  needs({"--include", "--exclude"}, {"--recursive", "--tree", "--audit", "--compare"});
+  needs({"--force", "--resume"}, {"--output", "--write-map"});
+  needs({"--resume"}, {"--recursive", "--write-map"});
+  needs({"--range"}, {"--check-map"});
+  if (!options.tree) excludes({"--expect"}, {"--recursive"});
+  if (!options.expect) excludes({"--check-map"}, {"--key-file", "--length"});
+
+  for (const char* name : {"--raw", "--expect", "--write-map", "--check-map", "--audit"}) {
+    if (given(name) && options.inputs.size() > 1) throw CLI::ValidationError(name, "it takes one FILE");
+  }
+  if (options.compare && options.inputs.size() != 2) throw CLI::ValidationError("--compare", "it takes two FILEs");
+  if (options.on_server && options.inputs.empty()) throw CLI::ValidationError("--on-server", "it needs a FILE");
+}
+
+}  // namespace
+
+std::optional<int> read_options(int argc, char** argv, Options& options) {
+  CLI::App app("Prints or checks KangarooTwelve digests, on all cores and GPUs.", "hopsum");
+  app.footer("Exit status: 0 all well, 1 a mismatch or a failure, 2 wrong usage.");
+  add_options(app, options);
+  app.callback([&] { check_combination(app, options); });
+  const std::optional<int> status = parse_command_line(app, argc, argv);
+  if (options.inputs.empty() && !options.files_from)
+    options.inputs.emplace_back(options.recursive || options.tree ? "." : "-");
+  return status;
+}
+
+std::shared_ptr<const Recipe> Options::recipe() const {
+  Parameters chosen = parameters();
+  if (length) chosen.length = *length;
+  if (domain) {
+    uint32_t value = 0;
+    if (!absl::SimpleHexAtoi(*domain, &value) || value > 0xFF)
+      throw UsageError("--domain takes a byte in hex, from 01 to 7F");
+    chosen.domain = value;
+  }
+  if (chosen.algorithm == kKoala && !key_file)
+    throw UsageError("Koala needs --key-file: it is keyed, and no collision-resistant hash");
+  if (chosen.algorithm == kKoala && (!client.servers.empty() || engine.backend == Backend::kGpu)) {
+    throw UsageError("Koala runs only on this process's CPU, since the key never leaves it");
+  }
+  if (chosen.algorithm == kKoala && tree)
+    throw UsageError("--tree needs a collision-resistant hash, which Koala is not");
+  if (write_map && !chosen.algorithm.is_tree()) throw UsageError("only KT128, KT256 and M14 have leaves to map");
+  try {
+    return std::make_shared<const Recipe>(chosen, key_file ? std::make_shared<const Key>(*key_file) : nullptr);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kInvalidArgument) throw;
+    throw UsageError(error.what());
+  }
+}
+
+ByteRange Options::byte_range() const {
+  if (!range) return {0, UINT64_MAX};
+  std::pair<std::string, std::string> parts = absl::StrSplit(*range, absl::MaxSplits(':', 1));
+  if (!size_in_bytes(0)(parts.first).empty() || !size_in_bytes(1)(parts.second).empty()) {
+    throw UsageError("--range takes OFFSET:LENGTH in bytes, such as 4G:64M");
+  }
+  return {std::stoull(parts.first), std::stoull(parts.second)};
+}
+
+}  // namespace hopsum::cli

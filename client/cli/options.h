@@ -1,0 +1,28 @@
+#pragma once
+
+#include "common/session.h"
+#include "files/recipe.h"
+#include "map/map_check.h"
+
+namespace hopsum::cli {
+
+struct Options : SharedOptions {
+  std::vector<std::string> inputs;
+  std::optional<uint64_t> length;
+  std::optional<std::string> domain, key_file, files_from, output, audit, expect, write_map, check_map, range;
+  bool no_names = false, raw = false, tag = false, zero = false, json = false, binary = false;
+  bool recursive = false, tree = false, on_server = false, direct = false, resume = false, force = false;
+  bool check = false, compare = false, quiet = false, status = false, ignore_missing = false;
+  bool devices = false, self_test = false;
+
+  Caching caching() const { return direct ? Caching::kDirect : Caching::kCached; }
+
+  // These throw UsageError.
+  std::shared_ptr<const Recipe> recipe() const;
+  ByteRange byte_range() const;
+};
+
+// Where the program should end instead of going on, gives its exit status.
+std::optional<int> read_options(int argc, char** argv, Options& options);
+
+}  // namespace hopsum::cli

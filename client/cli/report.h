@@ -1,0 +1,28 @@
+// The lines that hopsum prints.
+#pragma once
+
+#include "cli/options.h"
+#include "manifest/inventory.h"
+
+namespace hopsum::cli {
+
+// In the form that the options ask for. The output is drawn as it is printed, so any length will do.
+void print_digest(const Options& options, Console& console, const Recipe& recipe, const std::string& name,
+                  const Digest& digest);
+
+// An input that has no digest. The run will fail.
+void print_failure(const Options& options, Console& console, const std::string& name, const std::string& why);
+
+void note_skipped(Console& console, const std::string& path, const std::string& what);
+void note_resumed(Console& console, const std::string& name, uint64_t offset, const std::string& why_over);
+
+enum class Verdict { kOk, kMismatch, kUnreadable };
+
+// Anything but kOk fails the run.
+void print_verdict(const Options& options, Console& console, const std::string& name, Verdict verdict,
+                   const std::string& why = "");
+void print_comparison(const Options& options, Console& console, const Comparison& comparison);
+void print_damage(const Options& options, Console& console, const std::string& name, const Damage& damage,
+                  std::optional<bool> proven);
+
+}  // namespace hopsum::cli

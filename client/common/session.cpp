@@ -1,0 +1,53 @@
+#include "common/session.h"
+
+#include <dlfcn.h>
+
+#include <filesystem>
+
+#include "net/address.h"
+
+namespace hopsum::cli {
+namespace {
+
+std::unique_ptr<Remote> connect(const ClientOptions& options) {
+  const std::string module =
+      std::filesystem::read_symlink("/proc/self/exe").parent_path() / "../lib/libhopsum-client.so";
+  void* handle = dlopen(module.c_str(), RTLD_LAZY);
+  void* entry = handle != nullptr ? dlsym(handle, "hopsum_connect") : nullptr;
+  if (entry == nullptr) throw Error(ErrorKind::kUnavailable, std::string("cannot load the gRPC client: ") + dlerror());
+  std::unique_ptr<Remote> remote;
+  reinterpret_cast<decltype(&hopsum_connect)>(entry)(options, remote);
+  return remote;
+}
+
+}  // namespace
+
+Parameters SharedOptions::parameters() const {
+  constexpr size_t kMaxCustomizationSize = size_t{256} << 20;
+  Parameters parameters{algorithm ? *find_algorithm(*algorithm) : kKt128};
+  if ((custom || custom_file) && !parameters.algorithm.is_tree()) {
+    throw UsageError(std::string(parameters.algorithm.tag) + " takes no customization");
+  }
+  if (custom) parameters.customization = copy_of(bytes_of(*custom));
+  if (custom_file)
+    parameters.customization =
+        naming(*custom_file, [&] { return read_whole(*File::open(*custom_file), kMaxCustomizationSize); });
+  return parameters;
+}
+
+Session& Session::open(const SharedOptions& options, Console& console) {
+  const auto note = [&console](const std::string& message) { console.note(message); };
+  if (options.client.servers.empty()) {
+    EngineOptions engine = options.engine;
+    engine.on_gpu_fault = note;
+    return *new Session(std::make_unique<Scheduler>(engine), nullptr);
+  }
+  ClientOptions client = options.client;
+  client.on_warning = note;
+  if (!options.token_file.empty()) client.token = read_token(options.token_file);
+  std::unique_ptr<Remote> remote = connect(client);
+  Remote* view = remote.get();
+  return *new Session(std::move(remote), view);
+}
+
+}  // namespace hopsum::cli

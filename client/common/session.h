@@ -1,0 +1,45 @@
+#pragma once
+
+#include "common/console.h"
+#include "files/walker.h"
+#include "remote/remote.h"
+
+namespace CLI {
+class App;
+}
+
+namespace hopsum::cli {
+
+// The options that hopsum and hopsum-dedup share.
+struct SharedOptions {
+  EngineOptions engine;
+  ClientOptions client{.servers = {}};
+  std::string token_file;
+  Filter filter;
+
+  std::optional<std::string> algorithm, custom, custom_file;
+
+  void add_function_options(CLI::App& app);
+  void add_filter_options(CLI::App& app);
+  void add_route_options(CLI::App& app);
+
+  // With the algorithm's own length.
+  Parameters parameters() const;
+};
+
+// The hashing behind a program: this process's own cores and GPUs, or daemons.
+class Session : public Engine {
+ public:
+  // It lasts until the process ends.
+  static Session& open(const SharedOptions& options, Console& console);
+
+  Executor& executor() const { return *executor_; }
+  Remote* remote() const { return remote_; }  // null without --server
+
+ private:
+  Session(std::unique_ptr<Executor> executor, Remote* remote) : Engine(std::move(executor)), remote_(remote) {}
+
+  Remote* remote_;
+};
+
+}  // namespace hopsum::cli

@@ -1,0 +1,141 @@
+#include <algorithm>
+
+#include "common/progress.h"
+#include "dedup/chunker.h"
+#include "dedup/report.h"
+#include "gpu/grouping.h"
+#include "hopsum/cuda.h"
+#include "store/output_file.h"
+
+namespace hopsum::cli {
+namespace {
+
+using Indexes = std::vector<std::unique_ptr<dedup::Index>>;
+
+// Where the command line is silent, the function is the indexes'.
+Parameters choose_function(const DedupOptions& options, const Indexes& indexes) {
+  Parameters parameters = options.parameters();
+  const auto filled = std::ranges::find_if(indexes, [](const auto& index) { return index->parameters().has_value(); });
+  if (filled != indexes.end() && !options.algorithm && !options.custom && !options.custom_file)
+    parameters = *(*filled)->parameters();
+  for (const std::unique_ptr<dedup::Index>& index : indexes) index->check_function(parameters);
+  return parameters;
+}
+
+dedup::Tools make_tools(const DedupOptions& options, Console& console, const Indexes& indexes = {}) {
+  const Parameters parameters = choose_function(options, indexes);
+  Session& session = Session::open(options, console);
+  const auto group = [&](ByteView digests, size_t digest_size) {
+    if (session.remote() != nullptr) return session.remote()->find_duplicates(digests, digest_size);
+    return group_digests(digests, digest_size,
+                         {options.engine.backend, options.engine.threads, cuda::open_grouping_device,
+                          [&](const std::string& fault) { console.note(fault); }});
+  };
+  return {session, session.executor(), parameters, group,
+          [&](const std::string& path, const std::string& why) { console.fail(path + ": " + why); }};
+}
+
+dedup::Scan scan(const DedupOptions& options, Console& console, const dedup::Tools& tools) {
+  dedup::Scan scanned = dedup::scan(options.paths, options.filter, tools);
+  note_skipped(console, scanned);
+  return scanned;
+}
+
+Progress::Total total_of(uint64_t bytes) {
+  return [bytes](const std::atomic<bool>& /*stop*/) { return bytes; };
+}
+
+void find_files(const DedupOptions& options, Console& console) {
+  Indexes indexes;
+  for (const std::string& path : options.indexes) indexes.push_back(std::make_unique<dedup::Index>(path));
+  const dedup::Tools tools = make_tools(options, console, indexes);
+  if (options.paths.empty()) {
+    print_sets(options, console, dedup::find_indexed_duplicates(indexes, options.filter, tools, options.empty));
+    return;
+  }
+  const dedup::Scan scanned = scan(options, console, tools);
+  std::optional<Progress> progress;
+  std::vector<dedup::DuplicateSet> sets = dedup::find_duplicate_files(
+      scanned, tools,
+      {options.empty || options.folders, indexes.empty() ? nullptr : dedup::recall_from(indexes),
+       [&](uint64_t bytes) { progress.emplace(console, tools.executor.progress, total_of(bytes)); }});
+  progress.reset();
+  print_sets(options, console,
+             options.folders ? dedup::find_duplicate_folders(scanned, sets, tools.parameters) : std::move(sets));
+}
+
+void find_lines(const DedupOptions& options, Console& console) {
+  if (options.output && FileId::of(*options.output))
+    throw Error(ErrorKind::kIo, *options.output + ": it exists, and the copy goes to a new file");
+  const dedup::Tools tools = make_tools(options, console);
+  const dedup::Scan scanned = scan(options, console, tools);
+  std::optional<OutputFile> copy;
+  if (options.output) copy.emplace(*options.output, false);
+  std::optional<Progress> progress(std::in_place, console, tools.executor.progress, total_of(scanned.total_size()));
+  const dedup::RepeatedLines repeated(scanned, tools, {options.records, options.field.value_or("")});
+  progress.reset();
+  if (copy && console.has_failed()) {
+    console.note(copy->path() + ": not written, since it would be incomplete");
+  } else if (copy) {
+    check_system(ftruncate(copy->work().descriptor(), 0));
+    naming(copy->path(), [&] { repeated.write_without_repeats(copy->work().descriptor()); });
+    copy->commit();
+  }
+  print_lines(options, console, scanned, repeated);
+}
+
+void estimate(const DedupOptions& options, Console& console) {
+  const auto wants = [&](const char* method) {
+    return options.methods.empty() || std::ranges::count(options.methods, method) > 0;
+  };
+  dedup::EstimateOptions asked{wants("files"), wants("blocks"), wants("chunks"), options.block_size,
+                               options.chunk_size};
+  if (options.list) asked.on_piece = std::bind_front(print_piece, std::ref(console));
+  try {
+    const dedup::Chunker validated(options.chunk_size);
+  } catch (const Error& error) {
+    throw UsageError(error.what());
+  }
+  const dedup::Tools tools = make_tools(options, console);
+  const dedup::Scan scanned = scan(options, console, tools);
+  const Progress progress(console, tools.executor.progress, total_of(scanned.total_size()));
+  print_savings(options, console, dedup::estimate(scanned, tools, asked));
+}
+
+void index(const DedupOptions& options, Console& console) {
+  Indexes one;
+  one.push_back(std::make_unique<dedup::Index>(options.indexes[0], options.parameters()));
+  const dedup::Tools tools = make_tools(options, console, one);
+  const Progress progress(console, tools.executor.progress,
+                          [&](const std::atomic<bool>& stop) { return measure(options.paths, options.filter, stop); });
+  print_counts(options, console, dedup::update_index(*one[0], options.paths, options.filter, tools));
+}
+
+void run(const DedupOptions& options, Console& console) {
+  if (options.algorithm && *find_algorithm(*options.algorithm) == kKoala) {
+    throw UsageError("Koala is no collision-resistant hash, so it cannot stand for a file's identity");
+  }
+  switch (options.command) {
+    case DedupOptions::Command::kFind:
+      (options.lines || options.records ? find_lines : find_files)(options, console);
+      break;
+    case DedupOptions::Command::kEstimate:
+      estimate(options, console);
+      break;
+    case DedupOptions::Command::kIndex:
+      index(options, console);
+      break;
+  }
+}
+
+}  // namespace
+}  // namespace hopsum::cli
+
+int main(int argc, char** argv) {
+  using namespace hopsum::cli;
+  DedupOptions options;
+  if (const std::optional<int> status = read_options(argc, argv, options)) return *status;
+  options.engine.find_devices = hopsum::cuda::find_devices;
+  Console console("hopsum-dedup");
+  run_and_exit(console, [&] { run(options, console); });
+}

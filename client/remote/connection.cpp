@@ -1,0 +1,201 @@
+#include "remote/connection.h"
+
+#include <google/protobuf/io/coded_stream.h>
+#include <grpcpp/create_channel.h>
+#include <grpcpp/impl/proto_utils.h>
+#include <grpcpp/security/credentials.h>
+
+#include <algorithm>
+
+#include "net/address.h"
+#include "text/text.h"
+
+namespace hopsum::remote {
+namespace {
+
+// Their addresses are the completion queue's tags.
+char wrote, received, finished;
+
+std::shared_ptr<grpc::ChannelCredentials> credentials_for(const Address& address, const ClientOptions& options) {
+  const bool asked = !options.tls_ca.empty() || !options.tls_cert.empty();
+  const bool guards_token = !options.token.empty() && !address.stays_on_this_machine;
+  if (!address.socket_path.empty() || !(asked || guards_token)) return grpc::InsecureChannelCredentials();
+  const auto pem = [](const std::string& path) {
+    std::string text = path.empty() ? "" : read_text_file(path);
+    if (!path.empty() && text.find("-----BEGIN") == std::string::npos)
+      throw Error(ErrorKind::kInvalidArgument, path + ": not a PEM file");
+    return text;
+  };
+  return grpc::SslCredentials({pem(options.tls_ca), pem(options.tls_key), pem(options.tls_cert)});
+}
+
+}  // namespace
+
+Connection::Connection(const std::string& address, const ClientOptions& options)
+    : address(address), token(options.token) {
+  const Address parsed = Address::parse(address);
+  check_default_socket_folder(parsed);
+  grpc::ChannelArguments arguments;
+  // Or gRPC would share one socket among all channels to a daemon.
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  // Its own retries would keep copies of what was sent. Ours read the range again.
+  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
+  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 5000);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 10'000);
+  arguments.SetInt("grpc.http2.ping_timeout_ms", 10'000);
+  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  if (parsed.stays_on_this_machine) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  arguments.SetMaxReceiveMessageSize(16 << 20);
+  channel = grpc::CreateCustomChannel(parsed.target, credentials_for(parsed, options), arguments);
+}
+
+Error Connection::error_of(const grpc::Status& status) const {
+  const ErrorKind kind = kind_of(status.error_code());
+  const bool about_daemon = kind == ErrorKind::kUnavailable || status.error_code() == grpc::StatusCode::UNAUTHENTICATED;
+  return {kind, (about_daemon ? "the daemon at " + address + ": " : "") + status.error_message()};
+}
+
+RawCall::RawCall(const Connection& connection, const char* method, Deadline deadline) : connection_(connection) {
+  context_.set_deadline(deadline);
+  if (!connection.token.empty()) context_.AddMetadata("authorization", "Bearer " + connection.token);
+  stream_ = grpc::GenericStub(connection.channel)
+                .PrepareCall(&context_, std::string("/hopsum.v1.HashService/") + method, &queue_);
+  stream_->StartCall(&wrote);
+  stream_->Read(&incoming_, &received);
+}
+
+RawCall::~RawCall() {
+  if (!ended_) context_.TryCancel();
+  while (!ended_) wait();
+}
+
+void RawCall::write(const grpc::ByteBuffer& request) {
+  wait_to_write();
+  writing_ = true;
+  stream_->Write(request, &wrote);
+}
+
+void RawCall::write(const google::protobuf::MessageLite& request) {
+  write(make_request(request.SerializeAsString(), {}));
+}
+
+void RawCall::close() {
+  while (writing_) wait();
+  if (!can_write()) return;
+  writing_ = broken_ = true;
+  stream_->WritesDone(&wrote);
+}
+
+void RawCall::wait_to_write() {
+  while (!can_write() && !ended_) wait();
+  if (ended_) throw status_.ok() ? bad_response() : connection_.error_of(status_);
+}
+
+void RawCall::wait(Deadline deadline) {
+  void* tag = nullptr;
+  bool ok = false;
+  if (ended_ || queue_.AsyncNext(&tag, &ok, deadline) != grpc::CompletionQueue::GOT_EVENT) return;
+  broken_ = broken_ || !ok;
+  if (tag == &wrote) writing_ = false;
+  if (tag == &finished) ended_ = true;
+  if (tag == &received) reading_ = ok;
+  if (tag == &received && ok) {
+    responses_.emplace_back().Swap(&incoming_);
+    stream_->Read(&incoming_, &received);
+  }
+  if (!reading_ && !writing_ && !std::exchange(finishing_, true)) stream_->Finish(&status_, &finished);
+}
+
+bool RawCall::take(google::protobuf::MessageLite& response) {
+  if (responses_.empty()) return false;
+  const bool parsed =
+      grpc::SerializationTraits<google::protobuf::MessageLite>::Deserialize(&responses_.front(), &response).ok();
+  responses_.pop_front();
+  if (!parsed) throw bad_response();
+  return true;
+}
+
+bool RawCall::read(google::protobuf::MessageLite& response) {
+  while (responses_.empty() && !ended_) wait();
+  if (take(response)) return true;
+  if (!status_.ok()) throw connection_.error_of(status_);
+  return false;
+}
+
+void RawCall::finish_with(google::protobuf::MessageLite& response) {
+  close();
+  if (!read(response) || read(response)) throw bad_response();
+}
+
+SendBuffers::Lent SendBuffers::lend(size_t size) {
+  auto found = std::ranges::find_if(pool_, [](const auto& each) { return !each->lent; });
+  const std::shared_ptr<Recycled> recycled =
+      found != pool_.end() ? *found : pool_.emplace_back(std::make_shared<Recycled>());
+  const MutableBytes bytes = recycled->buffer.room_for(std::max(size, kSliceSize)).first(size);
+  recycled->lent = true;
+  const auto give_back = [](void* owner) {
+    const std::unique_ptr<std::shared_ptr<Recycled>> returned(static_cast<std::shared_ptr<Recycled>*>(owner));
+    (*returned)->lent = false;
+  };
+  return {bytes, grpc::Slice(bytes.data(), size, give_back, new std::shared_ptr(recycled))};
+}
+
+std::string field_prefix(int field, size_t size) {
+  using google::protobuf::io::CodedOutputStream;
+  std::array<uint8_t, 16> prefix{};
+  uint8_t* end =
+      CodedOutputStream::WriteVarint64ToArray(size, CodedOutputStream::WriteTagToArray(field << 3 | 2, prefix.data()));
+  return {prefix.data(), end};
+}
+
+grpc::ByteBuffer make_request(const std::string& prefix, std::span<const grpc::Slice> payload) {
+  std::vector<grpc::Slice> slices{grpc::Slice(prefix)};
+  slices.insert(slices.end(), payload.begin(), payload.end());
+  return {slices.data(), slices.size()};
+}
+
+ErrorKind kind_of(int status_code) {
+  switch (status_code) {
+    case grpc::StatusCode::INVALID_ARGUMENT:
+      return ErrorKind::kInvalidArgument;
+    case grpc::StatusCode::NOT_FOUND:
+      return ErrorKind::kNotFound;
+    case grpc::StatusCode::PERMISSION_DENIED:
+    case grpc::StatusCode::UNAUTHENTICATED:
+      return ErrorKind::kPermissionDenied;
+    case grpc::StatusCode::RESOURCE_EXHAUSTED:
+      return ErrorKind::kLimit;
+    case grpc::StatusCode::FAILED_PRECONDITION:
+      return ErrorKind::kChanged;
+    case grpc::StatusCode::DATA_LOSS:
+      return ErrorKind::kIo;
+    default:
+      return ErrorKind::kUnavailable;
+  }
+}
+
+v1::Function function_of(const Parameters& parameters) {
+  v1::Function function;
+  function.set_algorithm(static_cast<v1::Algorithm>(parameters.algorithm.id));
+  function.set_output_bytes(static_cast<int64_t>(parameters.length));
+  function.set_customization(chars_of(parameters.customization));
+  if (parameters.domain) function.set_domain(*parameters.domain);
+  return function;
+}
+
+Usage usage_of(const google::protobuf::RepeatedPtrField<v1::BackendUsage>& usage) {
+  Usage total;
+  for (const v1::BackendUsage& entry : usage) total[entry.backend()] += entry.input_bytes();
+  return total;
+}
+
+Digest digest_of(const v1::HashResponse& response, const Parameters& parameters) {
+  if (response.digest().size() != parameters.length) throw bad_response();
+  return Digest::of(copy_of(bytes_of(response.digest())), response.total_bytes(), usage_of(response.usage()));
+}
+
+Error bad_response() { return {ErrorKind::kUnavailable, "the daemon's answer does not fit the request"}; }
+
+}  // namespace hopsum::remote

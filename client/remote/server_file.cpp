@@ -1,0 +1,121 @@
+#include "remote/server_file.h"
+
+#include "engine/message.h"
+#include "remote/hash_stream.h"
+#include "remote/stripes.h"
+
+namespace hopsum::remote {
+namespace {
+
+// Chaining values wait in a temporary file, so that the final node can start over on another daemon.
+class Spool : public TreeConsumer {
+ public:
+  Spool() {
+    if (!file_) throw system_error(errno, "cannot make a temporary file");
+  }
+
+  void on_bytes(ByteView /*bytes*/) override { throw std::logic_error("only whole leaves are spooled"); }
+  void on_zero_leaves(uint64_t /*count*/) override { throw std::logic_error("only the daemons see holes"); }
+  void on_chaining_values(ByteView cvs) override {
+    if (std::fwrite(cvs.data(), 1, cvs.size(), file_.get()) != cvs.size())
+      throw system_error(errno, "the temporary file");
+  }
+
+  void replay(HashStream& stream, size_t cv_size) {
+    check_system(std::fseek(file_.get(), 0, SEEK_SET), "the temporary file");
+    Bytes cvs(kSliceSize);
+    while (const size_t count = std::fread(cvs.data(), cv_size, cvs.size() / cv_size, file_.get())) {
+      v1::HashRequest part;
+      part.set_chaining_values(chars_of(ByteView(cvs).first(count * cv_size)));
+      stream.send(part, count * kChunkSize);
+    }
+  }
+
+ private:
+  struct Close {
+    void operator()(FILE* file) const { std::fclose(file); }
+  };
+  std::unique_ptr<FILE, Close> file_{std::tmpfile()};
+};
+
+template <class Attempt>
+auto on_any_daemon(const std::list<Connection>& daemons, std::chrono::milliseconds patience, Attempt attempt) {
+  for (const auto deadline = std::chrono::steady_clock::now() + patience;;
+       std::this_thread::sleep_for(std::chrono::milliseconds(100))) {
+    for (const Connection& daemon : daemons) {
+      try {
+        return attempt(daemon);
+      } catch (const Error& error) {
+        if (error.kind() != ErrorKind::kUnavailable) throw;
+        if (&daemon == &daemons.back() && std::chrono::steady_clock::now() > deadline) throw;
+      }
+    }
+  }
+}
+
+v1::FileVersion version_on(const Connection& daemon, const std::string& path) {
+  RawCall call(daemon, "HashLeaves");
+  v1::HashLeavesRequest request;
+  request.mutable_header();
+  call.write(request);
+  request.mutable_file_range()->set_path(path);
+  call.write(request);
+  v1::HashLeavesResponse response;
+  call.finish_with(response);
+  return response.version();
+}
+
+}  // namespace
+
+Digest hash_on_one_daemon(const Connection& daemon, const std::string& path, const Parameters& parameters,
+                          std::atomic<uint64_t>& progress) {
+  RawCall call(daemon, "HashFiles");
+  v1::HashFilesRequest request;
+  *request.mutable_function() = function_of(parameters);
+  request.add_paths(path);
+  call.write(request);
+  call.close();
+
+  std::optional<Digest> digest;
+  int64_t done = 0;
+  for (v1::HashFilesResponse response; call.read(response);) {
+    if (response.has_failure()) throw Error(kind_of(response.failure().code()), response.failure().message());
+    if (response.has_result()) digest = digest_of(response.result(), parameters);
+    const int64_t reached = response.has_result() ? response.result().total_bytes() : response.progress().done_bytes();
+    progress += reached - std::exchange(done, reached);
+  }
+  if (!digest) throw bad_response();
+  return *digest;
+}
+
+Digest hash_on_many_daemons(const std::list<Connection>& daemons, Executor& striped, const std::string& path,
+                            const Parameters& parameters, std::chrono::milliseconds patience) {
+  const v1::FileVersion version =
+      on_any_daemon(daemons, patience, [&](const Connection& daemon) { return version_on(daemon, path); });
+  const auto file = std::make_shared<ServerFile>(path, version);
+  const uint64_t size = version.size_bytes(), first_size = std::min<uint64_t>(size, kChunkSize);
+  const uint64_t leaves_size = (size - first_size) / kChunkSize * kChunkSize;
+
+  const auto spool = std::make_shared<Spool>();
+  BlockingPipeline leaves(striped, parameters.algorithm, spool, kChunkSize);
+  leaves.push({file, first_size, leaves_size});
+  const Usage usage = leaves.finish();
+
+  Digest digest = on_any_daemon(daemons, patience, [&](const Connection& daemon) {
+    HashStream stream(daemon, parameters, 0, striped.progress);
+    const auto send_range = [&](uint64_t offset, uint64_t count) {
+      v1::HashRequest part;
+      *part.mutable_file_range() = file->range(offset, count);
+      stream.send(part, count);
+    };
+    send_range(0, first_size);
+    spool->replay(stream, parameters.algorithm.cv_size);
+    send_range(first_size + leaves_size, size - first_size - leaves_size);
+    return stream.finish();
+  });
+  digest.usage.erase("supplied");
+  add_usage(digest.usage, usage);
+  return digest;
+}
+
+}  // namespace hopsum::remote

@@ -1,0 +1,218 @@
+#include "remote/stripes.h"
+
+#include <algorithm>
+
+#include "cpu/sponges.h"
+
+namespace hopsum::remote {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kLinger = 200ms;  // before an idle call is closed
+constexpr auto kRetryDelay = 100ms;
+
+bool same_call(const Slice& slice, bool is_leaves, const Parameters& parameters) {
+  return slice.is_leaves() == is_leaves &&
+         (is_leaves ? slice.parameters->algorithm == parameters.algorithm : *slice.parameters == parameters);
+}
+
+grpc::ByteBuffer batch_request(const Slice& slice, const grpc::Slice& data) {
+  v1::HashBatchRequest::Packed packed;
+  packed.mutable_lengths()->Add(slice.lengths.begin(), slice.lengths.end());
+  const std::string fields =
+      packed.SerializeAsString() + field_prefix(v1::HashBatchRequest::Packed::kDataFieldNumber, data.size());
+  return make_request(field_prefix(v1::HashBatchRequest::kPackedFieldNumber, fields.size() + data.size()) + fields,
+                      {&data, 1});
+}
+
+// Leaves of zeros are left out, and marked in `is_zero`.
+grpc::ByteBuffer leaves_request(const SendBuffers::Lent& data, std::vector<bool>& is_zero) {
+  for (size_t offset = 0; offset < data.bytes.size(); offset += kChunkSize)
+    is_zero.push_back(is_zero_leaf(&data.bytes[offset]));
+  std::vector<grpc::Slice> runs;
+  size_t size = 0;
+  for (auto begin = is_zero.begin(); (begin = std::find(begin, is_zero.end(), false)) != is_zero.end();) {
+    const auto end = std::find(begin, is_zero.end(), true);
+    size +=
+        runs.emplace_back(data.slice.sub((begin - is_zero.begin()) * kChunkSize, (end - is_zero.begin()) * kChunkSize))
+            .size();
+    begin = end;
+  }
+  return make_request(field_prefix(v1::HashLeavesRequest::kDataFieldNumber, size), runs);
+}
+
+SliceResult leaves_result(const v1::HashLeavesResponse& response, const Slice& slice,
+                          const std::vector<bool>& is_zero) {
+  const Algorithm& algorithm = slice.parameters->algorithm;
+  const size_t zeros = std::ranges::count(is_zero, true);
+  ByteView cvs = bytes_of(response.chaining_values());
+  if (cvs.size() != (slice.item_count() - zeros) * algorithm.cv_size) throw bad_response();
+  SliceResult result{zeros == 0 ? copy_of(cvs) : Bytes(), usage_of(response.usage()), nullptr};
+  if (zeros == 0) return result;
+  result.usage["zeros"] += zeros * kChunkSize;
+  for (const bool zero : is_zero) {
+    std::ranges::copy(zero ? zero_leaf_cv(algorithm) : cvs.first(algorithm.cv_size), std::back_inserter(result.output));
+    if (!zero) cvs = cvs.subspan(algorithm.cv_size);
+  }
+  return result;
+}
+
+}  // namespace
+
+v1::FileRange ServerFile::range(uint64_t offset, uint64_t size) const {
+  v1::FileRange range;
+  range.set_path(path_);
+  range.set_offset_bytes(static_cast<int64_t>(offset));
+  range.set_length_bytes(static_cast<int64_t>(size));
+  *range.mutable_version() = version_;
+  return range;
+}
+
+Stripes::Stripes(const ClientOptions& options, unsigned streams, size_t depth, Executor& local)
+    : options_(options), depth_(depth), local_(local) {
+  for (unsigned stream = 0; stream < streams; ++stream)
+    connections_.emplace_back(options.servers[stream % options.servers.size()], options);
+}
+
+Stripes::~Stripes() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  changed_.notify_all();
+  for (std::thread& thread : threads_) thread.join();
+}
+
+void Stripes::submit(Slice slice) {
+  const std::lock_guard lock(mutex_);
+  queue_.push_back(std::move(slice));
+  changed_.notify_all();
+  if (!threads_.empty()) return;
+  for (const Connection& connection : connections_) threads_.emplace_back([this, &connection] { serve(connection); });
+}
+
+void Stripes::serve(const Connection& connection) {
+  SendBuffers buffers;
+  for (bool more = true; more;) {
+    std::deque<Sent> sent;
+    try {
+      more = converse(connection, sent, buffers);
+    } catch (const Error& error) {
+      recover(error, sent);
+    }
+  }
+}
+
+// Waits for work, and runs one call for as long as slices suit it. False when it is time to stop.
+bool Stripes::converse(const Connection& connection, std::deque<Sent>& sent, SendBuffers& buffers) {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [&] { return stopping_ || !queue_.empty(); });
+  if (stopping_) return false;
+  sent.push_back({std::move(queue_.front()), {}});
+  queue_.pop_front();
+  lock.unlock();
+
+  const bool is_leaves = sent[0].slice.is_leaves();
+  const std::shared_ptr<const Parameters> parameters = sent[0].slice.parameters;
+  RawCall call(connection, is_leaves ? "HashLeaves" : "HashBatch");
+  v1::HashLeavesRequest leaves_header;
+  leaves_header.mutable_header()->set_algorithm(static_cast<v1::Algorithm>(parameters->algorithm.id));
+  v1::HashBatchRequest batch_header;
+  *batch_header.mutable_header() = function_of(*parameters);
+  call.write(is_leaves ? static_cast<google::protobuf::MessageLite&>(leaves_header) : batch_header);
+  send(call, sent, buffers);
+
+  while (true) {
+    while (receive(call, sent)) {
+    }
+    if (call.has_ended()) throw call.status().ok() ? bad_response() : connection.error_of(call.status());
+    lock.lock();
+    if (sent.empty()) changed_.wait_for(lock, kLinger, [&] { return stopping_ || !queue_.empty(); });
+    const bool suits = !stopping_ && !queue_.empty() && same_call(queue_.front(), is_leaves, *parameters);
+    if (stopping_ || (sent.empty() && !suits)) break;
+    const bool takes = suits && call.can_write() && sent.size() < depth_;
+    if (takes) {
+      sent.push_back({std::move(queue_.front()), {}});
+      queue_.pop_front();
+    }
+    lock.unlock();
+    takes ? send(call, sent, buffers) : call.wait(std::chrono::system_clock::now() + 2ms);
+  }
+  lock.unlock();
+
+  // So that the daemon counts it as a success; nothing depends on it.
+  call.close();
+  const RawCall::Deadline deadline = std::chrono::system_clock::now() + kLinger;
+  while (!call.has_ended() && std::chrono::system_clock::now() < deadline) call.wait(deadline);
+  return true;
+}
+
+// Sends the newest of `sent`, or fails it if it cannot be read.
+void Stripes::send(RawCall& call, std::deque<Sent>& sent, SendBuffers& buffers) {
+  Sent& next = sent.back();
+  const Range& input = next.slice.input;
+  grpc::ByteBuffer request;
+  try {
+    if (next.slice.job->cancelled) std::rethrow_exception(cancellation());
+    if (const auto* file = dynamic_cast<const ServerFile*>(input.source.get())) {
+      v1::HashLeavesRequest message;
+      *message.mutable_file_range() = file->range(input.offset, input.size);
+      request = make_request(message.SerializeAsString(), {});
+    } else {
+      const SendBuffers::Lent data = buffers.lend(input.size);
+      if (input.size > 0) input.read(data.bytes.data());
+      request = next.slice.is_leaves() ? leaves_request(data, next.is_zero) : batch_request(next.slice, data.slice);
+    }
+  } catch (const Error&) {
+    finish(std::move(next.slice), {{}, {}, std::current_exception()});
+    sent.pop_back();
+    return;
+  }
+  call.write(request);
+}
+
+bool Stripes::receive(RawCall& call, std::deque<Sent>& sent) {
+  if (sent.empty()) return false;
+  Slice& slice = sent.front().slice;
+  SliceResult result;
+  if (slice.is_leaves()) {
+    v1::HashLeavesResponse response;
+    if (!call.take(response)) return false;
+    result = leaves_result(response, slice, sent.front().is_zero);
+  } else {
+    v1::HashBatchResponse response;
+    if (!call.take(response)) return false;
+    if (response.packed_digests().size() != slice.item_count() * slice.item_output_size()) throw bad_response();
+    result = {copy_of(bytes_of(response.packed_digests())), usage_of(response.usage()), nullptr};
+  }
+  finish(std::move(slice), std::move(result));
+  sent.pop_front();
+  const std::lock_guard lock(mutex_);
+  failing_since_.reset();
+  return true;
+}
+
+void Stripes::recover(const Error& error, std::deque<Sent>& sent) {
+  const auto now = std::chrono::steady_clock::now();
+  std::unique_lock lock(mutex_);
+  // The client keeps within the fixed limits, so one that it meets is about the daemon's load.
+  const bool may_pass = error.kind() == ErrorKind::kUnavailable || error.kind() == ErrorKind::kLimit;
+  if (may_pass && !failing_since_) failing_since_ = now;
+  if (may_pass && now - *failing_since_ < options_.patience) {
+    for (; !sent.empty(); sent.pop_back()) queue_.push_front(std::move(sent.back().slice));
+    changed_.notify_all();
+    changed_.wait_for(lock, kRetryDelay, [&] { return stopping_; });
+    return;
+  }
+  for (; may_pass && !queue_.empty(); queue_.pop_front()) sent.push_back({std::move(queue_.front()), {}});
+  lock.unlock();
+  for (Sent& failed : sent) finish(std::move(failed.slice), {{}, {}, std::make_exception_ptr(error)});
+}
+
+void Stripes::finish(Slice slice, SliceResult result) {
+  slice.input = {};
+  local_.post([done = std::move(slice.done), result = std::move(result)]() mutable { done(std::move(result)); });
+}
+
+}  // namespace hopsum::remote

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <condition_variable>
+#include <list>
+#include <mutex>
+#include <thread>
+
+#include "remote/connection.h"
+
+namespace hopsum::remote {
+
+// One version of a file that only the daemons can read. Its slices travel as ranges.
+class ServerFile : public Source {
+ public:
+  ServerFile(std::string path, v1::FileVersion version) : path_(std::move(path)), version_(std::move(version)) {}
+
+  v1::FileRange range(uint64_t offset, uint64_t size) const;
+
+  void read(uint64_t /*offset*/, MutableBytes /*into*/) const override { throw std::logic_error("the file is remote"); }
+  uint64_t slice_size() const override { return 16 * kSliceSize; }
+
+ private:
+  std::string path_;
+  v1::FileVersion version_;
+};
+
+// Sends slices over several streams, each with its own socket and thread, that pull from one queue.
+// What a stream had under way when it died goes back to the front of the queue.
+class Stripes {
+ public:
+  // `local` runs the slices' callbacks. Each stream has at most `depth` slices unanswered.
+  Stripes(const ClientOptions& options, unsigned streams, size_t depth, Executor& local);
+  ~Stripes();
+
+  void submit(Slice slice);
+
+ private:
+  struct Sent {
+    Slice slice;
+    std::vector<bool> is_zero;  // for each leaf: those stay here
+  };
+
+  void serve(const Connection& connection);
+  bool converse(const Connection& connection, std::deque<Sent>& sent, SendBuffers& buffers);
+  void send(RawCall& call, std::deque<Sent>& sent, SendBuffers& buffers);
+  bool receive(RawCall& call, std::deque<Sent>& sent);
+  void recover(const Error& error, std::deque<Sent>& sent);
+  void finish(Slice slice, SliceResult result);
+
+  const ClientOptions& options_;
+  const size_t depth_;
+  Executor& local_;
+  std::list<Connection> connections_;
+
+  std::mutex mutex_;  // guards all below
+  std::condition_variable changed_;
+  std::deque<Slice> queue_;
+  std::vector<std::thread> threads_;
+  std::optional<std::chrono::steady_clock::time_point> failing_since_;
+  bool stopping_ = false;
+};
+
+}  // namespace hopsum::remote

@@ -1,0 +1,42 @@
+include(CMakePackageConfigHelpers)
+
+# Always lib/, which is where the programs look for the client library.
+set(CMAKE_INSTALL_LIBDIR lib)
+set(package_folder lib/cmake/hopsum)
+
+function(install_library name export folder)
+  set_target_properties(hopsum_${name} PROPERTIES EXPORT_NAME ${name})
+  install(TARGETS hopsum_${name} EXPORT ${export} INCLUDES DESTINATION include)
+  install(DIRECTORY ${folder}/include/ DESTINATION include)
+endfunction()
+
+install_library(core hopsum-targets host)
+install_library(c hopsum-targets client/c)
+install_library(cuda hopsum-cuda-targets cuda)
+install(FILES LICENSE README.md CHANGELOG.md DESTINATION share/doc/hopsum)
+install(DIRECTORY docs DESTINATION share/doc/hopsum)
+
+if(HOPSUM_PROGRAMS)
+  set(programs hopsum hopsumd hopsum-dedup hopsum-bench)
+  install_library(client hopsum-targets client)
+  install(TARGETS ${programs})
+  install(DIRECTORY proto/hopsum DESTINATION share/hopsum/proto)
+  install(FILES packaging/hopsumd.service DESTINATION share/hopsum)
+
+  find_package(Python3 REQUIRED COMPONENTS Interpreter)
+  install(CODE "execute_process(COMMAND_ERROR_IS_FATAL ANY COMMAND \"${Python3_EXECUTABLE}\"
+    \"${PROJECT_SOURCE_DIR}/scripts/write_manuals.py\" \"${CMAKE_RUNTIME_OUTPUT_DIRECTORY}\"
+    \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/share\" ${programs})")
+endif()
+
+if(TARGET hopsum-program-tests)
+  install(TARGETS hopsum-core-tests hopsum-tools-tests hopsum-call-tests hopsum-program-tests COMPONENT tests EXCLUDE_FROM_ALL)
+  install(PROGRAMS packaging/hopsum-check-gpu TYPE BIN COMPONENT tests EXCLUDE_FROM_ALL)
+  install(DIRECTORY tests/data/ DESTINATION share/hopsum/test-data COMPONENT tests EXCLUDE_FROM_ALL)
+endif()
+
+install(EXPORT hopsum-targets NAMESPACE hopsum:: DESTINATION ${package_folder})
+install(EXPORT hopsum-cuda-targets NAMESPACE hopsum:: DESTINATION ${package_folder})
+configure_file(cmake/hopsum-config.cmake.in hopsum-config.cmake @ONLY)
+write_basic_package_version_file(hopsum-config-version.cmake COMPATIBILITY SameMinorVersion)
+install(FILES ${PROJECT_BINARY_DIR}/hopsum-config.cmake ${PROJECT_BINARY_DIR}/hopsum-config-version.cmake DESTINATION ${package_folder})

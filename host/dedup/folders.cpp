@@ -1,0 +1,81 @@
+#include <absl/container/flat_hash_map.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "dedup/find.h"
+#include "store/records.h"
+
+namespace hopsum::dedup {
+namespace {
+
+struct Contents {
+  std::vector<Bytes> entries;
+  uint64_t size = 0;
+  bool may_have_twin = true;
+  Bytes digest;
+
+  void add(char kind, std::string_view path, ByteView entry_digest, uint64_t entry_size) {
+    entries.push_back(
+        Packer().number(kind).sized(bytes_of(path.substr(path.rfind('/') + 1))).sized(entry_digest).bytes);
+    size += entry_size;
+  }
+};
+
+}  // namespace
+
+std::vector<DuplicateSet> find_duplicate_folders(const Scan& scanned, const std::vector<DuplicateSet>& files,
+                                                 const Parameters& parameters) {
+  absl::flat_hash_map<std::string_view, ByteView> digest_of;
+  for (const DuplicateSet& set : files) {
+    for (const std::string& path : set.paths) digest_of[path] = set.digest;
+  }
+  // A file with no twin, or one that could not be read, rules out every folder above it.
+  std::vector<Contents> folders(scanned.folders.size());
+  for (const ScannedFile& file : scanned.files) {
+    if (file.folder == kNoFolder) continue;
+    const auto known = digest_of.find(file.path);
+    if (known == digest_of.end()) {
+      folders[file.folder].may_have_twin = false;
+    } else {
+      folders[file.folder].add('f', file.path, known->second, file.version.size);
+    }
+  }
+
+  std::map<std::string_view, std::vector<size_t>> twins;
+  for (size_t index = folders.size(); index-- > 0;) {
+    const ScannedFolder& folder = scanned.folders[index];
+    Contents& contents = folders[index];
+    if (!contents.may_have_twin || !folder.is_complete) {
+      if (folder.parent != kNoFolder) folders[folder.parent].may_have_twin = false;
+      continue;
+    }
+    std::ranges::sort(contents.entries, {}, chars_of);
+    Packer listing;
+    for (const Bytes& entry : std::exchange(contents.entries, {})) listing.raw(entry);
+    contents.digest = hash(listing.bytes, parameters);
+    if (contents.size > 0) twins[chars_of(contents.digest)].push_back(index);
+    if (folder.parent != kNoFolder) folders[folder.parent].add('d', folder.path, contents.digest, contents.size);
+  }
+
+  const auto implied_by_parents = [&](const std::vector<size_t>& members) {
+    std::set<size_t> parents;
+    for (const size_t member : members) parents.insert(scanned.folders[member].parent);
+    if (parents.size() < members.size() || parents.contains(kNoFolder)) return false;
+    const Bytes& digest = folders[*parents.begin()].digest;
+    return !digest.empty() &&
+           std::ranges::all_of(parents, [&](size_t parent) { return folders[parent].digest == digest; });
+  };
+  std::vector<DuplicateSet> sets;
+  for (const auto& [digest, members] : twins) {
+    if (members.size() < 2 || implied_by_parents(members)) continue;
+    DuplicateSet& set = sets.emplace_back(DuplicateSet{copy_of(bytes_of(digest)), folders[members[0]].size, {}});
+    for (const size_t member : members) set.paths.push_back(scanned.folders[member].path);
+    std::ranges::sort(set.paths);
+  }
+  sort_by_waste(sets);
+  return sets;
+}
+
+}  // namespace hopsum::dedup

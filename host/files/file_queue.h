@@ -1,0 +1,60 @@
+#pragma once
+
+#include <deque>
+
+#include "files/recipe.h"
+
+namespace hopsum {
+
+struct FileOutcome {
+  std::optional<Error> error;
+  Digest digest;
+  FileVersion version;
+};
+
+struct FileRequest {
+  std::string path = {};  // "-" is standard input, unless it was met in a walk
+  bool was_met = false;
+  std::shared_ptr<const Recipe> recipe = {};  // null for an entry that only keeps its place in the order
+  std::function<void(const std::string& path, FileOutcome&)> done = {};
+};
+
+// Hashes many files at once, and reports on them in order, on the thread that adds them.
+// Small files share SIMD lanes and GPU batches, middling ones run side by side, and a large one has all the cores.
+class FileQueue {
+ public:
+  struct Options {
+    Caching caching = Caching::kCached;
+    // Hashes a file that goes alone, instead of the recipe's own way.
+    std::function<Digest(const std::shared_ptr<File>&, const Recipe&)> hash_alone = {};
+    // Called before anything that may take long, with all earlier files reported.
+    std::function<void()> before_waiting = {};
+  };
+
+  FileQueue(Executor& executor, Options options) : executor_(executor), options_(std::move(options)) {}
+  FileQueue(const FileQueue&) = delete;
+  FileQueue& operator=(const FileQueue&) = delete;
+  ~FileQueue();
+
+  void add(FileRequest request);
+
+  // Runs `action` when all files added before have been reported.
+  void then(std::function<void()> action);
+
+  void finish();
+
+ private:
+  class Group;
+
+  void launch();
+  void report_oldest();
+  void hash_alone(const FileRequest& request, FileOutcome& outcome);
+
+  Executor& executor_;
+  const Options options_;
+  std::vector<FileRequest> gathering_;
+  std::deque<std::shared_ptr<Group>> groups_;
+  std::atomic<int> open_files_ = 0;
+};
+
+}  // namespace hopsum

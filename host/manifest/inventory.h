@@ -1,0 +1,34 @@
+// Two states of a set of files, and how they differ.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace hopsum {
+
+struct InventoryEntry {
+  std::string name;
+  std::string identity;  // what was computed, and the digest; empty if the file could not be read
+};
+
+// Sorts by name, and drops repeats. Throws if a name is there with two identities.
+void sort_inventory(std::vector<InventoryEntry>& entries);
+
+struct Difference {
+  enum class Kind { kChanged, kMissing, kNew, kMoved };
+
+  Kind kind;
+  std::string name;
+  std::string old_name = {};  // if it moved
+};
+
+struct Comparison {
+  std::vector<Difference> differences;  // by kind, then by name
+  uint64_t unchanged = 0;
+};
+
+// Of sorted inventories. A missing file and a new one with the same identity are one that moved.
+Comparison compare_inventories(const std::vector<InventoryEntry>& before, const std::vector<InventoryEntry>& after);
+
+}  // namespace hopsum

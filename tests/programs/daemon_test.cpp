@@ -1,0 +1,211 @@
+#include <csignal>
+#include <thread>
+
+#include "hopsum/client.h"
+#include "hopsum/cuda.h"
+#include "support/process.h"
+
+namespace hopsum::test {
+namespace {
+
+class DaemonTest : public ProgramTest {
+ protected:
+  DaemonTest() { scratch_.write("a", "abc"); }
+
+  void expect_served(const std::string& options) const {
+    EXPECT_EQ(output_of("hopsum a --server " + options), digest_of("abc") + "  a\n");
+  }
+  void expect_turned_away(const std::string& options, const std::string& words) const {
+    expect_failure("hopsum a --server " + options, 1, words);
+  }
+
+  void make_certificate(const std::string& name, const std::string& signer = "") const {
+    output_of("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=" + name +
+              " -keyout " + name + ".key -out " + name + ".pem" +
+              (signer.empty()
+                   ? ""
+                   : " -addext subjectAltName=IP:127.0.0.1 -CA " + signer + ".pem -CAkey " + signer + ".key"));
+  }
+
+  std::string scrape(const Daemon& daemon) const {
+    return output_of("exec 3<>/dev/tcp/127.0.0.1/" + daemon.logged("port") +
+                     R"(; printf 'GET /metrics HTTP/1.0\r\n\r\n' >&3; cat <&3)");
+  }
+
+  bool has_metric(const Daemon& daemon, const std::string& line) const {
+    return eventually([&] { return scrape(daemon).find(line) != std::string::npos; });
+  }
+
+  bool lacks(const std::string& program) const { return run("command -v " + program).status != 0; }
+};
+
+TEST_F(DaemonTest, ListensPrivatelyByDefaultAndRestartsAfterAKill) {
+  expect_turned_away("local", "cannot reach the daemon at local");
+  for (int round = 0; round < 2; ++round) {
+    const Daemon daemon(scratch_, "--listen local");
+    expect_served("local");
+    EXPECT_EQ(output_of("stat -c %a hopsum hopsum/hopsumd.sock"), "700\n600\n");
+    expect_failure("hopsumd", 1, "another hopsumd");
+  }
+  expect_failure("chmod 777 hopsum; hopsumd", 1, "no one else can enter");
+  expect_turned_away("local", "no one else can enter");
+  expect_failure("hopsumd --listen unix:a", 1, "not a socket");
+  const Daemon shared(scratch_, "--listen unix:shared --socket-group $(id -g)");
+  EXPECT_EQ(output_of("stat -c %a shared"), "660\n");
+}
+
+TEST_F(DaemonTest, ServesTheClientLibrary) {
+  const Daemon daemon(scratch_, "--root .");
+  Client client({.servers = {daemon.address()}, .streams = 3});
+  for (const KnownAnswer& answer : known_answers())
+    EXPECT_TRUE(answer.matches(client.hash(answer.message, answer.parameters).digest)) << answer.line;
+  const Bytes data = random_bytes(40 * kMiB + 1);
+  const std::vector<ByteView> items{
+      {}, ByteView(data).first(9000), ByteView(data).first(3 * kMiB), ByteView(data).first(9000)};
+  const Bytes digests = client.hash_batch(items, {kM14}).digest;
+  EXPECT_EQ(digests, hash_batch(items, {kM14}));
+  EXPECT_EQ(client.find_duplicates(digests, 64), (std::vector<std::vector<uint32_t>>{{1, 3}}));
+  for (const size_t size : {size_t{0}, kChunkSize, kChunkSize + 1, data.size()}) {
+    const ByteView content = ByteView(data).first(size);
+    EXPECT_EQ(client.hash_server_file(scratch_.write("file", content), {kKt256}).digest, hash(content, {kKt256}));
+  }
+  EXPECT_THAT([&] { client.hash_server_file("/etc/hostname"); }, fails_with("not under any"));
+  EXPECT_THAT([&] { client.hash({}, {kKt128, 2 * kMiB}); }, fails_with("limit of 1048576 bytes of output"));
+}
+
+TEST_F(DaemonTest, RefusesToListenOnTcpUnprotected) {
+  scratch_.write("token", "secret");
+  expect_failure("hopsumd --listen 127.0.0.1:0", 2, "add --token-file or --tls-client-ca");
+  expect_failure("hopsumd --listen 0.0.0.0:0 --token-file token", 2, "add --tls-cert and --tls-key");
+  expect_failure("hopsumd --listen 127.0.0.1:0 --token-file /dev/null", 2, "empty");
+  const Daemon open(scratch_, "--listen 127.0.0.1:0 --insecure");
+  expect_served(open.address());
+  expect_failure("hopsumd --insecure --listen " + open.address(), 1, "in use");
+}
+
+TEST_F(DaemonTest, WantsItsTokenOnEveryCallButHealth) {
+  scratch_.write("token", "\xEF\xBB\xBFsecret-word\r\n\r\n");
+  scratch_.write("clean", "secret-word");
+  scratch_.write("wrong", "secret-wore");
+  const Daemon daemon(scratch_, "--listen 127.0.0.1:0 --token-file token --log-level debug");
+  expect_served(daemon.address() + " --token-file clean");
+  expect_turned_away(daemon.address(), "needs a token");
+  expect_turned_away(daemon.address() + " --token-file wrong", "token is wrong");
+  if (lacks("grpcurl")) GTEST_SKIP() << "no grpcurl";
+  const std::string grpcurl = "grpcurl -plaintext -d '{}' " + daemon.address() + " ";
+  for (const char* method : {"Hash", "HashLeaves", "HashBatch", "HashFiles", "FindDuplicates", "GetInfo"}) {
+    EXPECT_THAT(run(grpcurl + "hopsum.v1.HashService/" + method).err, HasSubstr("Unauthenticated")) << method;
+  }
+  EXPECT_THAT(output_of(grpcurl + "grpc.health.v1.Health/Check"), HasSubstr("\"SERVING"));
+  EXPECT_THAT(daemon.err(), Not(HasSubstr("secret-wor")));
+}
+
+TEST_F(DaemonTest, VerifiesBothEndsOfTlsAndReloadsCertificates) {
+  if (lacks("openssl")) GTEST_SKIP() << "no openssl";
+  for (const char* authority : {"ca", "other"}) make_certificate(authority);
+  for (const char* name : {"server", "client"}) make_certificate(name, "ca");
+  make_certificate("stranger", "other");
+  const Daemon daemon(scratch_,
+                      "--listen 127.0.0.1:0 --tls-cert server.pem --tls-key server.key --tls-client-ca ca.pem");
+  const std::string as_client = daemon.address() + " --tls-cert client.pem --tls-key client.key";
+  expect_served(as_client + " --tls-ca ca.pem");
+  for (const std::string& options :
+       {daemon.address(), daemon.address() + " --tls-ca ca.pem", as_client + " --tls-ca other.pem",
+        daemon.address() + " --tls-ca ca.pem --tls-cert stranger.pem --tls-key stranger.key"}) {
+    expect_turned_away(options, "cannot reach");
+  }
+  make_certificate("server", "other");
+  EXPECT_TRUE(eventually([&] { return run("hopsum a --tls-ca other.pem --server " + as_client).status == 0; }));
+  expect_failure("hopsumd --listen 127.0.0.1:0 --insecure --tls-cert server.pem --tls-key client.key", 2, "TLS");
+}
+
+// The name is not one that the client knows for loopback, so it must speak TLS, which this daemon does not.
+TEST_F(DaemonTest, GetsNoTokenInTheClearUnlessItIsKnownToBeLocal) {
+  scratch_.write("token", "secret");
+  const Daemon daemon(scratch_, "--listen 127.0.0.1:0 --token-file token");
+  expect_turned_away("ipv4:" + daemon.address(), "needs a token");
+  expect_turned_away("ipv4:" + daemon.address() + " --token-file token", "cannot reach");
+}
+
+TEST_F(DaemonTest, TakesSettingsFromAFileAndTheEnvironment) {
+  scratch_.write("config", "\xEF\xBB\xBF# comment\r\nnum-threads = 7\r\n\r\nmemory = \"128M\"\r\n");
+  const Daemon daemon(scratch_, "--config config");
+  EXPECT_THAT(output_of("hopsum --devices --server " + daemon.address()), HasSubstr("7 threads"));
+  expect_failure("HOPSUMD_LISTEN=127.0.0.1:0 hopsumd", 2, "--token-file");
+  expect_failure("HOPSUMD_MEMORY=1K hopsumd", 2, "at least 64");
+  expect_failure("echo 'tokenfile = 1' >typo; hopsumd --config typo", 2, "tokenfile");
+}
+
+TEST_F(DaemonTest, FreesAKilledClientsCallAndCountsIt) {
+  const Daemon daemon(scratch_, "--metrics 127.0.0.1:0");
+  expect_served(daemon.address());
+  {
+    const Process client(scratch_.path(), "yes | hopsum --server " + daemon.address());
+    EXPECT_TRUE(has_metric(daemon, "hopsum_open_calls 1"));
+  }
+  for (const char* line :
+       {"hopsum_open_calls 0", R"(hopsum_pool_used_bytes{pool="messages"} 0)",
+        R"(hopsum_calls_total{method="Hash",status="OK"} 1)", R"(hopsum_call_seconds_count{method="Hash"} 2)"}) {
+    EXPECT_TRUE(has_metric(daemon, line)) << line;
+  }
+}
+
+TEST_F(DaemonTest, FinishesRunningCallsWhenToldToStop) {
+  for (const bool in_time : {true, false}) {
+    Daemon daemon(scratch_, std::string("--metrics 127.0.0.1:0 --grace ") + (in_time ? "60" : "0.2"));
+    Process client(scratch_.path(), "rm -f go; (until [ -e go ]; do sleep 0.02; done; printf abc) | hopsum --server " +
+                                        daemon.address());
+    ASSERT_TRUE(has_metric(daemon, "hopsum_open_calls 1"));
+    daemon.signal(SIGTERM);
+    ASSERT_TRUE(eventually([&] { return !daemon.logged(in_time ? "open_calls" : "calls_cut_short").empty(); }));
+    expect_turned_away(daemon.address(), in_time ? "shutting down" : "");
+    if (in_time && !lacks("grpcurl")) {
+      EXPECT_THAT(output_of("grpcurl -plaintext unix://" + daemon.address().substr(5) + " grpc.health.v1.Health/Check"),
+                  HasSubstr("NOT_SERVING"));
+    }
+    scratch_.write("go", "");
+    EXPECT_EQ(client.wait().out, in_time ? digest_of("abc") + "  -\n" : "");
+    EXPECT_EQ(daemon.wait().status, 0);
+  }
+}
+
+// The daemon is frozen with ranges under way, so that its death must lose some.
+TEST_F(DaemonTest, StripingSurvivesTheDeathOfADaemon) {
+  const Bytes data = random_bytes(64 * kMiB + 5);
+  const std::string path = scratch_.write("big", data), listen = "--root . --listen unix:" + scratch_.path("doomed");
+  const Daemon survivor(scratch_, "--root .");
+  for (const bool alone : {true, false}) {
+    for (const bool on_server : {true, false}) {
+      std::optional<Daemon> doomed(std::in_place, scratch_, listen);
+      ClientOptions options{.servers = {doomed->address()}, .streams = 2};
+      if (!alone) options.servers.push_back(survivor.address());
+      Client client(options);
+      doomed->signal(SIGSTOP);
+      const std::jthread job(
+          [&] { EXPECT_EQ((on_server ? client.hash_server_file(path) : client.hash_file(path)).digest, hash(data)); });
+      std::this_thread::sleep_for(std::chrono::milliseconds(100));
+      doomed.reset();
+      if (alone) doomed.emplace(scratch_, listen);
+    }
+  }
+  std::optional<Daemon> only(std::in_place, scratch_);
+  Client client({.servers = {only->address()}, .patience = std::chrono::milliseconds(200)});
+  only.reset();
+  EXPECT_THAT([&] { client.hash_file(path); }, fails_with("the daemon at unix:"));
+}
+
+TEST_F(DaemonTest, GpuServesEveryRoute) {
+  if (const DeviceSurvey survey = cuda::find_devices(); survey.devices.empty()) GTEST_SKIP() << survey.why_none;
+  const Bytes data = random_bytes(20 * kMiB + 5);
+  scratch_.write("d/big", data);
+  scratch_.write("d/small", "abc");
+  const Daemon daemon(scratch_, "--backend gpu --root .");
+  for (const char* route : {"<d/big", "< <(cat d/big)", "d/big --on-server", "d/big --on-server --streams 2", "-r d"}) {
+    EXPECT_THAT(output_of("hopsum --json --server " + daemon.address() + " " + route),
+                ::testing::AllOf(HasSubstr(hex(hash(data))), HasSubstr("\"gpu")))
+        << route;
+  }
+}
+
+}  // namespace
+}  // namespace hopsum::test

@@ -1,0 +1,177 @@
+#include <csignal>
+
+#include "hopsum/hopmac.h"
+#include "hopsum/koala.h"
+#include "support/process.h"
+
+namespace hopsum::test {
+namespace {
+
+using Hopsum = ProgramTest;
+
+TEST_F(Hopsum, PrintsEachFormAndGoesOnPastABadFile) {
+  scratch_.write("a", "abc");
+  const std::string digest = digest_of("abc");
+  EXPECT_EQ(output_of("hopsum a"), digest + "  a\n");
+  EXPECT_EQ(output_of("printf abc | hopsum"), digest + "  -\n");
+  EXPECT_EQ(output_of("printf xabc >b; (read -n1; hopsum --no-names) <b"), digest + "\n");
+  EXPECT_EQ(output_of("hopsum -b a; hopsum -t -w --strict a"), digest + " *a\n" + digest + "  a\n");
+  EXPECT_EQ(output_of("hopsum --tag a"), "KT128 (a) = " + digest + "\n");
+  EXPECT_EQ(output_of("hopsum -z a"), digest + "  a" + '\0');
+  EXPECT_EQ(hex(bytes_of(output_of("hopsum --raw a"))), digest);
+  EXPECT_EQ(output_of("hopsum --json a"),
+            R"({"name":"a","algorithm":"kt128","size":3,"backends":{"cpu":3},"digest":")" + digest + "\"}\n");
+
+  const Outcome outcome = run("hopsum missing . a");
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_EQ(outcome.out, digest + "  a\n");
+  EXPECT_EQ(outcome.err, "hopsum: missing: No such file or directory\nhopsum: .: Is a directory\n");
+}
+
+TEST_F(Hopsum, ComputesEveryFunctionTheSameAloneInCompanyAndThroughADaemon) {
+  const Daemon daemon(scratch_);
+  const std::vector<Bytes> contents{random_bytes(100), random_bytes(300'000), {}};
+  for (size_t index = 0; index < contents.size(); ++index) scratch_.write("f" + std::to_string(index), contents[index]);
+  const Bytes key = random_bytes(32, 9), custom{'c', 0, '\r', '\n'};
+  scratch_.write("key", key);
+  scratch_.write("custom", custom);
+  const auto plain = [](const Parameters& parameters) {
+    return [=](ByteView message) { return expected_digest(message, parameters); };
+  };
+  const std::pair<std::string, std::function<Bytes(ByteView)>> functions[] = {
+      {"-l 200 --custom-file custom", plain({kKt128, 200, custom})},
+      {"-a KT256 --custom c", plain({kKt256, 64, {'c'}})},
+      {"-a m14", plain({kM14})},
+      {"-a turboshake128", plain({kTurboShake128})},
+      {"-a turboshake256 --domain 7f -l 70000", plain({kTurboShake256, 70000, {}, 0x7F})},
+      {"-a kt256 --key-file key -l 20", [&](ByteView message) { return hopmac(key, message, {kKt256, 20}); }},
+      {"-a koala --key-file key",
+       [&](ByteView message) { return koala::tag_batch(koala::initial_string(key), {&message, 1}); }}};
+  for (const auto& [options, function] : functions) {
+    std::string expected;
+    for (const Bytes& content : contents) expected += hex(function(content)) + "\n";
+    for (const std::string& route : {std::string(), " --server " + daemon.address()}) {
+      if (!route.empty() && options.starts_with("-a koala")) continue;
+      const std::string command = (std::ostringstream() << "hopsum --no-names " << options << route).str();
+      EXPECT_EQ(output_of(command + " f0 f1 f2"), expected) << command;
+      EXPECT_EQ(output_of("for f in f?; do " + command + " $f; done"), expected) << command;
+    }
+  }
+}
+
+TEST_F(Hopsum, StreamsALongOutputInLittleMemory) {
+#ifdef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "AddressSanitizer needs more address space";
+#endif
+  EXPECT_EQ(output_of("ulimit -d 100000; hopsum --raw -l 256M --num-threads 1 | wc -c"), "268435456\n");
+}
+
+TEST_F(Hopsum, RefusesOptionsThatMakeNoSense) {
+  scratch_.write("key", "k");
+  scratch_.write("empty", "");
+  const std::pair<const char*, const char*> cases[] = {{"-a sha1", "none of"},
+                                                       {"-l 0", "at least 1"},
+                                                       {"-l -1", "not a size"},
+                                                       {"--domain 1f", "no domain"},
+                                                       {"-a turboshake128 --custom ''", "no customization"},
+                                                       {"-a turboshake128 --domain 80", "01 to 7F"},
+                                                       {"-a turboshake128 --domain 0", "01 to 7F"},
+                                                       {"-a m14 --key-file key", "KT128 and KT256"},
+                                                       {"--key-file empty", "empty"},
+                                                       {"-a koala", "needs --key-file"},
+                                                       {"-a koala --key-file key", "exactly 32"},
+                                                       {"-a koala --key-file key --server local", "never leaves"},
+                                                       {"--raw a b", "one FILE"},
+                                                       {"--tag --json", "excludes"},
+                                                       {"--quiet", "requires"},
+                                                       {"--streams 2", "requires"},
+                                                       {"--server local --backend gpu", "excludes"},
+                                                       {"--server nonsense", "HOST:PORT"},
+                                                       {"--expect abcd", "--length 2"}};
+  for (const auto& [options, words] : cases) expect_failure(std::string("hopsum ") + options, 2, words);
+}
+
+TEST_F(Hopsum, NeverPassesTheCpuOffAsAGpu) {
+  const std::string devices = output_of("hopsum --devices");
+  EXPECT_THAT(output_of("hopsum --self-test"), HasSubstr("cpu scalar: OK"));
+  scratch_.write("a", pattern(kMiB));
+  if (devices.find("gpu0") == std::string::npos) {
+    EXPECT_THAT(devices, HasSubstr("gpu: none: "));
+    expect_failure("hopsum --backend gpu a", 1, "no usable GPU: ");
+    expect_failure("hopsumd --backend gpu", 1, "no usable GPU: ");
+  } else {
+    EXPECT_THAT(output_of("hopsum --backend gpu --json a"), HasSubstr(R"({"cpu":8192,"gpu)"));
+  }
+}
+
+TEST_F(Hopsum, WalksInByteOrderAndSaysWhatItSkips) {
+  for (const char* name : {"d/a.txt", "d/a/x", "d/a-b", "d/B", "d/a0", "d/skip/y.txt"}) scratch_.write(name, name);
+  const Outcome outcome = run("cd d; mkfifo fifo; ln -s a link; cd ..; hopsum -r d | cut -c67-");
+  EXPECT_EQ(outcome.out, "d/B\nd/a-b\nd/a.txt\nd/a/x\nd/a0\nd/skip/y.txt\n");
+  EXPECT_EQ(outcome.err, "hopsum: d/fifo: skipped a FIFO\nhopsum: d/link: skipped a symbolic link\n");
+  EXPECT_EQ(output_of("hopsum -r d/ --include '*.txt' --include 'a/*' --exclude skip | cut -c67-"), "d/a.txt\nd/a/x\n");
+  EXPECT_EQ(output_of(R"(printf '\xef\xbb\xbfd/B\r\n\nd/a0' | hopsum --files-from -)"), output_of("hopsum d/B d/a0"));
+  EXPECT_EQ(output_of("cd d; hopsum -r >sums; hopsum -r -o more; grep -c -e sums -e more sums more; true"),
+            "sums:0\nmore:1\n");
+}
+
+TEST_F(Hopsum, HashesAWideTreeWithFewDescriptors) {
+  std::map<std::string, std::string> digests;
+  for (size_t file = 0; file < 1500; ++file) {
+    const Bytes content = random_bytes(file % 3 == 0 ? 70'000 : file, file);
+    const std::string name = "t/" + std::to_string(file % 300) + "/" + std::to_string(file);
+    scratch_.write(name, content);
+    digests[name] = hex(hash(content));
+  }
+  std::ostringstream expected;
+  for (const auto& [name, digest] : digests) expected << digest << "  " << name << "\n";
+  const Daemon daemon(scratch_);
+  EXPECT_EQ(output_of("ulimit -n 256; hopsum -r t --num-threads 200"), expected.str());
+  EXPECT_EQ(output_of("ulimit -n 256; hopsum -r t --server " + daemon.address()), expected.str());
+}
+
+TEST_F(Hopsum, GivesATreeOneDigestWhereverItIs) {
+  scratch_.write("one/f", "abc");
+  const auto sized = [](const std::string& text) {
+    return static_cast<char>(text.size()) + std::string(7, '\0') + text;
+  };
+  const std::string listing = "hopsum tree 1\nf" + sized("f") + sized(std::string(chars_of(hash(bytes_of("abc"))))) +
+                              "l" + sized("l") + sized("f");
+  const std::string line = digest_of(listing) + "\n";
+  EXPECT_EQ(output_of("ln -s f one/l; mkdir far; cp -a one far/two; hopsum --tree --no-names one far/two/"),
+            line + line);
+  EXPECT_NE(output_of("mv one/f one/g; hopsum --tree --no-names one"), line);
+  const Outcome outcome =
+      run("mkdir -p one/$(printf 'd%0200d/' {1..21}); hopsum --tree one; status=$?; rm -r one; exit $status");
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_EQ(outcome.out, "");
+}
+
+TEST_F(Hopsum, NeverWritesOverAnInputOrADevice) {
+  scratch_.write("image", "precious");
+  scratch_.write("other", "x");
+  for (const std::string option : {"-o", "--write-map"}) {
+    expect_failure("hopsum other " + option + " image", 1, "--force");
+    expect_failure("ln -sf image link; hopsum image --force " + option + " link", 1, "also an input");
+    expect_failure("hopsum --force " + option + " image <image", 1, "also an input");
+    expect_failure("hopsum other --force " + option + " /dev/null", 1, "not a regular file");
+  }
+  expect_failure("hopsum other --resume --write-map image", 1, "image: it is not a hopsum leaf map");
+  expect_failure("hopsum -r other --resume -o image", 1, "not a manifest");
+  expect_failure("hopsum other missing -o sums", 1, "not written");
+  EXPECT_EQ(output_of("cat image; ls"), "preciousimage\nlink\nother\n");
+}
+
+TEST_F(Hopsum, ReportsAFullDiskAndLeavesAClosedPipeQuietly) {
+  expect_failure("hopsum >/dev/full", 1, "No space left");
+  expect_failure("trap '' XFSZ; (ulimit -f 1; hopsum -l 5000 -o sums)", 1, "cannot write sums");
+  EXPECT_EQ(output_of("ls"), "");
+  EXPECT_EQ(run("hopsum -l 1G | head -c1; trap '' PIPE; hopsum -l 1G | head -c1").err, "");
+  Process endless(scratch_.path(), "exec hopsum /dev/zero");
+  let_the_clock_tick();
+  endless.signal(SIGINT);
+  EXPECT_EQ(endless.wait().status, 128 + SIGINT);
+}
+
+}  // namespace
+}  // namespace hopsum::test

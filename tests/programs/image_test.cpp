@@ -1,0 +1,112 @@
+#include <csignal>
+#include <thread>
+
+#include "support/process.h"
+
+namespace hopsum::test {
+namespace {
+
+class Image : public ProgramTest {
+ protected:
+  // Kills the command at random moments and resumes it, until it ends by itself. Returns all that it said.
+  Outcome run_with_kills(const std::string& command) {
+    std::mt19937_64 random(17);
+    std::string said;
+    for (int attempt = 0;; ++attempt) {
+      Process process(scratch_.path(), "exec " + command + (attempt > 0 ? " --resume" : ""));
+      std::this_thread::sleep_for(std::chrono::milliseconds(10 + random() % (30 + 15 * attempt)));
+      process.signal(SIGKILL);
+      Outcome outcome = process.wait();
+      outcome.err = said += outcome.err;
+      if (outcome.status != 128 + SIGKILL) return outcome;
+    }
+  }
+
+  // Mostly holes, which still take their time in the final node.
+  std::string write_sparse(const std::string& name, uint64_t size) {
+    scratch_.write(name, pattern(kMiB));
+    for (uint64_t offset = size / 64; offset <= size; offset += size / 64)
+      scratch_.overwrite(name, offset, random_bytes(kMiB + 1, offset));
+    return name;
+  }
+};
+
+TEST_F(Image, OfARealFileSystemHasOneDigestByEveryRoute) {
+  scratch_.write("files/data", random_bytes(3 * kMiB));
+  if (run("truncate -s 200M image && PATH=$PATH:/sbin mkfs.ext4 -q -d files image").status != 0)
+    GTEST_SKIP() << "no mkfs.ext4";
+  const std::string line = hex(hash(bytes_of(scratch_.read("image")))) + "\n";
+  const Daemon daemon(scratch_, "--root .");
+  const std::string server = " --server " + daemon.address();
+  for (const std::string& route : {std::string(), std::string(" --write-map map"), server, server + " --on-server",
+                                   server + " --on-server --streams 3"}) {
+    EXPECT_EQ(output_of("hopsum --no-names image" + route), line) << route;
+  }
+  EXPECT_EQ(output_of("cat image | hopsum --no-names" + server), line);
+  EXPECT_THAT(output_of("cat image | hopsum --json" + server), ::testing::ContainsRegex("\"zeros\":20[0-9]{7}"));
+  EXPECT_LT(std::filesystem::file_size(scratch_.path("map")), 200 * kMiB / 256 / 10);
+  EXPECT_EQ(output_of("hopsum image --check-map map" + server), "image: OK\n");
+
+  const Outcome attached = run("PATH=$PATH:/sbin losetup --find --show --read-only image");
+  if (attached.status != 0) return;
+  const std::string device = attached.out.substr(0, attached.out.size() - 1);
+  {
+    const Daemon with_device(scratch_, "--root " + device);
+    EXPECT_EQ(output_of("hopsum --no-names --direct " + device), line);
+    EXPECT_EQ(output_of("hopsum --no-names --on-server --server " + with_device.address() + " " + device), line);
+    EXPECT_THAT(run("hopsum --write-map map --resume " + device).err, HasSubstr("starting over: a device"));
+  }
+  output_of("PATH=$PATH:/sbin losetup --detach " + device);
+}
+
+TEST_F(Image, HasItsDamageListedAndItsMapProven) {
+  scratch_.write("image", random_bytes(kMiB + 100));
+  const std::string digest = output_of("hopsum --no-names image --write-map map").substr(0, 64);
+  EXPECT_EQ(output_of("hopsum image --check-map map --expect " + digest), "image: the map is proven\nimage: OK\n");
+  scratch_.overwrite("image", 16383, bytes_of("xx"));
+  scratch_.overwrite("image", kMiB + 99, bytes_of("x"));
+  const Outcome outcome = run("hopsum image --check-map map --json");
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.out, HasSubstr(R"("damaged":[{"offset":8192,"length":16384},{"offset":1048576,"length":100}])"));
+  EXPECT_EQ(output_of("hopsum image --check-map map --range 32K:512K"), "image: OK\n");
+
+  const Outcome forged =
+      run("hopsum image --write-map new >/dev/null; hopsum image --check-map new --expect " + digest);
+  EXPECT_EQ(forged.status, 1);
+  EXPECT_THAT(forged.out, HasSubstr("UNPROVEN"));
+  EXPECT_THAT(run("hopsum --compare map new").out, HasSubstr("damaged at offset 8192, length 16384"));
+  EXPECT_THAT(run("echo >>image; hopsum image --check-map new").out,
+              HasSubstr("length has changed from 1048676 to 1048677"));
+  expect_failure("truncate -s -1 new; hopsum image --check-map new", 1, "new: the map is torn");
+}
+
+TEST_F(Image, ResumesItsMapAfterKills) {
+  const std::string expected = output_of("hopsum --write-map whole " + write_sparse("image", uint64_t{128} << 30));
+  let_the_clock_tick();
+  const Outcome outcome = run_with_kills("hopsum image --write-map map");
+  EXPECT_EQ(outcome.out, expected) << outcome.err;
+  EXPECT_EQ(output_of("hopsum --compare whole map; ls"), "map: OK\nimage\nmap\nwhole\n");
+  EXPECT_THAT(run("hopsum image --write-map map --resume").err, HasSubstr("resuming after 128.0 GiB"));
+  EXPECT_THAT(run("touch image; hopsum image --write-map map --resume").err,
+              HasSubstr("starting over: it has changed"));
+}
+
+TEST_F(Image, ResumesAManifestAfterKillsAndFailures) {
+  for (int file = 0; file < 600; ++file) scratch_.write("d/" + std::to_string(file), random_bytes(file * 50, file));
+  for (const char* name : {"d/2-image", "d/4-image"}) write_sparse(name, uint64_t{32} << 30);
+  let_the_clock_tick();
+  const Outcome outcome = run_with_kills("hopsum -r d -o sums");
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_EQ(scratch_.read("sums"), output_of("hopsum -r d"));
+  EXPECT_EQ(output_of("ls"), "d\nsums\n");
+
+  expect_failure("rm sums d/*-image; hopsum -r d later -o sums", 1, "add --resume");
+  const Outcome resumed =
+      run("touch -r d/7 later; printf X | dd of=d/7 conv=notrunc status=none; touch -r later d/7; hopsum -r d later -o "
+          "sums --resume");
+  EXPECT_THAT(resumed.err, ::testing::AllOf(HasSubstr("d/7: starting over"), HasSubstr("598 files were already done")));
+  EXPECT_EQ(scratch_.read("sums"), output_of("hopsum -r d later"));
+}
+
+}  // namespace
+}  // namespace hopsum::test

@@ -1,0 +1,145 @@
+#include "engine/scheduler.h"
+#include "map/map_check.h"
+#include "map/map_write.h"
+#include "support/support.h"
+
+namespace hopsum::test {
+namespace {
+
+using Ranges = std::vector<ByteRange>;
+
+class LeafMapTest : public ::testing::Test {
+ protected:
+  Digest write_map(const std::string& name, const std::string& data, const Parameters& parameters = {},
+                   const MapWriteOptions& options = {}) {
+    WorkFile file(scratch_.path(name));
+    file.keep();
+    return hash_with_map(File::open(data), scheduler_, parameters, file, options);
+  }
+
+  LeafMap map_of(const std::string& name, const Bytes& data, const Parameters& parameters = {}) {
+    EXPECT_EQ(write_map(name, scratch_.write("data", data), parameters).first(32),
+              hash(data, {parameters.algorithm, 32, parameters.customization}));
+    return LeafMap(scratch_.path(name));
+  }
+
+  static Bytes image(size_t size) {
+    Bytes data = random_bytes(size, size);
+    if (size > 9 * kChunkSize) std::fill(&data[3 * kChunkSize - 5], &data[8 * kChunkSize], 0);
+    return data;
+  }
+
+  Scratch scratch_;
+  Scheduler scheduler_;
+};
+
+TEST_F(LeafMapTest, LocatesDamageInAnyChunkAndProvesItself) {
+  for (const size_t size : {0, 1, 8191, 8192, 8193, 16383, 16384, 11 * 8192 + 100}) {
+    for (const size_t custom_size : {0, 9000}) {
+      const Parameters parameters{kTrees[size % 3], 32, pattern(custom_size)};
+      const Bytes data = image(size);
+      const LeafMap map = map_of("map", data, parameters);
+      EXPECT_TRUE(map.check(range_over(data), parameters.customization, scheduler_).is_intact());
+      for (size_t offset = 0; offset < size; offset += kChunkSize) {
+        SCOPED_TRACE(::testing::Message() << size << " " << custom_size << " " << offset);
+        Bytes damaged = data;
+        const Ranges chunk{{offset, std::min(kChunkSize, size - offset)}};
+        damaged[offset + chunk[0].length - 1] ^= 1;
+        EXPECT_EQ(map.check(range_over(damaged), parameters.customization, scheduler_).ranges, chunk);
+        EXPECT_EQ(map.check(range_over(damaged), parameters.customization, scheduler_, {offset, 1}).ranges, chunk);
+        EXPECT_EQ(map.check(range_over(damaged), parameters.customization, scheduler_, {0, 1}).ranges.empty(),
+                  offset > 0);
+        const LeafMap forged = map_of("forged", damaged, parameters);
+        EXPECT_EQ(map.compare(forged).ranges, chunk);
+        // The true map is proven by any copy with a sound first chunk; a map fitted to the damage never is.
+        EXPECT_EQ(
+            map.implied_digest(range_over(damaged), parameters.customization)->first(32) == hash(data, parameters),
+            offset > 0);
+        EXPECT_NE(forged.implied_digest(range_over(damaged), parameters.customization)->first(32),
+                  hash(data, parameters));
+      }
+      EXPECT_EQ(map.implied_digest(range_over(data), parameters.customization)->first(32), hash(data, parameters));
+    }
+  }
+}
+
+TEST_F(LeafMapTest, ReportsAChangedLength) {
+  Bytes data = image(12 * kChunkSize + 10);
+  const LeafMap map = map_of("map", data);
+  const Damage shorter = map.check(range_over(ByteView(data).first(10 * kChunkSize + 1)), {}, scheduler_);
+  EXPECT_EQ(shorter.ranges, (Ranges{{10 * kChunkSize, 2 * kChunkSize + 10}}));
+  data.push_back(0);
+  const Damage longer = map.check(range_over(data), {}, scheduler_);
+  EXPECT_EQ(longer.ranges, Ranges());
+  EXPECT_FALSE(longer.is_intact());
+  EXPECT_THAT([&] { map.check(range_over(data), bytes_of("other"), scheduler_); }, fails_with("another customization"));
+}
+
+TEST_F(LeafMapTest, GoesOnPastUnreadableSectorsAndReadsOnlyTheRangeAsked) {
+  struct Disk : Source {
+    void read(uint64_t offset, MutableBytes into) const override {
+      bytes_read += into.size();
+      for (const uint64_t bad : {uint64_t{512}, 5 * kChunkSize + 512, 5000 * kChunkSize}) {
+        if (offset <= bad && bad < offset + into.size()) throw Error(ErrorKind::kIo, "Input/output error");
+      }
+      std::copy_n(&data[offset], into.size(), into.data());
+    }
+    Bytes data = image(9000 * kChunkSize);
+    mutable std::atomic<uint64_t> bytes_read = 0;
+  };
+  const auto disk = std::make_shared<Disk>();
+  const LeafMap map = map_of("map", disk->data);
+  EXPECT_TRUE(map.check({disk, 0, disk->data.size()}, {}, scheduler_, {8500 * kChunkSize + 1, kChunkSize}).is_intact());
+  EXPECT_EQ(disk->bytes_read, 2 * kChunkSize);
+
+  const Damage damage = map.check({disk, 0, disk->data.size()}, {}, scheduler_);
+  EXPECT_EQ(damage.ranges, (Ranges{{0, kChunkSize}, {5 * kChunkSize, kChunkSize}, {5000 * kChunkSize, kChunkSize}}));
+  EXPECT_EQ(damage.unreadable, damage.ranges);
+}
+
+TEST_F(LeafMapTest, IsRefusedByNameWhenTornOrAltered) {
+  const Bytes data = image(20 * kChunkSize + 5);
+  map_of("map", data);
+  const std::string sound = scratch_.read("map");
+  std::mt19937_64 random(13);
+  for (int trial = 0; trial < 1500; ++trial) {
+    std::string altered = sound;
+    const size_t at = random() % sound.size();
+    if (trial % 3 == 0) altered.resize(at);
+    if (trial % 3 == 1) altered[at] = static_cast<char>(altered[at] ^ (1 + random() % 255));
+    if (trial % 3 == 2) altered.insert(at, sound.substr(random() % sound.size(), 1 + random() % 60));
+    const std::string path = scratch_.write("altered", altered);
+    ASSERT_THAT([&] { LeafMap(path).check(range_over(data), {}, scheduler_); }, fails_with(path)) << trial;
+  }
+}
+
+TEST_F(LeafMapTest, ResumesFromWhereverItWasCut) {
+  const Bytes data = image(9000 * kChunkSize + 5);
+  const std::string path = scratch_.write("data", data);
+  usleep(30'000);
+  write_map("whole", path);
+  const std::string whole = scratch_.read("whole");
+  uint64_t resumed_at = 0;
+  std::string why;
+  const MapWriteOptions resume{.resume = true, .on_resume = [&](uint64_t offset, const std::string& why_over) {
+                                 resumed_at = offset;
+                                 why = why_over;
+                               }};
+  for (const size_t cut : {size_t{0}, size_t{200}, whole.size() / 2, whole.size() - 1, whole.size()}) {
+    scratch_.write("part", whole.substr(0, cut));
+    EXPECT_EQ(write_map("part", path, {}, resume).first(32), hash(data));
+    EXPECT_TRUE(LeafMap(scratch_.path("whole")).compare(LeafMap(scratch_.path("part"))).is_intact());
+    EXPECT_GE(resumed_at + 4200 * kChunkSize, cut / 32 * kChunkSize);
+  }
+
+  // The same size and modification time, but other bytes.
+  const auto modified = std::filesystem::last_write_time(path);
+  std::filesystem::last_write_time(scratch_.overwrite("data", kMiB, bytes_of("changed")), modified);
+  EXPECT_EQ(write_map("part", path, {}, resume).first(32), hash(bytes_of(scratch_.read("data"))));
+  EXPECT_THAT(why, HasSubstr("changed"));
+  scratch_.write("part", "something else entirely");
+  EXPECT_THAT([&] { write_map("part", path, {}, resume); }, fails_with("not a hopsum leaf map"));
+}
+
+}  // namespace
+}  // namespace hopsum::test
