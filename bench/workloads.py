@@ -82,6 +82,9 @@ def one_file(inputs: Inputs) -> None:
         raise SystemExit("hopsum and k12sum disagree")
     race("one thread, against k12sum", f"{plain} --num-threads 1", f"k12sum --num-threads 1 {inputs.file}", "k12sum")
     race("two threads, against one", f"{plain} --num-threads 2", f"{plain} --num-threads 1", runs=15)
+    single = f"{plain} --num-threads 1"
+    pair = f"{single} & {single}; wait"
+    race("its limit: two processes at once, against in turn", pair, f"{single}; {single}", runs=15)
     race("all threads, against b3sum", plain, f"b3sum {inputs.file}", "b3sum")
     shake = f"openssl dgst -shake128 -xoflen 32 {inputs.file}"
     race("TurboSHAKE128, against openssl's SHAKE128", f"{plain} -a turboshake128", shake, "openssl", 3)

@@ -28,4 +28,4 @@ target_link_libraries(hopsum-dedup PRIVATE hopsum_common hopsum_dedup hopsum_cud
 add_dependencies(hopsum-dedup hopsum_client)
 
 # These run once, and CLI11 takes long to optimize.
-set_property(SOURCE common/shared_options.cpp cli/options.cpp dedup/options.cpp PROPERTY COMPILE_OPTIONS -O0)
+set_property(SOURCE common/shared_options.cpp cli/options.cpp dedup/options.cpp PROPERTY COMPILE_OPTIONS -O1)

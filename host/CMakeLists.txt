@@ -52,7 +52,7 @@ target_link_libraries(hopsum_tools PUBLIC hopsum_internal fmt::fmt absl::strings
 
 add_library(hopsum_command_line STATIC cli/command_line.cpp)
 target_compile_definitions(hopsum_command_line PUBLIC CLI11_COMPILE)
-target_compile_options(hopsum_command_line PRIVATE -O0)  # it runs once, and takes long to optimize
+target_compile_options(hopsum_command_line PRIVATE -O1)  # more takes long, and it runs once
 target_link_libraries(hopsum_command_line PUBLIC hopsum_tools CLI11::CLI11)
 
 add_library(hopsum_grouping STATIC dedup/group_host.cpp dedup/grouping.cpp)

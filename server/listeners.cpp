@@ -68,7 +68,8 @@ Descriptor claim_socket(const Address& address) {
 void check_key_fits(const Settings& settings) {
   const std::unique_ptr<SSL_CTX, decltype(&SSL_CTX_free)> context(SSL_CTX_new(TLS_server_method()), SSL_CTX_free);
   if (SSL_CTX_use_certificate_chain_file(context.get(), settings.tls_cert.c_str()) != 1 ||
-      SSL_CTX_use_PrivateKey_file(context.get(), settings.tls_key.c_str(), SSL_FILETYPE_PEM) != 1 || SSL_CTX_check_private_key(context.get()) != 1) {
+      SSL_CTX_use_PrivateKey_file(context.get(), settings.tls_key.c_str(), SSL_FILETYPE_PEM) != 1 ||
+      SSL_CTX_check_private_key(context.get()) != 1) {
     refuse("TLS: " + settings.tls_key + " is not the key of " + settings.tls_cert);
   }
 }

@@ -11,6 +11,7 @@
 #include "listeners.h"
 #include "log.h"
 #include "transport.h"
+#include "tuning.h"
 
 namespace hopsum::server {
 namespace {
@@ -75,8 +76,11 @@ void serve(Settings settings, const sigset_t& stop_signals) {
   for (const std::string& address : listeners.addresses()) log_event(Level::kInfo, "listening", {{"address", address}});
 
   constexpr timespec kTick{0, 100'000'000};
+  uint64_t idle_ticks = 0;
   for (bool serving = true; sigtimedwait(&stop_signals, nullptr, &kTick) < 0;) {
     calls.reclaim_memory();
+    idle_ticks = calls.size() == 0 ? idle_ticks + 1 : 0;
+    if (idle_ticks == 3) malloc_trim(0);
     if (serving && !scheduler.can_serve()) health.SetServingStatus(serving = false);
   }
 
@@ -103,6 +107,7 @@ int main(int argc, char** argv) {
   if (const std::optional<int> status = read_settings(argc, argv, settings)) return *status;
   const sigset_t stop_signals = block_stop_signals();
   allow_many_connections();
+  keep_freed_buffers();
   start_log(settings.log_level);
   try {
     serve(settings, stop_signals);

@@ -63,6 +63,13 @@ std::optional<int> read_settings(int argc, char** argv, Settings& settings) {
                            [](char letter) { return letter == '-' ? '_' : std::toupper(letter); });
     option->envname(variable);
   }
+  // CLI11 passes over a variable whose value is invalid. Putting it in by hand raises the error.
+  app.callback([&app] {
+    for (CLI::Option* option : app.get_options()) {
+      const char* value = std::getenv(option->get_envname().c_str());
+      if (value != nullptr && option->empty()) option->add_result(std::string(value))->run_callback();
+    }
+  });
   const std::optional<int> status = parse_command_line(app, argc, argv);
   settings.engine.gpu_timeout = std::chrono::milliseconds(static_cast<int64_t>(1000 * gpu_timeout_seconds));
   settings.engine.staging_limit = settings.limits.pinned_memory();

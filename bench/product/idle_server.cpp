@@ -41,6 +41,7 @@ Ceiling measure_idle_streams(Bench& bench, unsigned streams, uint64_t size) {
   const std::string address = "unix:" + workspace.path("socket");
   DroppingService service;
   grpc::ServerBuilder builder;
+  server::keep_freed_buffers();
   server::tune_flow_control(builder);
   builder.AddListeningPort(address, grpc::InsecureServerCredentials()).RegisterCallbackGenericService(&service);
   const std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
@@ -53,6 +54,8 @@ Ceiling measure_idle_streams(Bench& bench, unsigned streams, uint64_t size) {
     std::list<std::jthread> senders;
     for (const remote::Connection& connection : connections) {
       senders.emplace_back([&] {
+        connection.channel->WaitForConnected(std::chrono::system_clock::now() + std::chrono::seconds(5));
+        connection.widen_socket();
         remote::RawCall call(connection, "Drop");
         for (uint64_t request = 0; request < requests; ++request) call.write(remote::make_request("", {&payload, 1}));
         call.close();

@@ -20,7 +20,7 @@ void add_options(CLI::App& app, Options& options) {
   const auto option = [&](const char* name, auto& value, const char* type, const char* help) {
     return app.add_option(name, value, help)->type_name(type)->group(group);
   };
-  app.add_option("FILE", options.inputs, "With none, or with -, standard input")->type_name("");
+  add_names(app, "FILE", options.inputs, "With none, or with -, standard input");
   options.add_function_options(app);
   option("-l,--length", options.length, "BYTES", "The length of the output")->transform(size_in_bytes(1));
   option("--domain", options.domain, "HEX", "TurboSHAKE's domain byte, 01 to 7F (default 1F)");

@@ -13,7 +13,10 @@ void SharedOptions::add_function_options(CLI::App& app) {
       })
       ->type_name("NAME")
       ->group("Function");
-  auto* text = app.add_option("--custom", custom, "The customization string")->type_name("TEXT")->group("Function");
+  auto* text = app.add_option_function<std::string>(
+                      "--custom", [this](const std::string& value) { custom = value; }, "The customization string")
+                   ->type_name("TEXT")
+                   ->group("Function");
   app.add_option("--custom-file", custom_file, "The same, as a file's exact bytes")
       ->type_name("FILE")
       ->excludes(text)

@@ -70,7 +70,7 @@ std::optional<int> read_options(int argc, char** argv, DedupOptions& options) {
   app.require_subcommand(1);
   const auto command = [&](const char* name, const char* help) -> CLI::App& {
     CLI::App& added = *app.add_subcommand(name, help);
-    added.add_option("PATH", options.paths, "Files and folders")->type_name("");
+    add_names(added, "PATH", options.paths, "Files and folders");
     added.add_flag("--json", options.json, "Print one JSON object a line");
     options.add_function_options(added);
     options.add_filter_options(added);

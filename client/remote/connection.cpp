@@ -4,8 +4,11 @@
 #include <grpcpp/create_channel.h>
 #include <grpcpp/impl/proto_utils.h>
 #include <grpcpp/security/credentials.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "net/address.h"
 #include "text/text.h"
@@ -35,6 +38,7 @@ Connection::Connection(const std::string& address, const ClientOptions& options)
     : address(address), token(options.token) {
   const Address parsed = Address::parse(address);
   check_default_socket_folder(parsed);
+  socket_path = parsed.socket_path;
   grpc::ChannelArguments arguments;
   // Or gRPC would share one socket among all channels to a daemon.
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
@@ -55,6 +59,22 @@ Error Connection::error_of(const grpc::Status& status) const {
   const ErrorKind kind = kind_of(status.error_code());
   const bool about_daemon = kind == ErrorKind::kUnavailable || status.error_code() == grpc::StatusCode::UNAUTHENTICATED;
   return {kind, (about_daemon ? "the daemon at " + address + ": " : "") + status.error_message()};
+}
+
+// gRPC has no public way to set a send buffer or to name its socket, so the socket is found by its peer.
+void Connection::widen_socket() const {
+  constexpr int kSendBufferSize = 1 << 20;
+  if (socket_path.empty()) return;
+  std::error_code no_proc;
+  for (const std::filesystem::directory_entry& entry : std::filesystem::directory_iterator("/proc/self/fd", no_proc)) {
+    const int descriptor = std::stoi(entry.path().filename());
+    sockaddr_un peer{};
+    socklen_t size = sizeof peer - 1;
+    if (getpeername(descriptor, reinterpret_cast<sockaddr*>(&peer), &size) == 0 && peer.sun_family == AF_UNIX &&
+        std::filesystem::path(peer.sun_path).filename() == std::filesystem::path(socket_path).filename()) {
+      setsockopt(descriptor, SOL_SOCKET, SO_SNDBUF, &kSendBufferSize, sizeof kSendBufferSize);
+    }
+  }
 }
 
 RawCall::RawCall(const Connection& connection, const char* method, Deadline deadline) : connection_(connection) {

@@ -19,7 +19,10 @@ struct Connection {
 
   Error error_of(const grpc::Status& status) const;
 
-  std::string address, token;
+  // Once it is connected, and before bulk data. A Unix socket's default buffer holds only a fifth of a request.
+  void widen_socket() const;
+
+  std::string address, token, socket_path;
   std::shared_ptr<grpc::Channel> channel;
 };
 

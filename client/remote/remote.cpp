@@ -39,7 +39,7 @@ class Daemons : public Remote {
     for (const Error& error : unreachable) {
       if (options_.on_warning) options_.on_warning(error.what());
     }
-    const unsigned wanted = options_.streams > 0 ? options_.streams : std::clamp(local_.threads() / 2, 1U, 8U);
+    const unsigned wanted = options_.streams > 0 ? options_.streams : std::clamp(local_.threads() / 2, 2U, 8U);
     streams_ = std::max<unsigned>(wanted, options_.servers.size());
     stripes_.emplace(options_, streams_, depth_, local_);
   }
@@ -95,6 +95,7 @@ class Daemons : public Remote {
  private:
   void greet(Connection daemon) {
     const v1::GetInfoResponse info = ask(daemon);
+    daemon.widen_socket();
     limits_ = info.limits();
     DeviceList list{{}, info.why_no_gpu()};
     for (const v1::GetInfoResponse::Device& device : info.devices())

@@ -122,6 +122,7 @@ bool Stripes::converse(const Connection& connection, std::deque<Sent>& sent, Sen
   *batch_header.mutable_header() = function_of(*parameters);
   call.write(is_leaves ? static_cast<google::protobuf::MessageLite&>(leaves_header) : batch_header);
   send(call, sent, buffers);
+  connection.widen_socket();
 
   while (true) {
     while (receive(call, sent)) {

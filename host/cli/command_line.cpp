@@ -16,6 +16,50 @@
 #include "text/text.h"
 
 namespace hopsum {
+namespace {
+
+// CLI11 splits a word such as "[a,b]" into a list. This, which no argument can hold, is put after it for a while.
+constexpr char kShield = '\0';
+
+void take_values_literally(CLI::App& app) {
+  for (CLI::Option* option : app.get_options()) {
+    if (option == app.get_config_ptr() || (option->get_expected_min() == 0 && !option->get_positional())) continue;
+    // An unset shell variable must not turn `--expect "$sum"` or `--key-file "$key"` into no option at all.
+    const bool may_be_empty = option->get_positional() || option->check_lname("custom");
+    const auto unshield = [may_be_empty](std::string& value) {
+      std::erase(value, kShield);
+      return value.empty() && !may_be_empty ? "its value is empty" : "";
+    };
+    option->transform(CLI::Validator(unshield, ""));
+  }
+  for (CLI::App* command : app.get_subcommands([](CLI::App* /*any*/) { return true; })) take_values_literally(*command);
+}
+
+// Last first, as CLI11 wants them. It would take the word after "--option=" for the value.
+std::vector<std::string> arguments_of(int argc, char** argv) {
+  std::vector<std::string> arguments;
+  bool are_options = true;
+  for (const std::string_view word : std::span(argv + 1, argc - 1)) {
+    are_options = are_options && word != "--";
+    const bool has_empty_value = are_options && word.starts_with("--") && word.find('=') == word.size() - 1;
+    arguments.emplace_back(word.substr(0, word.size() - (has_empty_value ? 1 : 0)));
+    if (word.ends_with(']')) arguments.back() += kShield;
+    if (has_empty_value) arguments.emplace_back();
+  }
+  std::reverse(arguments.begin(), arguments.end());
+  return arguments;
+}
+
+}  // namespace
+
+void add_names(CLI::App& app, const std::string& label, std::vector<std::string>& names, const std::string& help) {
+  // Bound to a vector, "{}" would be taken for an empty list.
+  const auto take = [&app, &names, label](const CLI::results_t& /*converted*/) {
+    names = app.get_option(label)->results();
+    return true;
+  };
+  app.add_option(label, take, help)->expected(0, -1)->allow_extra_args(false)->take_all()->type_name("");
+}
 
 void add_engine_options(CLI::App& app, EngineOptions& options) {
   app.add_option_function<std::string>(
@@ -50,11 +94,12 @@ CLI::Validator size_in_bytes(uint64_t least) {
 
 std::optional<int> parse_command_line(CLI::App& app, int argc, char** argv) {
   app.set_version_flag("--version", app.get_name() + " " HOPSUM_VERSION);
+  take_values_literally(app);
   app.failure_message([](const CLI::App* failed, const CLI::Error& error) {
     return failed->get_name() + ": " + printable(error.what()) + "\nTry '" + failed->get_name() + " --help'.\n";
   });
   try {
-    app.parse(argc, argv);
+    app.parse(arguments_of(argc, argv));
     return std::nullopt;
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kExitUsage;

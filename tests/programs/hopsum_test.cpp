@@ -71,6 +71,8 @@ TEST_F(Hopsum, RefusesOptionsThatMakeNoSense) {
   scratch_.write("empty", "");
   const std::pair<const char*, const char*> cases[] = {{"-a sha1", "none of"},
                                                        {"-l 0", "at least 1"},
+                                                       {"--expect ''", "empty"},
+                                                       {"--key-file= key", "empty"},
                                                        {"-l -1", "not a size"},
                                                        {"--domain 1f", "no domain"},
                                                        {"-a turboshake128 --custom ''", "no customization"},
@@ -89,6 +91,15 @@ TEST_F(Hopsum, RefusesOptionsThatMakeNoSense) {
                                                        {"--server nonsense", "HOST:PORT"},
                                                        {"--expect abcd", "--length 2"}};
   for (const auto& [options, words] : cases) expect_failure(std::string("hopsum ") + options, 2, words);
+}
+
+TEST_F(Hopsum, TakesNamesAndCustomizationsLiterally) {
+  for (const std::string word : {"[a,b]", "{}", "%%", "++", "--x="}) {
+    scratch_.write(word, "abc");
+    const std::string command = (std::ostringstream() << "hopsum --custom='" << word << "' -- '" << word << "'").str();
+    EXPECT_EQ(output_of(command), digest_of("abc", {kKt128, 32, copy_of(bytes_of(word))}) + "  " += word + "\n");
+  }
+  EXPECT_EQ(output_of("hopsum --custom= %%"), digest_of("abc") + "  %%\n");
 }
 
 TEST_F(Hopsum, NeverPassesTheCpuOffAsAGpu) {
