@@ -29,7 +29,7 @@ std::optional<int> read_settings(int argc, char** argv, Settings& settings) {
   app.add_option("--root", settings.roots, "A folder or block device that clients may have hashed; may be repeated")
       ->type_name("DIR");
   add_engine_options(app, settings.engine);
-  app.add_option("--memory", settings.limits.memory, "The bound on all buffers (default 4G)")
+  app.add_option("--memory", settings.limits.memory, "The bound on all buffers (default 8G)")
       ->transform(size_in_bytes(Limits::kMinMemory))
       ->type_name("SIZE");
   app.add_option("--gpu-timeout", gpu_timeout_seconds,

@@ -109,7 +109,7 @@ Ceiling Bench::measure_ceiling(const std::string& stage, uint64_t bytes, const s
     return Bytes();
   };
   compare("Ceilings", bytes, bytes, {}, {{stage, run ? std::function(bare) : nullptr}});
-  return {stage, rows.back().fastest};
+  return {stage, rows.back().rate};
 }
 
 double Bench::rate(const std::string& section, const std::string& name, uint64_t size) const {

@@ -75,7 +75,7 @@ class Bench {
 
 // Names that the verdict looks rows up by.
 inline constexpr const char* kAllCores = "all cores";
-inline constexpr const char* kAuto = "auto (CPU with GPU)";
+inline constexpr const char* kAuto = "auto";  // the CPU, with any GPUs
 inline constexpr const char* kFromDevice = "GPU, device memory";
 inline constexpr const char* kFromPinned = "GPU, pinned memory";
 inline constexpr const char* kFromPageable = "GPU, pageable memory";

@@ -21,7 +21,7 @@ tr > :first-child, tr > :last-child { text-align: left }
 
 // Okabe and Ito's palette, which colour-blind readers can tell apart.
 constexpr std::array kColours{"#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00",
-                              "#56b4e9", "#000000", "#999999", "#b8a800"};
+                              "#56b4e9", "#000000", "#999999", "#b8a800", "#7a3e00"};
 
 std::string escaped(std::string_view text) {
   return absl::StrReplaceAll(text, {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}});

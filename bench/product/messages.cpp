@@ -68,6 +68,9 @@ class FunctionBench {
     if (algorithm_.is_tree()) {
       const Ceiling cores{fmt::format("{} cores", bench_.threads), bench_.threads * leaves_[0].rate};
       const Ceiling both{"cores and bus", cores.rate + bench_.pinned_copy.rate};
+      if (algorithm_ == kKt128 && size <= kGiB) {
+        contenders.push_back({"one thread", [&] { return one_thread_.hash(message).digest; }, {leaves_[0]}});
+      }
       contenders.push_back(
           {kAllCores, [&] { return bench_.all_cores.hash(message, parameters_).digest; }, {cores, final_node_}});
       contenders.push_back({kAuto,
@@ -105,6 +108,7 @@ class FunctionBench {
   const std::string tag_;
   GpuData* gpu_data_;
   cuda::DeviceHasher* device_hasher_;
+  Engine one_thread_{{.backend = Backend::kCpu, .threads = 1}};
   Ceiling sponge_, final_node_, gpu_leaves_;
   std::vector<Ceiling> leaves_;
 };

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <cstdlib>
 
 #include "cli/exit_status.h"
 #include "io/descriptor.h"
@@ -68,6 +69,7 @@ void Console::clear_status() {
 }
 
 void run_and_exit(Console& console, const std::function<void()>& work) {
+  setenv("GRPC_VERBOSITY", "NONE", 0);  // its failures come back as errors, and would otherwise be told twice
   int status = 0;
   for (const std::function<void()>& step : {work, std::function([&] { console.flush(); })}) {
     try {

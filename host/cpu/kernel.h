@@ -7,13 +7,16 @@
 namespace hopsum {
 
 inline constexpr size_t kMaxLanes = 8;
+inline constexpr ptrdiff_t kPrefetchDistance = 672;
 
 // Keccak over `lanes` states at once. Word w of state s is states[w * lanes + s].
 struct LaneFunctions {
   size_t lanes;
   void (*permute)(uint64_t* states, int rounds);
   // XORs a block of each input into its state and permutes, `blocks` times. The rate is 168 or 136 bytes.
-  void (*absorb)(uint64_t* states, size_t rate, int rounds, const uint8_t* const* inputs, size_t blocks);
+  // It prefetches what lies `ahead` bytes past each block, which need not be readable.
+  void (*absorb)(uint64_t* states, size_t rate, int rounds, const uint8_t* const* inputs, size_t blocks,
+                 ptrdiff_t ahead);
   // Hashes a whole leaf from each input, and stores the first eight words of each state.
   void (*hash_leaves)(uint64_t* states, size_t rate, int rounds, const uint8_t* const* inputs);
 };

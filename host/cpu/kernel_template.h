@@ -9,12 +9,11 @@
 namespace hopsum {
 namespace {
 
-constexpr size_t kPrefetchDistance = 672;
-
 template <class L>
 struct LaneCode {
   struct Input {
     const uint8_t* const* inputs;
+    ptrdiff_t ahead = kPrefetchDistance;
     size_t offset = 0;
 
     template <int kCount>
@@ -24,8 +23,7 @@ struct LaneCode {
         HOPSUM_UNROLL
         for (int lane = 0; lane < L::kWidth; ++lane) {
           HOPSUM_UNROLL
-          for (int line = 0; line < kCount * 8; line += 64)
-            __builtin_prefetch(inputs[lane] + offset + kPrefetchDistance + line);
+          for (int line = 0; line < kCount * 8; line += 64) __builtin_prefetch(inputs[lane] + offset + ahead + line);
         }
       }
       L::template xor_input<kCount>(state, inputs, offset);
@@ -59,10 +57,11 @@ struct LaneCode {
   }
 
   template <int kRateWords>
-  static void absorb_at_rate(uint64_t* states, int rounds, const uint8_t* const* inputs, size_t blocks) {
+  static void absorb_at_rate(uint64_t* states, int rounds, const uint8_t* const* inputs, size_t blocks,
+                             ptrdiff_t ahead) {
     L state[25];
     load(state, states);
-    for (Input input{inputs}; blocks > 0; --blocks) {
+    for (Input input{inputs, ahead}; blocks > 0; --blocks) {
       input.template xor_words<kRateWords>(state);
       keccak::permute(state, rounds);
     }
@@ -77,8 +76,9 @@ struct LaneCode {
     store<8>(state, states);
   }
 
-  static void absorb(uint64_t* states, size_t rate, int rounds, const uint8_t* const* inputs, size_t blocks) {
-    (rate == 168 ? absorb_at_rate<21> : absorb_at_rate<17>)(states, rounds, inputs, blocks);
+  static void absorb(uint64_t* states, size_t rate, int rounds, const uint8_t* const* inputs, size_t blocks,
+                     ptrdiff_t ahead) {
+    (rate == 168 ? absorb_at_rate<21> : absorb_at_rate<17>)(states, rounds, inputs, blocks, ahead);
   }
 
   static void hash_leaves(uint64_t* states, size_t rate, int rounds, const uint8_t* const* inputs) {

@@ -49,7 +49,7 @@ void squeeze_lane(const CpuKernel& kernel, const Algorithm& algorithm, const uin
   }
 }
 
-void run_group(const CpuKernel& kernel, const Algorithm& algorithm, std::span<const SpongeJob> jobs) {
+void run_group(const CpuKernel& kernel, const Algorithm& algorithm, std::span<const SpongeJob> jobs, ptrdiff_t ahead) {
   const LaneFunctions& code = jobs.size() == 1 ? kernel.single : kernel.wide;
   const uint32_t rate = algorithm.rate;
   alignas(64) uint64_t states[25 * kMaxLanes];
@@ -73,6 +73,7 @@ void run_group(const CpuKernel& kernel, const Algorithm& algorithm, std::span<co
         any_input = inputs[lane] = jobs[lane].head + size_t{block} * rate;
         run = std::min(run, head_blocks[lane] - block);
       } else {
+        if (block == head_blocks[lane]) __builtin_prefetch(jobs[lane].head + size_t{block} * rate + ahead);
         stage_block(jobs[lane], size_t{block} * rate, rate, staged[lane]);
         any_input = inputs[lane] = staged[lane];
         run = 1;
@@ -80,7 +81,7 @@ void run_group(const CpuKernel& kernel, const Algorithm& algorithm, std::span<co
     }
     // An idle lane shadows a busy one, and its state is ignored.
     std::replace(inputs, inputs + code.lanes, static_cast<const uint8_t*>(nullptr), any_input);
-    code.absorb(states, rate, algorithm.rounds, inputs, run);
+    code.absorb(states, rate, algorithm.rounds, inputs, run, ahead);
     block += run;
     for (size_t lane = 0; lane < jobs.size(); ++lane) {
       if (block == all_blocks[lane]) squeeze_lane(kernel, algorithm, states, code.lanes, lane, jobs[lane]);
@@ -137,7 +138,12 @@ void hash_leaves_on(const CpuKernel& kernel, const Algorithm& algorithm, ByteVie
 
 void run_sponges(const CpuKernel& kernel, const Algorithm& algorithm, std::span<const SpongeJob> jobs) {
   for (size_t first = 0; first < jobs.size(); first += kernel.wide.lanes) {
-    run_group(kernel, algorithm, jobs.subspan(first, std::min(kernel.wide.lanes, jobs.size() - first)));
+    // A short input ends before a prefetch within it could help, so those fetch for the next group instead.
+    const size_t next = first + kernel.wide.lanes;
+    const bool is_short = next < jobs.size() && jobs[first].head_size <= 4096;
+    const auto address = [&](size_t index) { return reinterpret_cast<intptr_t>(jobs[index].head); };
+    run_group(kernel, algorithm, jobs.subspan(first, std::min(next, jobs.size()) - first),
+              is_short ? address(next) - address(first) : kPrefetchDistance);
   }
 }
 

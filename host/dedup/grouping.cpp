@@ -11,7 +11,7 @@
 namespace hopsum {
 namespace {
 
-constexpr size_t kHostPartSize = size_t{1} << 19;  // its keys stay in the cache
+constexpr size_t kHostPartSize = size_t{1} << 18;  // its keys stay in the cache
 constexpr size_t kMinAutoGpuCount = size_t{1} << 20;
 
 class Grouper {

@@ -215,7 +215,7 @@ void Hasher::absorb_into_node(ByteView data) {
     if (node_position_ == 0 && data.size() >= rate) {
       const uint8_t* input = data.data();
       const size_t blocks = data.size() / rate;
-      kernel_->single.absorb(node_.data(), rate, algorithm_.rounds, &input, blocks);
+      kernel_->single.absorb(node_.data(), rate, algorithm_.rounds, &input, blocks, 0);
       data = data.subspan(blocks * rate);
       continue;
     }

@@ -48,7 +48,7 @@ struct Budget {
   uint64_t limit;
   std::atomic<uint64_t> used = 0;
 
-  bool is_tight() const { return used > limit / 4; }
+  bool is_tight() const { return used > limit / 8; }
 };
 
 struct Context {

@@ -12,7 +12,7 @@ namespace hopsum::server {
 struct Limits {
   static constexpr uint64_t kKiB = 1024, kMiB = kKiB << 10, kGiB = kMiB << 10, kTiB = kGiB << 10;
 
-  static constexpr uint64_t kMinMemory = 64 * kMiB;
+  static constexpr uint64_t kMinMemory = 128 * kMiB;
   static constexpr uint64_t kRequestSize = 4 * kMiB + 64 * kKiB;
   static constexpr uint64_t kOutputSize = kMiB;
   static constexpr uint64_t kCustomizationSize = kMiB;
@@ -25,15 +25,16 @@ struct Limits {
   static constexpr uint64_t kBatchCustomizationSize = kMaxBatchOutputLength;
   static constexpr uint64_t kPaths = 65536;
 
-  uint64_t memory = 4 * kGiB;
+  uint64_t memory = 8 * kGiB;
 
   // The requests that calls hold lie in gRPC's buffers, so those two shares are the same memory.
-  uint64_t transport_memory() const { return memory / 2; }
+  uint64_t transport_memory() const { return memory / 4 * 3; }
   uint64_t held_memory() const { return memory / 2; }
-  uint64_t pinned_memory() const { return memory / 4; }
-  uint64_t grouping_memory() const { return memory / 4; }
+  uint64_t pinned_memory() const { return memory / 8; }
+  uint64_t grouping_memory() const { return memory / 8; }
 
-  uint64_t calls() const { return memory / (2 * kMiB); }
+  // Each has room for the largest request and a window. Past its quota, gRPC would drop whole connections.
+  uint64_t calls() const { return memory / (8 * kMiB); }
   static uint64_t grouping_cost(uint64_t digest_size) { return digest_size + kGroupingBytesPerDigest; }
   uint64_t digests_to_group() const { return std::min(grouping_memory() / grouping_cost(32), kMaxGroupedDigests); }
 };

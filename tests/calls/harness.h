@@ -121,7 +121,7 @@ class CallTest : public ::testing::Test {
   Scratch scratch_;
   Scheduler scheduler_{{.threads = 3}, Scheduler::Callers::kNeverWork};
   server::Roots roots_{{std::filesystem::path(scratch_.write("root/empty", "")).parent_path()}};
-  server::Context context_{scheduler_, roots_, {.memory = 64 * kMiB}, {.backend = Backend::kCpu, .threads = 1}};
+  server::Context context_{scheduler_, roots_, {.memory = 256 * kMiB}, {.backend = Backend::kCpu, .threads = 1}};
   std::vector<std::string> responses_;
 };
 

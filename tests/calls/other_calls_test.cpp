@@ -162,7 +162,8 @@ TEST_F(CallTest, FindDuplicatesSplitsLargeGroupsAndKeepsItsLimit) {
 
   expect_refused(make_duplicates_call, {digests(8, many)}, Code::kInvalidArgument, "16 to 64");
   expect_refused(make_duplicates_call, {digests(16, {}), digests(32, {})}, Code::kInvalidArgument, "changed");
-  expect_refused(make_duplicates_call, std::vector(8, digests(32, many)), Code::kResourceExhausted, "digests to group");
+  expect_refused(make_duplicates_call, std::vector(13, digests(32, many)), Code::kResourceExhausted,
+                 "digests to group");
 }
 
 TEST_F(CallTest, EveryOtherCallSurvivesFuzzingAndCancellation) {

@@ -132,7 +132,7 @@ TEST_F(DaemonTest, TakesSettingsFromAFileAndTheEnvironment) {
   const Daemon daemon(scratch_, "--config config");
   EXPECT_THAT(output_of("hopsum --devices --server " + daemon.address()), HasSubstr("7 threads"));
   expect_failure("HOPSUMD_LISTEN=127.0.0.1:0 hopsumd", 2, "--token-file");
-  expect_failure("HOPSUMD_MEMORY=1K hopsumd", 2, "at least 64");
+  expect_failure("HOPSUMD_MEMORY=1K hopsumd", 2, "at least 128");
   expect_failure("echo 'tokenfile = 1' >typo; hopsumd --config typo", 2, "tokenfile");
 }
 

@@ -139,5 +139,5 @@ def test_digests_to_group_have_one_safe_length(client):
 
 
 def test_the_daemons_refusal_stops_an_endless_upload():
-    with hopsum.local(memory="64M") as client, pytest.raises(hopsum.LimitError, match="--memory"):
+    with hopsum.local(memory="128M") as client, pytest.raises(hopsum.LimitError, match="--memory"):
         client.group_digests(itertools.repeat(bytes(64)))
