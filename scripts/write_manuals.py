@@ -55,7 +55,8 @@ def bash_completion(name: str, pages: list[Help]) -> str:
 def zsh_completion(name: str, pages: list[Help]) -> str:
     cases = "".join(f"    {page.subcommand or '*'}) compadd -- {' '.join(page.options())} ;;\n" for page in pages[::-1])
     first = f"elif ((CURRENT == 2)); then\n  compadd {' '.join(SUBCOMMANDS[name])}\n" if name in SUBCOMMANDS else ""
-    return f"#compdef {name}\nif [[ $PREFIX == -* ]]; then\n  case $words[2] in\n{cases}  esac\n{first}else\n  _files\nfi\n"
+    options = f"if [[ $PREFIX == -* ]]; then\n  case $words[2] in\n{cases}  esac\n"
+    return f"#compdef {name}\n{options}{first}else\n  _files\nfi\n"
 
 
 def main(bin_folder: str, share_folder: str, *programs: str) -> None:

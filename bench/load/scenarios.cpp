@@ -75,7 +75,7 @@ std::optional<bool> mixed_call(std::mt19937_64& random, Client& client, const Co
     }
     case 3: {
       HashStream cancelled(connection, parameters, UINT64_MAX, progress);
-      cancelled.absorb(range_of_zeros(uint64_t{1} << 35));
+      cancelled.absorb(range_of_zeros(uint64_t{1} << (parameters.algorithm.is_tree() ? 34 : 26)));
       cancelled.absorb(range_over(message));
       return std::nullopt;
     }

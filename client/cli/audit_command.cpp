@@ -49,8 +49,9 @@ void audit_folder(const Options& options, Console& console) {
         .first->second->parameters()
         .algorithm;
   };
-  const auto place = [&, real = fs::canonical(folder)](fs::path name) {
-    if (name.is_absolute()) name = name.lexically_relative(real);
+  const auto place = [&, real = fs::canonical(folder), given = fs::absolute(folder).lexically_normal()](fs::path name) {
+    if (name.is_absolute())
+      name = name.lexically_relative(*name.lexically_relative(real).begin() == ".." ? given : real);
     if (*name.begin() == "..") throw Error(ErrorKind::kInvalidArgument, "its name is not under " + folder);
     return name.string();
   };

@@ -1,5 +1,6 @@
 #include "cli/destination.h"
 
+#include <algorithm>
 #include <filesystem>
 
 #include "cli/report.h"
@@ -12,18 +13,27 @@ namespace {
 // Less than this is done again within a few seconds, even from a spinning disk.
 constexpr uint64_t kMinMappedSize = uint64_t{256} << 20;
 
-// Unlike --force, --resume replaces only what hopsum could have written.
-void check_is_manifest(const Options& options, const std::string& path) {
-  Bytes start(size_t{64} << 10);
+// Whether hopsum could have written it. A dated note also starts with hex digits, but with few.
+bool is_manifest(const Options& options, const std::string& path) {
+  Bytes start(size_t{4} << 20);
   start.resize(File::open(path)->read_next(start));
-  const std::string_view line = chars_of(start).substr(0, chars_of(start).find(options.zero ? '\0' : '\n'));
+  const std::string_view line = chars_of(start).substr(0, chars_of(start).find_first_of(std::string_view("\n\0", 2)));
+  if (start.empty() || (line.starts_with("{\"name\":") && line.find("\"backends\":") != std::string_view::npos))
+    return true;
   try {
-    if (start.empty() || (options.json && line.starts_with("{\"name\":")) || parse_manifest_line(line, options.zero))
-      return;
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::kInvalidArgument) throw;
+    const std::optional<ManifestLine> parsed =
+        parse_manifest_line(options.no_names ? std::string(line) + "  -" : std::string(line), false);
+    return parsed && parsed->digest.size() >= std::min<uint64_t>(16, options.length.value_or(16));
+  } catch (const Error&) {
+    return false;
   }
-  throw Error(ErrorKind::kIo, path + ": it exists and is not a manifest; use --force to replace it");
+}
+
+bool lies_in_an_input(const Options& options, const std::string& path) {
+  const std::string real = std::filesystem::canonical(path);
+  return std::ranges::any_of(options.inputs, [&](const std::string& input) {
+    return is_folder(input) && real.starts_with((std::filesystem::canonical(input) / "").native());
+  });
 }
 
 Bytes job_identity(const Options& options, const Recipe& recipe) {
@@ -35,7 +45,7 @@ Bytes job_identity(const Options& options, const Recipe& recipe) {
 
 }  // namespace
 
-void check_named_inputs(const Options& options, const OutputFile& output) {
+void check_named_inputs(const Options& options, OutputFile& output) {
   for (const std::string& input : options.inputs) output.check_is_not(input);
   for (const auto& input :
        {options.key_file, options.custom_file, options.files_from, std::optional(options.token_file)}) {
@@ -52,7 +62,12 @@ Destination::Destination(const Options& options, Console& console, std::shared_p
   }
   file_.emplace(*options.output, options.force || options.resume);
   check_named_inputs(options, *file_);
-  if (file_->replaces() && !options.force) check_is_manifest(options, file_->path());
+  if (file_->replaces() && !is_manifest(options, file_->path())) {
+    if (lies_in_an_input(options, file_->path()))
+      throw Error(ErrorKind::kIo, file_->path() + ": it is also an input, so it is never written over");
+    if (!options.force)
+      throw Error(ErrorKind::kIo, file_->path() + ": it exists and is not a manifest; use --force to replace it");
+  }
   check_system(ftruncate(file_->work().descriptor(), 0));
   own(file_->path());
   own(file_->work().path());
@@ -68,6 +83,10 @@ Destination::Destination(const Options& options, Console& console, std::shared_p
   console.redirect(file_->work().descriptor(), file_->path());
 }
 
+Destination::~Destination() {
+  if (file_) console_.abandon_redirect();
+}
+
 void Destination::own(const std::string& path) {
   std::error_code error;
   const std::filesystem::path real = std::filesystem::canonical(path, error);
@@ -77,7 +96,7 @@ void Destination::own(const std::string& path) {
   own_files_.insert(*id);
 }
 
-void Destination::check_is_not(const std::string& input) const {
+void Destination::check_is_not(const std::string& input) {
   if (file_) file_->check_is_not(input);
 }
 
@@ -122,7 +141,7 @@ void Destination::flush() { journal_ ? journal_->flush() : console_.flush(); }
 void Destination::commit() {
   if (!file_) return;
   flush();
-  console_.redirect(STDOUT_FILENO, "standard output");
+  console_.flush();
   if (large_file_map_) large_file_map_->keep(false);
   if (recalled_ > 0) console_.note("resumed: " + std::to_string(recalled_) + " files were already done");
   if (console_.has_failed()) {

@@ -14,12 +14,17 @@ class Destination {
   Destination(const Options& options, Console& console, std::shared_ptr<const Recipe> recipe);
   Destination(const Destination&) = delete;
   Destination& operator=(const Destination&) = delete;
+  ~Destination();
 
   // Throws if `input` would be written over.
-  void check_is_not(const std::string& input) const;
+  void check_is_not(const std::string& input);
 
   // Whether a file met in a walk is this run's own output or work.
   bool is_own(const std::string& path) const;
+
+  bool is_own_work(const std::string& path) const {
+    return is_own(path) && (!file_ || FileId::of(path) != FileId::of(file_->path()));
+  }
 
   // These do nothing without a journal. Places come in rising order.
   std::optional<Digest> recall(const Journal::Place& place);
@@ -48,6 +53,6 @@ class Destination {
 };
 
 // Throws if the key file, the customization or any input that is named would be written over.
-void check_named_inputs(const Options& options, const OutputFile& output);
+void check_named_inputs(const Options& options, OutputFile& output);
 
 }  // namespace hopsum::cli

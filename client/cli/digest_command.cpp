@@ -50,8 +50,9 @@ class DigestCommand {
         throw Error(ErrorKind::kIo, list + ": it has zero bytes; read such a list with -z");
       if (name->empty()) continue;
       const std::string path = *name == "-" ? "./-" : std::string(*name);
+      if (destination_.is_own_work(path)) continue;
       destination_.check_is_not(path);
-      if (!destination_.is_own(path)) add_argument(path);
+      add_argument(path);
     }
   }
 

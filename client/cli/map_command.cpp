@@ -10,8 +10,11 @@ namespace hopsum::cli {
 namespace {
 
 // A run that was killed just as it finished left a whole map, and that is earlier work too.
-void take_up_finished_map(OutputFile& map) {
-  const LeafMap whole(map.path());
+void take_up_finished_map(OutputFile& map, const File& input) {
+  const uint64_t inode = LeafMap(map.path()).header().version.inode;
+  if (inode != (input.is_regular() ? input.version().inode : 0)) {
+    throw Error(ErrorKind::kIo, map.path() + ": it is the map of another file; use --force to replace it");
+  }
   if (RecordReader(map.work().descriptor()).file_size() > 0) return;
   std::filesystem::copy_file(map.path(), map.work().path(), std::filesystem::copy_options::overwrite_existing);
 }
@@ -23,9 +26,10 @@ void write_map(const Options& options, Console& console) {
   const std::shared_ptr<const Recipe> recipe = options.recipe();
   const std::shared_ptr<File> file = naming(name, [&] { return open_input(name); });
   Executor& executor = Session::open(options, console).executor();
-  OutputFile map(*options.write_map, options.force || options.resume);
+  // A map confirms guesses at the content, so it is no more open than its input.
+  OutputFile map(*options.write_map, options.force || options.resume, (file->mode() & 0666) | 0600);
   check_named_inputs(options, map);
-  if (map.replaces() && !options.force) take_up_finished_map(map);
+  if (map.replaces() && !options.force) take_up_finished_map(map, *file);
 
   map.work().keep();
   const Progress progress(console, executor.progress,

@@ -54,6 +54,8 @@ void add_options(CLI::App& app, Options& options) {
   flag("--ignore-missing", options.ignore_missing, "Pass over listed files that do not exist");
   app.add_flag("-w,--warn,--strict", "Accepted for coreutils' sake: a malformed line always fails")->group(group);
 
+  app.add_flag("--no-mmap", "Accepted for k12sum's sake: files are never mapped")->group(group);
+
   group = "Disk images";
   option("--write-map", options.write_map, "FILE", "Also save the leaves' chaining values");
   option("--check-map", options.check_map, "FILE", "List the byte ranges that differ from this map");
@@ -115,6 +117,7 @@ void check_combination(const CLI::App& app, const Options& options) {
   for (const char* name : {"--raw", "--expect", "--write-map", "--check-map", "--audit"}) {
     if (given(name) && options.inputs.size() > 1) throw CLI::ValidationError(name, "it takes one FILE");
   }
+  if (options.write_map == "-") throw CLI::ValidationError("--write-map", "it needs a file");
   if (options.compare && options.inputs.size() != 2) throw CLI::ValidationError("--compare", "it takes two FILEs");
   if (options.on_server && options.inputs.empty()) throw CLI::ValidationError("--on-server", "it needs a FILE");
 }

@@ -20,6 +20,11 @@ void Console::redirect(int descriptor, std::string name) {
   to_terminal_ = isatty(descriptor) != 0;
 }
 
+void Console::abandon_redirect() {
+  unwritten_.clear();
+  redirect(STDOUT_FILENO, "standard output");
+}
+
 void Console::print(std::string_view text) {
   unwritten_ += text;
   if (unwritten_.size() >= size_t{64} << 10) flush();

@@ -20,6 +20,8 @@ class Console {
 
   // Results go to this descriptor from now on, and errors call it `name`.
   void redirect(int descriptor, std::string name);
+  // Back to standard output, dropping what has not been written.
+  void abandon_redirect();
   bool prints_to_terminal() const { return to_terminal_; }
 
   // These throw if the output cannot be written.

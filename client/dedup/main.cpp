@@ -26,7 +26,12 @@ dedup::Tools make_tools(const DedupOptions& options, Console& console, const Ind
   const Parameters parameters = choose_function(options, indexes);
   Session& session = Session::open(options, console);
   const auto group = [&](ByteView digests, size_t digest_size) {
-    if (session.remote() != nullptr) return session.remote()->find_duplicates(digests, digest_size);
+    try {
+      if (session.remote() != nullptr) return session.remote()->find_duplicates(digests, digest_size);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kLimit) throw;
+      console.note(std::string("grouping here, since the daemon is ") + error.what());
+    }
     return group_digests(digests, digest_size,
                          {options.engine.backend, options.engine.threads, cuda::open_grouping_device,
                           [&](const std::string& fault) { console.note(fault); }});

@@ -26,7 +26,7 @@ void add_find_options(CLI::App& find, DedupOptions& options) {
   find.callback([&options] {
     if (options.output && !options.lines && !options.records)
       throw CLI::RequiresError("--output", "--lines or --records");
-    if (options.field && options.field->empty()) throw CLI::ValidationError("--field", "it needs a name");
+    if (options.output == "-") throw CLI::ValidationError("--output", "it needs a file");
     if (!options.paths.empty()) return;
     if (options.indexes.empty() || options.folders) throw CLI::RequiredError("PATH");
     if (options.fdupes) {

@@ -126,7 +126,7 @@ void print_lines(const DedupOptions& options, Console& console, const dedup::Sca
 void print_savings(const DedupOptions& options, Console& console, const std::vector<dedup::Savings>& all) {
   constexpr auto kRow = "{:<26}{:>12}{:>12}{:>12}{:>12}{:>12}{:>8}";
   if (!options.json)
-    print_total(options, console, fmt::format(kRow, "method", "pieces", "unique", "size", "after", "saved", ""));
+    print_total(options, console, fmt::format(kRow, "method", "pieces", "unique", "size", "after", "saved", "share"));
   for (const dedup::Savings& each : all) {
     const uint64_t saved = each.bytes - each.unique_bytes;
     if (options.json && !options.list) {

@@ -1,6 +1,9 @@
 #include "cli/command_line.h"
 
 // CLI11's own code is compiled here, once, instead of in every program.
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <CLI/impl/App_inl.hpp>
 #include <CLI/impl/Argv_inl.hpp>
 #include <CLI/impl/Config_inl.hpp>
@@ -33,6 +36,13 @@ void take_values_literally(CLI::App& app) {
     option->transform(CLI::Validator(unshield, ""));
   }
   for (CLI::App* command : app.get_subcommands([](CLI::App* /*any*/) { return true; })) take_values_literally(*command);
+}
+
+// Or the next file opened would take its number, and with it the messages or the results. Using it still fails.
+void plug_closed_standard_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", stream == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+  }
 }
 
 // Last first, as CLI11 wants them. It would take the word after "--option=" for the value.
@@ -93,6 +103,7 @@ CLI::Validator size_in_bytes(uint64_t least) {
 }
 
 std::optional<int> parse_command_line(CLI::App& app, int argc, char** argv) {
+  plug_closed_standard_streams();
   app.set_version_flag("--version", app.get_name() + " " HOPSUM_VERSION);
   take_values_literally(app);
   app.failure_message([](const CLI::App* failed, const CLI::Error& error) {

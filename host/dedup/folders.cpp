@@ -72,7 +72,9 @@ std::vector<DuplicateSet> find_duplicate_folders(const Scan& scanned, const std:
     if (members.size() < 2 || implied_by_parents(members)) continue;
     DuplicateSet& set = sets.emplace_back(DuplicateSet{copy_of(bytes_of(digest)), folders[members[0]].size, {}});
     for (const size_t member : members) set.paths.push_back(scanned.folders[member].path);
-    std::ranges::sort(set.paths);
+    // In the order of their contents' paths. Then the first of each group is never inside a later one of another, and
+    // keeping each first one keeps a copy of everything.
+    std::ranges::sort(set.paths, {}, [](const std::string& path) { return path.ends_with('/') ? path : path + '/'; });
   }
   sort_by_waste(sets);
   return sets;

@@ -62,6 +62,27 @@ const char* describe(unsigned char type) {
   return type == DT_LNK ? "a symbolic link" : type == DT_FIFO ? "a FIFO" : type == DT_SOCK ? "a socket" : "a device";
 }
 
+bool any_matches(const std::vector<std::string>& patterns, const std::string& relative, bool is_folder) {
+  return std::ranges::any_of(patterns, [&](std::string pattern) {
+    if (pattern.ends_with('/')) {
+      if (!is_folder) return false;
+      pattern.pop_back();
+    }
+    if (pattern.find('/') == std::string::npos)
+      return fnmatch(pattern.c_str(), &relative[relative.rfind('/') + 1], 0) == 0;
+    const size_t start = pattern.starts_with("./") ? 2 : pattern.starts_with('/') ? 1 : 0;
+    return fnmatch(&pattern[start], relative.c_str(), FNM_PATHNAME) == 0;
+  });
+}
+
+bool any_matches_a_folder_of(const std::vector<std::string>& patterns, const std::string& relative) {
+  for (size_t slash = relative.find('/'); !patterns.empty() && slash != std::string::npos;
+       slash = relative.find('/', slash + 1)) {
+    if (any_matches(patterns, relative.substr(0, slash), true)) return true;
+  }
+  return false;
+}
+
 class Walk {
  public:
   Walk(const std::string& top, const WalkOptions& options, Executor& executor,
@@ -143,25 +164,13 @@ class Walk {
 }  // namespace
 
 bool Filter::admits(const std::string& relative, bool is_folder) const {
-  const auto matches = [&](std::string pattern) {
-    if (pattern.ends_with('/')) {
-      if (!is_folder) return false;
-      pattern.pop_back();
-    }
-    if (pattern.find('/') == std::string::npos)
-      return fnmatch(pattern.c_str(), &relative[relative.rfind('/') + 1], 0) == 0;
-    const size_t start = pattern.starts_with("./") ? 2 : pattern.starts_with('/') ? 1 : 0;
-    return fnmatch(&pattern[start], relative.c_str(), FNM_PATHNAME | FNM_LEADING_DIR) == 0;
-  };
-  return std::ranges::none_of(excludes, matches) &&
-         (is_folder || includes.empty() || std::ranges::any_of(includes, matches));
+  return !any_matches(excludes, relative, is_folder) &&
+         (is_folder || includes.empty() || any_matches(includes, relative, false) ||
+          any_matches_a_folder_of(includes, relative));
 }
 
 bool Filter::admits_with_its_folders(const std::string& relative) const {
-  for (size_t slash = 0; !excludes.empty() && (slash = relative.find('/', slash + 1)) != std::string::npos;) {
-    if (!admits(relative.substr(0, slash), true)) return false;
-  }
-  return admits(relative, false);
+  return !any_matches_a_folder_of(excludes, relative) && admits(relative, false);
 }
 
 void walk(const std::string& folder, const WalkOptions& options, Executor& executor,

@@ -9,7 +9,8 @@
 namespace hopsum {
 
 // Shell patterns. One with no slash is matched against an entry's own name, and any other against its path from the
-// folder walked. An excluded folder is not entered; if there are includes, only files that match one are kept.
+// folder walked. An excluded folder is not entered; if there are includes, a file is kept only if it or a folder
+// above it matches one.
 struct Filter {
   std::vector<std::string> includes, excludes;
 

@@ -91,6 +91,11 @@ File::File(Descriptor descriptor) : descriptor_(std::move(descriptor)) {
   if (S_ISFIFO(mode_)) fcntl(descriptor_.get(), F_SETPIPE_SZ, kPipeSize);  // only a matter of speed
 }
 
+// The flag is shared with whoever else has this file open as standard input.
+File::~File() {
+  if (direct_) fcntl(descriptor_.get(), F_SETFL, fcntl(descriptor_.get(), F_GETFL) & ~O_DIRECT);
+}
+
 std::optional<uint64_t> File::prepare_ranges(Caching caching) {
   const int descriptor = descriptor_.get();
   // Standard input may have been read in part already.

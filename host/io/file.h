@@ -47,7 +47,9 @@ class File : public Source {
 
   // Throws for a directory.
   explicit File(Descriptor descriptor);
+  ~File() override;
 
+  mode_t mode() const { return mode_; }
   bool is_regular() const { return S_ISREG(mode_); }
   bool is_block_device() const { return S_ISBLK(mode_); }
   const FileVersion& version() const { return version_; }  // when it was opened

@@ -190,7 +190,9 @@ Damage LeafMap::compare(const LeafMap& later) const {
 std::optional<Digest> LeafMap::implied_digest(const Range& data, ByteView customization) const {
   check_customization(customization);
   const uint64_t first_size = std::min<uint64_t>(end_.size, kChunkSize);
-  if (data.size < first_size) return std::nullopt;
+  // A few bytes of a forged map could otherwise ask for weeks of zeros.
+  constexpr uint64_t kMaxMissingSize = uint64_t{1} << 44;
+  if (data.size < first_size || end_.size > data.size + kMaxMissingSize) return std::nullopt;
   Buffer scratch;
   const ByteView first_chunk =
       Range{std::make_shared<TolerantSource>(data.source), data.offset, first_size}.view(scratch);

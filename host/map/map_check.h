@@ -26,6 +26,7 @@ class LeafMap {
 
   explicit LeafMap(const std::string& path);
 
+  const MapHeader& header() const { return start_.header(); }
   const Algorithm& algorithm() const { return start_.header().algorithm; }
   uint64_t size() const { return end_.size; }
 

@@ -36,9 +36,9 @@ std::optional<FileId> FileId::of(int descriptor) {
   return fstat(descriptor, &status) == 0 ? std::optional(FileId{status.st_dev, status.st_ino}) : std::nullopt;
 }
 
-WorkFile::WorkFile(std::string path)
+WorkFile::WorkFile(std::string path, mode_t mode)
     : path_(std::move(path)),
-      descriptor_(open(path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0666)) {
+      descriptor_(open(path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, mode)) {
   if (!descriptor_) throw system_error(errno, path_);
   struct stat status{};
   check_system(fstat(descriptor(), &status));
@@ -55,16 +55,20 @@ WorkFile::~WorkFile() {
   if (!kept_) unlink(path_.c_str());
 }
 
-OutputFile::OutputFile(const std::string& path, bool may_replace)
+OutputFile::OutputFile(const std::string& path, bool may_replace, mode_t mode)
     : path_(checked_target(path, may_replace)),
       replaced_(FileId::of(path_ == "-" ? "./-" : path_)),
-      work_(path_ + kPartSuffix) {
+      work_(path_ + kPartSuffix, mode) {
   // What replaces a private file is private too.
   struct stat status{};
-  if (stat(path_.c_str(), &status) == 0) fchmod(work_.descriptor(), (status.st_mode & 0777) | 0600);
+  if (stat(path_.c_str(), &status) == 0) fchmod(work_.descriptor(), (status.st_mode & mode) | 0600);
 }
 
-void OutputFile::check_is_not(const std::string& input) const {
+void OutputFile::check_is_not(const std::string& input) {
+  if (FileId::of(input) == FileId::of(work_.descriptor())) {
+    work_.keep();
+    throw Error(ErrorKind::kIo, work_.path() + ": it is also an input, so it is never written over");
+  }
   if (replaced_ && FileId::of(input) == replaced_)
     throw Error(ErrorKind::kIo, path_ + ": it is also an input, so it is never written over");
 }

@@ -21,7 +21,7 @@ struct FileId {
 // It keeps what a killed run left in it, and is removed when destroyed unless it is kept.
 class WorkFile {
  public:
-  explicit WorkFile(std::string path);
+  explicit WorkFile(std::string path, mode_t mode = 0600);
   WorkFile(const WorkFile&) = delete;
   WorkFile& operator=(const WorkFile&) = delete;
   ~WorkFile();
@@ -40,14 +40,14 @@ class WorkFile {
 class OutputFile {
  public:
   // Refuses anything but a regular file, and an existing one unless `may_replace`.
-  OutputFile(const std::string& path, bool may_replace);
+  OutputFile(const std::string& path, bool may_replace, mode_t mode = 0666);
 
   const std::string& path() const { return path_; }
   bool replaces() const { return replaced_.has_value(); }
   WorkFile& work() { return work_; }
 
   // Throws if `input` is the file that this would replace.
-  void check_is_not(const std::string& input) const;
+  void check_is_not(const std::string& input);
 
   // Without `durable`, a power cut soon after may leave it torn: only for a format that shows that.
   void commit(bool durable = true);

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "store/output_file.h"
+
 namespace hopsum::server {
 namespace {
 
@@ -73,15 +75,14 @@ std::shared_ptr<File> Roots::open(const std::string& path) const {
   for (const Root& root : roots_) {
     const std::optional<fs::path> rest = relative_to(root.name, path);
     if (!rest) continue;
+    if (!root.is_folder && *rest != ".") continue;
+    // Otherwise the answer would be for a file that no longer has this name.
+    if (FileId::of(root.name) != FileId::of(root.handle->get())) {
+      throw Error(ErrorKind::kChanged, "the root has been replaced since the daemon started; restart the daemon");
+    }
     if (!root.is_folder) {
-      if (*rest != ".") continue;
       const std::string handle = "/proc/self/fd/" + std::to_string(root.handle->get());
-      auto file = std::make_shared<File>(Descriptor(check_system(::open(handle.c_str(), kReadFlags | O_CLOEXEC))));
-      // Otherwise the answer would be for a file that no longer has this name.
-      struct stat named{};
-      if (stat(root.name.c_str(), &named) == 0 && named.st_ino == file->version().inode) return file;
-      throw Error(ErrorKind::kChanged,
-                  "this root has been replaced since the daemon started; make its folder the root");
+      return std::make_shared<File>(Descriptor(check_system(::open(handle.c_str(), kReadFlags | O_CLOEXEC))));
     }
     // Looked at first, since merely opening a device can have effects.
     const Descriptor handle = open_beneath(*root.handle, *rest, O_PATH);

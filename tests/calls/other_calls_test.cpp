@@ -137,6 +137,11 @@ TEST_F(CallTest, HashFilesStaysUnderItsRoots) {
   EXPECT_THAT([&] { server::Roots().open(paths[0]); }, fails_with("no --root"));
 }
 
+TEST_F(CallTest, ARootThatIsReplacedServesNothingUnderItsOldName) {
+  fs::rename(scratch_.path("root"), scratch_.path("old"));
+  EXPECT_THAT([&] { roots_.open(scratch_.write("root/empty", "new")); }, fails_with("replaced"));
+}
+
 TEST_F(CallTest, ARenameCannotLeadOutOfARoot) {
   scratch_.write("root/a/b/file", "");
   scratch_.write("outside/secret", "s");

@@ -53,6 +53,14 @@ TEST_F(HopsumDedup, FindsWholeFoldersButNoneWithASkippedEntry) {
   EXPECT_EQ(output_of("hopsum-dedup find --folders --fdupes d --exclude y"), "");
 }
 
+TEST_F(HopsumDedup, KeepingTheFirstOfEachGroupOfFoldersKeepsEverything) {
+  for (const char* name : {"d/photos/old/a", "d/photos.bak/old/a", "d/usb/old/a"}) scratch_.write(name, "a");
+  for (const char* name : {"d/photos/b", "d/photos.bak/b"}) scratch_.write(name, "b");
+  EXPECT_EQ(output_of("hopsum-dedup find --folders --fdupes d | awk 'NF == 0 { n = 0; next } n++' | xargs rm -rf; "
+                      "find d -type f -exec cat {} + | fold -w1 | sort | xargs"),
+            "a b\n");
+}
+
 TEST_F(HopsumDedup, WritesLinesAndRecordsWithoutTheirRepeats) {
   scratch_.write("a.jsonl", "\xEF\xBB\xBF{\"t\":\"x\",\"n\":1}\r\n\n{\"n\":1, \"t\":\"x\"}\n{\"t\":\"y\"}");
   scratch_.write("b.jsonl", "{\"t\":\"y\"}\n{\"t\":\"x\",\"n\":2}\n");

@@ -120,7 +120,7 @@ TEST_F(Hopsum, WalksInByteOrderAndSaysWhatItSkips) {
   const Outcome outcome = run("cd d; mkfifo fifo; ln -s a link; cd ..; hopsum -r d | cut -c67-");
   EXPECT_EQ(outcome.out, "d/B\nd/a-b\nd/a.txt\nd/a/x\nd/a0\nd/skip/y.txt\n");
   EXPECT_EQ(outcome.err, "hopsum: d/fifo: skipped a FIFO\nhopsum: d/link: skipped a symbolic link\n");
-  EXPECT_EQ(output_of("hopsum -r d/ --include '*.txt' --include 'a/*' --exclude skip | cut -c67-"), "d/a.txt\nd/a/x\n");
+  EXPECT_EQ(output_of("hopsum -r d/ --include '*.txt' --include a/ --exclude skip | cut -c67-"), "d/a.txt\nd/a/x\n");
   EXPECT_EQ(output_of(R"(printf '\xef\xbb\xbfd/B\r\n\nd/a0' | hopsum --files-from -)"), output_of("hopsum d/B d/a0"));
   EXPECT_EQ(output_of("cd d; hopsum -r >sums; hopsum -r -o more; grep -c -e sums -e more sums more; true"),
             "sums:0\nmore:1\n");
@@ -169,6 +169,12 @@ TEST_F(Hopsum, NeverWritesOverAnInputOrADevice) {
   }
   expect_failure("hopsum other --resume --write-map image", 1, "image: it is not a hopsum leaf map");
   expect_failure("hopsum -r other --resume -o image", 1, "not a manifest");
+  expect_failure("hopsum -r . --force -o image", 1, "also an input");
+  expect_failure("echo 2024 notes >log; hopsum -r other --resume -o log; status=$?; rm log; exit $status", 1,
+                 "not a manifest");
+  expect_failure("hopsum other --write-map map; hopsum image --write-map map --resume; status=$?; rm map; exit $status",
+                 1, "another file");
+  expect_failure("hopsum -o sums <&-", 1, "Bad file descriptor");
   expect_failure("hopsum other missing -o sums", 1, "not written");
   EXPECT_EQ(output_of("cat image; ls"), "preciousimage\nlink\nother\n");
 }

@@ -54,7 +54,9 @@ TEST_F(Image, OfARealFileSystemHasOneDigestByEveryRoute) {
     const Daemon with_device(scratch_, "--root " + device);
     EXPECT_EQ(output_of("hopsum --no-names --direct " + device), line);
     EXPECT_EQ(output_of("hopsum --no-names --on-server --server " + with_device.address() + " " + device), line);
-    EXPECT_THAT(run("hopsum --write-map map --resume " + device).err, HasSubstr("starting over: a device"));
+    EXPECT_THAT(
+        run("hopsum --write-map device-map " + device + "; hopsum --write-map device-map --resume " + device).err,
+        HasSubstr("starting over: a device"));
   }
   output_of("PATH=$PATH:/sbin losetup --detach " + device);
 }
