@@ -80,9 +80,10 @@ def one_file(inputs: Inputs) -> None:
     plain = f"hopsum --backend cpu {inputs.file}"
     if shutil.which("k12sum") and output(plain) != output(f"k12sum {inputs.file}"):
         raise SystemExit("hopsum and k12sum disagree")
-    race("one thread, against k12sum", f"{plain} --num-threads 1", f"k12sum --num-threads 1 {inputs.file}", "k12sum")
-    race("two threads, against one", f"{plain} --num-threads 2", f"{plain} --num-threads 1", runs=15)
     single = f"{plain} --num-threads 1"
+    race("one thread, against k12sum", single, f"k12sum --num-threads 1 {inputs.file}", "k12sum")
+    race("one thread, against k12sum --no-mmap", single, f"k12sum --no-mmap {inputs.file}", "k12sum")
+    race("two threads, against one", f"{plain} --num-threads 2", single, runs=15)
     pair = f"{single} & {single}; wait"
     race("its limit: two processes at once, against in turn", pair, f"{single}; {single}", runs=15)
     race("all threads, against b3sum", plain, f"b3sum {inputs.file}", "b3sum")

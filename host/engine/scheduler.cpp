@@ -9,9 +9,6 @@
 namespace hopsum {
 namespace {
 
-// Read and hashed while it is in the level 2 cache. A multiple of every kernel's width.
-constexpr size_t kPieceSize = 40 * kChunkSize;
-
 // Under kAuto, a smaller slice is done on the CPU before a batch would have left.
 constexpr size_t kMinOffloadSize = size_t{256} << 10;
 
@@ -167,15 +164,11 @@ SliceResult Scheduler::hash_on_cpu(const Slice& slice) const {
   thread_local Buffer scratch;
   try {
     SliceResult result{Bytes(slice.item_count() * slice.item_output_size()), {{"cpu", slice.input.size}}, nullptr};
-    if (!slice.is_leaves()) {
-      hash_batch_on(*options_.kernel, *slice.parameters, unpack(slice.input.view(scratch).data(), slice.lengths),
-                    result.output.data());
-      return result;
-    }
-    for (size_t offset = 0; offset < slice.input.size; offset += kPieceSize) {
-      const Range piece = slice.input.part(offset, std::min<uint64_t>(kPieceSize, slice.input.size - offset));
-      hash_leaves_on(*options_.kernel, slice.parameters->algorithm, piece.view(scratch),
-                     &result.output[offset / kChunkSize * slice.item_output_size()]);
+    const ByteView input = slice.input.view(scratch);
+    if (slice.is_leaves()) {
+      hash_leaves_on(*options_.kernel, slice.parameters->algorithm, input, result.output.data());
+    } else {
+      hash_batch_on(*options_.kernel, *slice.parameters, unpack(input.data(), slice.lengths), result.output.data());
     }
     return result;
   } catch (...) {
