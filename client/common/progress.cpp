@@ -17,7 +17,7 @@ using namespace std::chrono_literals;
 
 std::string render(uint64_t done, uint64_t total, double seconds) {
   const double rate = static_cast<double>(done) / seconds;
-  const std::string figures = fmt::format("{}, {}/s", human_size(done), human_size(static_cast<uint64_t>(rate)));
+  std::string figures = fmt::format("{}, {}/s", human_size(done), human_size(static_cast<uint64_t>(rate)));
   if (done == 0 || total <= done) return figures;
   const auto left = static_cast<uint64_t>(static_cast<double>(total - done) / rate) + 1;
   namespace option = indicators::option;

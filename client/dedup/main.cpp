@@ -65,8 +65,8 @@ void find_files(const DedupOptions& options, Console& console) {
       {options.empty || options.folders, indexes.empty() ? nullptr : dedup::recall_from(indexes),
        [&](uint64_t bytes) { progress.emplace(console, tools.executor.progress, total_of(bytes)); }});
   progress.reset();
-  print_sets(options, console,
-             options.folders ? dedup::find_duplicate_folders(scanned, sets, tools.parameters) : std::move(sets));
+  if (options.folders) sets = dedup::find_duplicate_folders(scanned, sets, tools.parameters);
+  print_sets(options, console, sets);
 }
 
 void find_lines(const DedupOptions& options, Console& console) {

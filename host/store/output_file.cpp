@@ -77,8 +77,10 @@ void OutputFile::commit(bool durable) {
   if ((durable || replaces()) && fdatasync(work_.descriptor()) != 0) throw system_error(errno, path_);
   int result = renameat2(AT_FDCWD, work_.path().c_str(), AT_FDCWD, path_.c_str(), replaces() ? 0 : RENAME_NOREPLACE);
   // NFS has no RENAME_NOREPLACE, but a link is refused in the same way.
-  if (result != 0 && errno == EINVAL && (result = link(work_.path().c_str(), path_.c_str())) == 0)
-    unlink(work_.path().c_str());
+  if (result != 0 && errno == EINVAL) {
+    result = link(work_.path().c_str(), path_.c_str());
+    if (result == 0) unlink(work_.path().c_str());
+  }
   if (result != 0) throw errno == EEXIST ? exists(path_) : system_error(errno, path_);
   work_.keep();
 }

@@ -8,9 +8,7 @@ namespace hopsum::test {
 namespace {
 
 TEST(ManifestLine, IsReadAsPeopleWriteIt) {
-  for (const char* line : {"0aff  a b", "0AFF *a b", "0aff a b", "0aff\ta b", "  0aff  a b\r",
-                           "\xEF\xBB\xBF"
-                           "0aff  a b",
+  for (const char* line : {"0aff  a b", "0AFF *a b", "0aff a b", "0aff\ta b", "  0aff  a b\r", "\uFEFF0aff  a b",
                            "KT128 (a b) = 0aff", "kt128(a b)= 0AFF \r", "\\0aff  a b"}) {
     const std::optional<ManifestLine> parsed = parse_manifest_line(line, false);
     ASSERT_TRUE(parsed) << line;
