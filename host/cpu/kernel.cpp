@@ -36,8 +36,9 @@ std::vector<const CpuKernel*> supported_kernels() {
 }  // namespace
 
 std::span<const CpuKernel* const> cpu_kernels() {
-  static const std::vector<const CpuKernel*> kernels = supported_kernels();
-  return kernels;
+  // Never destroyed: a thread that was given up on as hung may wake while the process exits.
+  static const auto* const kernels = new std::vector(supported_kernels());
+  return *kernels;
 }
 
 const CpuKernel& best_cpu_kernel() { return *cpu_kernels().front(); }

@@ -69,4 +69,9 @@ inline EngineOptions options_with(Backend backend, std::vector<std::shared_ptr<D
   return options;
 }
 
+inline void PrintTo(FakeDevice::Fault fault, std::ostream* out) {
+  *out << std::array{"none", "throws", "hangs", "corrupts-all", "corrupts-one", "cannot-allocate"}.at(
+      static_cast<size_t>(fault));
+}
+
 }  // namespace hopsum::test

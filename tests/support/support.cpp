@@ -102,3 +102,10 @@ std::string Scratch::read(const std::string& name) const {
 }
 
 }  // namespace hopsum::test
+
+#ifdef __SANITIZE_THREAD__
+// An exception's reference count lives in the prebuilt libstdc++, where ThreadSanitizer cannot see it.
+extern "C" const char* __tsan_default_suppressions() {
+  return "race:exception_ptr::_M_release\nrace:std::runtime_error::~runtime_error\n";
+}
+#endif

@@ -57,6 +57,9 @@ TEST(Grouping, MatchesTheModelOnTheHost) {
 }
 
 TEST(Grouping, MatchesTheModelOnManyThreadsAndParts) {
+#ifdef __SANITIZE_THREAD__
+  GTEST_SKIP() << "prebuilt OpenMP hides its barriers from ThreadSanitizer";
+#endif
   const Bytes digests = digests_with_repeats(600'000, 16, true);
   EXPECT_EQ(sets_of(group_digests(digests, 16, {.backend = Backend::kCpu, .threads = 3})), model(digests, 16));
 }
