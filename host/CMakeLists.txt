@@ -25,6 +25,9 @@ set(least_pressure "$<$<CXX_COMPILER_ID:GNU>:-fno-tree-ter;-fschedule-insns;-fsc
 function(add_cpu_kernel source)
   target_sources(hopsum_core PRIVATE ${source})
   set_property(SOURCE ${source} PROPERTY COMPILE_OPTIONS -O2 -Wno-psabi ${ARGN})
+  if(HOPSUM_SANITIZE)  # keeps the state in registers; reads of the input are still checked
+    set_property(SOURCE ${source} APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize-address-use-after-scope -fno-sanitize=undefined)
+  endif()
 endfunction()
 add_cpu_kernel(cpu/kernel_baseline.cpp "${source_order}")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
@@ -65,3 +68,7 @@ add_library(hopsum_dedup STATIC
   dedup/scan.cpp index/database.cpp index/index.cpp index/query.cpp index/update.cpp)
 target_link_libraries(hopsum_dedup PUBLIC hopsum_grouping
   PRIVATE SQLite3::SQLite3 absl::flat_hash_map absl::flat_hash_set nlohmann_json::nlohmann_json)
+if(HOPSUM_SANITIZE)  # Thrust's references fail these checks, and with them GCC cannot compile Abseil's hash tables
+  set_property(SOURCE dedup/folders.cpp dedup/group_host.cpp dedup/scan.cpp
+               PROPERTY COMPILE_OPTIONS -fno-sanitize=null,nonnull-attribute,returns-nonnull-attribute)
+endif()
