@@ -68,6 +68,10 @@ add_library(hopsum_dedup STATIC
   dedup/scan.cpp index/database.cpp index/index.cpp index/query.cpp index/update.cpp)
 target_link_libraries(hopsum_dedup PUBLIC hopsum_grouping
   PRIVATE SQLite3::SQLite3 absl::flat_hash_map absl::flat_hash_set nlohmann_json::nlohmann_json)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  target_sources(hopsum_dedup PRIVATE dedup/gear_sieve_avx512.cpp)
+  set_property(SOURCE dedup/gear_sieve_avx512.cpp PROPERTY COMPILE_OPTIONS -mavx512f -mavx512vl)
+endif()
 if(HOPSUM_SANITIZE)  # Thrust's references fail these checks, and with them GCC cannot compile Abseil's hash tables
   set_property(SOURCE dedup/folders.cpp dedup/group_host.cpp dedup/scan.cpp
                PROPERTY COMPILE_OPTIONS -fno-sanitize=null,nonnull-attribute,returns-nonnull-attribute)

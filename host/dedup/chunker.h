@@ -1,19 +1,19 @@
 // Content-defined chunks: FastCDC (Xia et al., USENIX ATC 2016), with the parameters in docs/formats.md.
 //
-// The gear hash at a place depends only on the 64 bytes before it. So any thread can find the places where a chunk
+// The gear hash at a place depends only on the 32 bytes before it. So any thread can find the places where a chunk
 // could end, in any order, and only choosing among them is serial.
 #pragma once
 
 #include <span>
 #include <vector>
 
-#include "hopsum/bytes.h"
+#include "hopsum/hasher.h"
 
 namespace hopsum::dedup {
 
 class Chunker {
  public:
-  static constexpr size_t kWindow = 64;
+  static constexpr size_t kWindow = 32;
 
   struct Boundary {
     uint64_t end;  // of the window
@@ -22,7 +22,7 @@ class Chunker {
   };
 
   // Throws unless `average` is a power of two from 256 bytes to 4 MiB.
-  explicit Chunker(size_t average);
+  explicit Chunker(size_t average, const CpuKernel& kernel = best_cpu_kernel());
 
   size_t max_size() const { return 4 * average_; }
 
@@ -34,7 +34,8 @@ class Chunker {
 
  private:
   size_t average_;
-  uint64_t loose_limit_, strict_limit_;
+  bool has_sieve_;
+  uint32_t loose_limit_, strict_limit_;
 };
 
 }  // namespace hopsum::dedup

@@ -1,6 +1,8 @@
 #include <cstring>
 #include <set>
 
+#include "cpu/kernel.h"
+#include "dedup/chunker.h"
 #include "dedup/estimate.h"
 #include "dedup/find.h"
 #include "dedup/json_record.h"
@@ -12,15 +14,16 @@ namespace {
 
 // As docs/formats.md defines them, a byte at a time.
 std::vector<size_t> plain_chunks(ByteView data, size_t average) {
-  static const Bytes kTable = expected_digest(bytes_of("hopsum gear table 1"), {kKt128, 2048});
+  static const Bytes kTable = expected_digest(bytes_of("hopsum gear table 1"), {kKt128, 128});
   const int bits = std::countr_zero(average);
   std::vector<size_t> sizes;
-  uint64_t hash = 0;
+  uint32_t hash = 0;
   size_t size = 0;
   for (const uint8_t byte : data) {
-    uint64_t gear = 0;
-    std::memcpy(&gear, &kTable[8 * byte], 8);
-    hash = 2 * hash + gear;
+    uint32_t low = 0, high = 0;
+    std::memcpy(&low, &kTable[4 * (byte % 16)], 4);
+    std::memcpy(&high, &kTable[64 + 4 * (byte / 16)], 4);
+    hash = 2 * hash + (low ^ high);
     ++size;
     const int needed = size < average * 13 / 16 ? bits + 2 : bits - 2;
     if (size == 4 * average || (size >= average / 4 && std::countl_zero(hash) >= needed))
@@ -117,6 +120,21 @@ TEST_F(Dedup, CutsAndCountsAsThePlainDefinitionDoes) {
       EXPECT_EQ(savings.unique_bytes, bytes);
     }
     EXPECT_LT(all[2].unique_bytes, big.size() + kMiB);
+  }
+}
+
+TEST(Chunker, CutsAsThePlainDefinitionDoesWithEveryKernel) {
+  for (const CpuKernel* kernel : cpu_kernels()) {
+    const dedup::Chunker chunker(256, *kernel);
+    for (const size_t size : {31, 32, 33, 2079, 2080, 2081, 33'055, 33'056, 65'055, 65'056, 67'104, 300'001}) {
+      const Bytes data = random_bytes(size, size);
+      std::vector<dedup::Chunker::Boundary> boundaries;
+      chunker.find_boundaries(data, 0, boundaries);
+      std::vector<size_t> sizes;
+      for (size_t start = 0; start < size; start += sizes.back())
+        sizes.push_back(chunker.chunk_end(start, boundaries, size, true) - start);
+      EXPECT_EQ(sizes, plain_chunks(data, 256)) << kernel->name << ", " << size;
+    }
   }
 }
 
