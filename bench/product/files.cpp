@@ -47,10 +47,9 @@ void measure_file(Bench& bench, const std::string& path) {
   if (size == 0) throw Error(ErrorKind::kIo, path + ": it is empty, or cannot be read more than once");
   Scheduler readers({.backend = Backend::kCpu});
   const Ceiling reading = bench.measure_ceiling("plain read", size, [&] {
-    constexpr uint64_t kPiece = 256 << 10;
-    parallel_for(readers, (size + kPiece - 1) / kPiece, [&](size_t index) {
+    parallel_for(readers, (size + kSliceSize - 1) / kSliceSize, [&](size_t index) {
       thread_local Buffer scratch;
-      file->read(index * kPiece, scratch.room_for(std::min(kPiece, size - index * kPiece)));
+      file->read(index * kSliceSize, scratch.room_for(std::min(kSliceSize, size - index * kSliceSize)));
     });
   });
   const Ceiling cores{"reading and hashing on the same cores",
