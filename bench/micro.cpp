@@ -6,8 +6,8 @@
 #include "hopsum/koala.h"
 
 #ifdef HOPSUM_HAS_XKCP
-extern "C" int KangarooTwelve(const uint8_t* input, size_t size, uint8_t* output, size_t length, const uint8_t* custom,
-                              size_t custom_size);
+extern "C" int KT128(const uint8_t* input, size_t size, uint8_t* output, size_t length, const uint8_t* custom,
+                     size_t custom_size);
 #endif
 
 namespace hopsum {
@@ -28,8 +28,13 @@ void add_all() {
     add(std::string(algorithm.name), sizes, [&](ByteView input) { hash(input, {algorithm}); });
   }
 #ifdef HOPSUM_HAS_XKCP
-  add("xkcp-kt128", sizes,
-      [](ByteView input) { KangarooTwelve(input.data(), input.size(), Bytes(32).data(), 32, nullptr, 0); });
+  const auto xkcp = [](ByteView input) {
+    Bytes digest(32);
+    KT128(input.data(), input.size(), digest.data(), digest.size(), nullptr, 0);
+    return digest;
+  };
+  if (xkcp(bytes_of("abc")) != hash(bytes_of("abc"))) throw std::runtime_error("XKCP gives another digest");
+  add("xkcp-kt128", sizes, xkcp);
 #endif
   add("hopmac", sizes, [](ByteView input) { hopmac(input.first(32), input); });
   add("koala", {64, 1 << 16}, [](ByteView input) { koala::Prf(koala::initial_string(input.first(32))).absorb(input); });

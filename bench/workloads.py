@@ -1,7 +1,7 @@
 """Times whole programs on files, folders and images, each against a peer or a limit in the same run.
 
 usage: ./dev exec python bench/workloads.py [--file BIG_FILE] [--tree FOLDER] [WORKLOAD...]
-It needs about 12 GiB in the temporary folder. A peer that is not on PATH is passed over.
+It needs about 12 GiB in the temporary folder, which must stay cached. A peer that is not on PATH is passed over.
 """
 
 import argparse
@@ -126,17 +126,17 @@ def small_files(inputs: Inputs) -> None:
 
 
 def images(inputs: Inputs) -> None:
-    image, holes = inputs.scratch / "image", inputs.scratch / "holes"
+    image, holes, zeros = (inputs.scratch / name for name in ("image", "holes", "zeros"))
     with image.open("wb") as file:
         for offset in range(0, 16 * GIB, 100 * MIB):
             file.seek(offset)
             file.write(random.randbytes(MIB))
         file.truncate(16 * GIB)
     race("a 16 GiB image with 1% data, against k12sum", f"hopsum {image}", f"k12sum {image}", "k12sum", 1)
-    output(f"truncate -s 1T {holes}")
-    hole_time, sponge_time = seconds(f"hopsum {holes}", f"hopsum -a turboshake128 {inputs.file}", runs=1)
-    hole_rate, sponge_rate = 1024 * GIB / hole_time, inputs.file.stat().st_size / sponge_time
-    print(f"1 TiB of holes, against one sponge on a file: {hole_rate / sponge_rate:.0f}x ({hole_rate / 1e9:.0f} GB/s)")
+    output(f"truncate -s 1T {holes}; truncate -s 4G {zeros}")
+    hole_time, sponge_time = seconds(f"hopsum {holes}", f"hopsum -a turboshake128 {zeros}", runs=3)
+    hole_rate, sponge_rate = 1024 * GIB / hole_time, 4 * GIB / sponge_time
+    print(f"1 TiB of holes, against one sponge on zeros: {hole_rate / sponge_rate:.0f}x ({hole_rate / 1e9:.0f} GB/s)")
 
 
 def duplicates(inputs: Inputs) -> None:
