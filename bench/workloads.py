@@ -126,17 +126,18 @@ def small_files(inputs: Inputs) -> None:
 
 
 def images(inputs: Inputs) -> None:
-    image, holes, zeros = (inputs.scratch / name for name in ("image", "holes", "zeros"))
+    image, holes = inputs.scratch / "image", inputs.scratch / "holes"
     with image.open("wb") as file:
         for offset in range(0, 16 * GIB, 100 * MIB):
             file.seek(offset)
             file.write(random.randbytes(MIB))
         file.truncate(16 * GIB)
-    race("a 16 GiB image with 1% data, against k12sum", f"hopsum {image}", f"k12sum {image}", "k12sum", 1)
-    output(f"truncate -s 1T {holes}; truncate -s 4G {zeros}")
-    hole_time, sponge_time = seconds(f"hopsum {holes}", f"hopsum -a turboshake128 {zeros}", runs=3)
-    hole_rate, sponge_rate = 1024 * GIB / hole_time, 4 * GIB / sponge_time
-    print(f"1 TiB of holes, against one sponge on zeros: {hole_rate / sponge_rate:.0f}x ({hole_rate / 1e9:.0f} GB/s)")
+    race("a 16 GiB image with 1% data, against k12sum", f"hopsum {image}", f"k12sum {image}", "k12sum", 5)
+    output(f"truncate -s 1T {holes}")
+    hole_rate = 1024 * GIB / seconds(f"hopsum {holes}", runs=3)[0]
+    sponge = "hopsum-micro --benchmark_filter=turboshake128/1048576 --benchmark_repetitions=5 --benchmark_format=json"
+    sponge_rate = statistics.median(run["bytes_per_second"] for run in json.loads(output(sponge))["benchmarks"][:5])
+    print(f"1 TiB of holes, against one sponge: {hole_rate / sponge_rate:.0f}x ({hole_rate / 1e9:.0f} GB/s)")
 
 
 def duplicates(inputs: Inputs) -> None:
