@@ -13,8 +13,7 @@ namespace {
 using Indexes = std::vector<std::unique_ptr<dedup::Index>>;
 
 // Where the command line is silent, the function is the indexes'.
-Parameters choose_function(const DedupOptions& options, const Indexes& indexes) {
-  Parameters parameters = options.parameters();
+Parameters choose_function(const DedupOptions& options, Parameters parameters, const Indexes& indexes) {
   const auto filled = std::ranges::find_if(indexes, [](const auto& index) { return index->parameters().has_value(); });
   if (filled != indexes.end() && !options.algorithm && !options.custom && !options.custom_file)
     parameters = *(*filled)->parameters();
@@ -22,8 +21,7 @@ Parameters choose_function(const DedupOptions& options, const Indexes& indexes) 
   return parameters;
 }
 
-dedup::Tools make_tools(const DedupOptions& options, Console& console, const Indexes& indexes = {}) {
-  const Parameters parameters = choose_function(options, indexes);
+dedup::Tools make_tools(const DedupOptions& options, Console& console, const Parameters& parameters) {
   Session& session = Session::open(options, console);
   const auto group = [&](ByteView digests, size_t digest_size) {
     try {
@@ -53,7 +51,7 @@ Progress::Total total_of(uint64_t bytes) {
 void find_files(const DedupOptions& options, Console& console) {
   Indexes indexes;
   for (const std::string& path : options.indexes) indexes.push_back(std::make_unique<dedup::Index>(path));
-  const dedup::Tools tools = make_tools(options, console, indexes);
+  const dedup::Tools tools = make_tools(options, console, choose_function(options, options.parameters(), indexes));
   if (options.paths.empty()) {
     print_sets(options, console, dedup::find_indexed_duplicates(indexes, options.filter, tools, options.empty));
     return;
@@ -72,7 +70,7 @@ void find_files(const DedupOptions& options, Console& console) {
 void find_lines(const DedupOptions& options, Console& console) {
   if (options.output && FileId::of(*options.output))
     throw Error(ErrorKind::kIo, *options.output + ": it exists, and the copy goes to a new file");
-  const dedup::Tools tools = make_tools(options, console);
+  const dedup::Tools tools = make_tools(options, console, options.parameters());
   const dedup::Scan scanned = scan(options, console, tools);
   std::optional<OutputFile> copy;
   if (options.output) copy.emplace(*options.output, false);
@@ -101,16 +99,17 @@ void estimate(const DedupOptions& options, Console& console) {
   } catch (const Error& error) {
     throw UsageError(error.what());
   }
-  const dedup::Tools tools = make_tools(options, console);
+  const dedup::Tools tools = make_tools(options, console, options.parameters());
   const dedup::Scan scanned = scan(options, console, tools);
   const Progress progress(console, tools.executor.progress, total_of(scanned.total_size()));
   print_savings(options, console, dedup::estimate(scanned, tools, asked));
 }
 
 void index(const DedupOptions& options, Console& console) {
+  const Parameters asked = options.parameters();
   Indexes one;
-  one.push_back(std::make_unique<dedup::Index>(options.indexes[0], options.parameters()));
-  const dedup::Tools tools = make_tools(options, console, one);
+  one.push_back(std::make_unique<dedup::Index>(options.indexes[0], asked));
+  const dedup::Tools tools = make_tools(options, console, choose_function(options, asked, one));
   const Progress progress(console, tools.executor.progress,
                           [&](const std::atomic<bool>& stop) { return measure(options.paths, options.filter, stop); });
   print_counts(options, console, dedup::update_index(*one[0], options.paths, options.filter, tools));

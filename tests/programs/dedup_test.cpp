@@ -115,6 +115,8 @@ TEST_F(HopsumDedup, FindsAcrossIndexesWithoutTheDataAndNeverMixesFunctions) {
   expect_failure("hopsum-dedup find --index index --index second --fdupes", 2, "not checked");
   expect_failure("hopsum-dedup find --index index --index third", 1, "never mixed");
   expect_failure("hopsum-dedup index . --index index --custom c", 1, "another customization");
+  EXPECT_THAT(output_of("printf c | hopsum-dedup index copy --index piped --custom-file /dev/stdin"),
+              HasSubstr("1 hashed"));
 
   dump_index("PRAGMA user_version = 2");
   const std::string newer = scratch_.read("index");
