@@ -15,8 +15,6 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "text/text.h"
-
 namespace hopsum::server {
 namespace {
 
@@ -75,10 +73,7 @@ void check_key_fits(const Settings& settings) {
 }
 
 std::shared_ptr<grpc::ServerCredentials> tls_credentials(const Settings& settings) {
-  for (const std::string& path : {settings.tls_cert, settings.tls_key, settings.tls_client_ca}) {
-    if (!path.empty() && read_text_file(path).find("-----BEGIN") == std::string::npos)
-      refuse(path + ": not a PEM file");
-  }
+  for (const std::string& path : {settings.tls_cert, settings.tls_key, settings.tls_client_ca}) read_pem(path);
   const auto files = std::make_shared<grpc::experimental::FileWatcherCertificateProvider>(
       settings.tls_key, settings.tls_cert, settings.tls_client_ca, kCertificateReloadSeconds);
   if (const absl::Status valid = files->ValidateCredentials(); !valid.ok())

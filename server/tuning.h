@@ -2,6 +2,7 @@
 
 #include <grpcpp/server_builder.h>
 #include <malloc.h>
+#include <sys/resource.h>
 
 namespace hopsum::server {
 
@@ -11,6 +12,13 @@ inline void keep_freed_buffers() {
   mallopt(M_ARENA_MAX, 4);
   mallopt(M_MMAP_THRESHOLD, 8 << 20);
   mallopt(M_TRIM_THRESHOLD, 16 << 20);
+}
+
+inline void allow_many_connections() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 inline void tune_flow_control(grpc::ServerBuilder& builder) {

@@ -1,5 +1,4 @@
-#include <sys/resource.h>
-
+#include "../server/tuning.h"
 #include "cli/command_line.h"
 #include "load/scenarios.h"
 
@@ -20,10 +19,7 @@ int main(int argc, char** argv) {
       ->capture_default_str();
   if (const std::optional<int> status = parse_command_line(app, argc, argv)) return *status;
 
-  rlimit descriptors{};
-  getrlimit(RLIMIT_NOFILE, &descriptors);
-  descriptors.rlim_cur = descriptors.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &descriptors);
+  server::allow_many_connections();
   cli::Console console("hopsum-load");
   cli::run_and_exit(console, [&] {
     (scenario == "flood" ? flood : scenario == "soak" ? soak : latency)(settings, console);

@@ -16,7 +16,7 @@ Client::Client(const ClientOptions& options) : Engine(connect(options)) {}
 Result Client::hash_server_file(const std::string& path, const Parameters& parameters) {
   const Digest digest =
       naming(path, [&] { return static_cast<Remote&>(*executor_).hash_server_file(path, parameters); });
-  return {digest.first(parameters.length), digest.size, digest.usage};
+  return digest.result(parameters.length);
 }
 
 std::vector<std::vector<uint32_t>> Client::find_duplicates(ByteView digests, size_t digest_size) {

@@ -11,7 +11,6 @@
 #include <filesystem>
 
 #include "net/address.h"
-#include "text/text.h"
 
 namespace hopsum::remote {
 namespace {
@@ -23,13 +22,7 @@ std::shared_ptr<grpc::ChannelCredentials> credentials_for(const Address& address
   const bool asked = !options.tls_ca.empty() || !options.tls_cert.empty();
   const bool guards_token = !options.token.empty() && !address.stays_on_this_machine;
   if (!address.socket_path.empty() || !(asked || guards_token)) return grpc::InsecureChannelCredentials();
-  const auto pem = [](const std::string& path) {
-    std::string text = path.empty() ? "" : read_text_file(path);
-    if (!path.empty() && text.find("-----BEGIN") == std::string::npos)
-      throw Error(ErrorKind::kInvalidArgument, path + ": not a PEM file");
-    return text;
-  };
-  return grpc::SslCredentials({pem(options.tls_ca), pem(options.tls_key), pem(options.tls_cert)});
+  return grpc::SslCredentials({read_pem(options.tls_ca), read_pem(options.tls_key), read_pem(options.tls_cert)});
 }
 
 }  // namespace

@@ -12,11 +12,6 @@ using namespace std::chrono_literals;
 constexpr auto kLinger = 200ms;  // before an idle call is closed
 constexpr auto kRetryDelay = 100ms;
 
-bool same_call(const Slice& slice, bool is_leaves, const Parameters& parameters) {
-  return slice.is_leaves() == is_leaves &&
-         (is_leaves ? slice.parameters->algorithm == parameters.algorithm : *slice.parameters == parameters);
-}
-
 grpc::ByteBuffer batch_request(const Slice& slice, const grpc::Slice& data) {
   v1::HashBatchRequest::Packed packed;
   packed.mutable_lengths()->Add(slice.lengths.begin(), slice.lengths.end());
@@ -130,7 +125,7 @@ bool Stripes::converse(const Connection& connection, std::deque<Sent>& sent, Sen
     if (call.has_ended()) throw call.status().ok() ? bad_response() : connection.error_of(call.status());
     lock.lock();
     if (sent.empty()) changed_.wait_for(lock, kLinger, [&] { return stopping_ || !queue_.empty(); });
-    const bool suits = !stopping_ && !queue_.empty() && same_call(queue_.front(), is_leaves, *parameters);
+    const bool suits = !stopping_ && !queue_.empty() && queue_.front().goes_with(is_leaves, *parameters);
     if (stopping_ || (sent.empty() && !suits)) break;
     const bool takes = suits && call.can_write() && sent.size() < depth_;
     if (takes) {

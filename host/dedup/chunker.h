@@ -18,7 +18,6 @@ class Chunker {
   struct Boundary {
     uint64_t end;  // of the window
     bool is_strict;
-    bool operator==(const Boundary&) const = default;
   };
 
   // Throws unless `average` is a power of two from 256 bytes to 4 MiB.

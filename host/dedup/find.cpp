@@ -78,8 +78,10 @@ std::vector<DuplicateSet> find_duplicate_files(const Scan& scanned, const Tools&
   }
   keep_those_with_a_match(candidates);
   // With digests at hand, sampling would read files that need no reading.
-  if (!options.recall) take_samples(candidates, scanned, tools);
-  keep_those_with_a_match(candidates);
+  if (!options.recall) {
+    take_samples(candidates, scanned, tools);
+    keep_those_with_a_match(candidates);
+  }
   uint64_t planned = 0;
   for (const Candidate& candidate : candidates) planned += candidate.size;
   if (options.on_planned) options.on_planned(planned);
@@ -102,8 +104,7 @@ std::vector<DuplicateSet> find_duplicate_files(const Scan& scanned, const Tools&
     }
     queue.add({file.path, true, recipe, [&](const std::string& path, FileOutcome& outcome) {
                  if (!outcome.error && outcome.version != file.version) outcome.error = file_changed();
-                 if (!outcome.error && outcome.digest.size != file.version.size)
-                   outcome.error = Error(ErrorKind::kIo, "its stated size is wrong");
+                 outcome.require_stated_size();
                  outcome.error ? tools.on_failure(path, outcome.error->what())
                                : add(file, outcome.digest.first(length));
                }});

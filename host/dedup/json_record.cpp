@@ -18,7 +18,7 @@ constexpr size_t kMaxDepth = 256;
 // Each value becomes a letter for its type, its length and its content.
 class Canonicalizer : public json::json_sax_t {
  public:
-  explicit Canonicalizer(const std::string& field) : field_(field) {}
+  explicit Canonicalizer(const std::string& field) : field_key_(field.empty() ? "" : encoded('k', field)) {}
 
   bool null() override { return add('z', ""); }
   bool boolean(bool value) override { return add('b', value ? "1" : "0"); }
@@ -69,13 +69,13 @@ class Canonicalizer : public json::json_sax_t {
   }
 
   bool add(char type, std::string_view content) {
-    const bool wanted = field_.empty() ? open_.empty() : open_.size() == 1 && open_[0].key == encoded('k', field_);
+    const bool wanted = field_key_.empty() ? open_.empty() : open_.size() == 1 && open_[0].key == field_key_;
     if (wanted) result = result.value_or("") + encoded(type, content);
     if (!open_.empty()) open_.back().members.emplace_back(open_.back().key, encoded(type, content));
     return true;
   }
 
-  const std::string& field_;
+  const std::string field_key_;
   std::vector<Container> open_;
 };
 

@@ -39,10 +39,6 @@ class ScatteredSource : public Source {
   bool adjacent_ = true;
 };
 
-Result result_of(const Digest& digest, const Parameters& parameters) {
-  return {digest.first(parameters.length), digest.size, digest.usage};
-}
-
 }  // namespace
 
 Engine::Engine(const EngineOptions& options) : executor_(std::make_unique<Scheduler>(options)) {}
@@ -59,12 +55,12 @@ Result Engine::hash(ByteView message, const Parameters& parameters) {
   }
   const std::unique_ptr<MessageSink> sink = executor_->open_message(parameters, message.size());
   sink->absorb(range_over(message));
-  return result_of(sink->finish(), parameters);
+  return sink->finish().result(parameters.length);
 }
 
 Result Engine::hash_file(const std::string& path, const Parameters& parameters) {
   return naming(path,
-                [&] { return result_of(hopsum::hash_file(File::open(path), *executor_, parameters), parameters); });
+                [&] { return hopsum::hash_file(File::open(path), *executor_, parameters).result(parameters.length); });
 }
 
 Result Engine::hash_batch(std::span<const ByteView> messages, const Parameters& parameters) {

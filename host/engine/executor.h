@@ -31,6 +31,11 @@ struct Slice {
   std::function<void(SliceResult)> done;         // called once, as a task of the executor
 
   bool is_leaves() const { return lengths.empty(); }
+  // Whether it may share a batch, or a call, with slices of this kind and these parameters.
+  bool goes_with(bool are_leaves, const Parameters& theirs) const {
+    return is_leaves() == are_leaves &&
+           (are_leaves ? parameters->algorithm == theirs.algorithm : *parameters == theirs);
+  }
   size_t item_count() const { return is_leaves() ? input.size / kChunkSize : lengths.size(); }
   size_t item_output_size() const { return is_leaves() ? parameters->algorithm.cv_size : parameters->length; }
 };
@@ -49,6 +54,8 @@ struct Digest {
     squeeze(bytes);
     return bytes;
   }
+
+  Result result(size_t length) const { return {first(length), size, usage}; }
 };
 
 // Takes one message in order, from one thread. Destroying it unfinished cancels the work.

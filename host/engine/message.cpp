@@ -65,18 +65,6 @@ void BlockingPipeline::push(Range range) {
   pipeline_->push(std::move(range));
 }
 
-void BlockingPipeline::push_chaining_values(Bytes cvs) {
-  rethrow();
-  pipeline_->push_chaining_values(std::move(cvs));
-}
-
-void BlockingPipeline::flush() {
-  std::atomic<bool> reached = false;
-  pipeline_->then([&](Usage& /*usage*/) { reached = true; });
-  executor_.work_until([&] { return reached || outcome_->done; });
-  rethrow();
-}
-
 Usage BlockingPipeline::finish() {
   pipeline_->close();
   executor_.work_until([&] { return outcome_->done.load(); });

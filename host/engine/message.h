@@ -9,8 +9,7 @@ namespace hopsum {
 // Runs the final node.
 class HasherConsumer : public TreeConsumer {
  public:
-  explicit HasherConsumer(const Algorithm& algorithm, const CpuKernel& kernel = best_cpu_kernel())
-      : hasher(algorithm, kernel) {}
+  explicit HasherConsumer(const Algorithm& algorithm) : hasher(algorithm) {}
   void on_bytes(ByteView bytes) override { hasher.absorb(bytes); }
   void on_chaining_values(ByteView cvs) override { hasher.absorb_chaining_values(cvs); }
   void on_zero_leaves(uint64_t count) override { hasher.absorb_zeros(count * kChunkSize); }
@@ -31,8 +30,6 @@ class BlockingPipeline {
 
   // These throw once the message has failed.
   void push(Range range);
-  void push_chaining_values(Bytes cvs);
-  void flush();  // waits until all whole leaves so far have been consumed
   Usage finish();
 
  private:

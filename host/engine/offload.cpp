@@ -71,19 +71,13 @@ OffloadStatistics Offload::statistics() const {
 
 std::optional<Offload::Lease> Offload::lease(const Slice& slice, bool may_begin_batch) {
   const size_t cost = slice.input.size + slice.lengths.size() * batch_item_overhead(*slice.parameters);
-  const auto same_function = [&](const Slot& slot) {
-    if (slot.is_leaves != slice.is_leaves()) return false;
-    return slot.is_leaves ? slot.parameters->algorithm == slice.parameters->algorithm
-                          : *slot.parameters == *slice.parameters;
-  };
-
   const std::lock_guard lock(mutex_);
   if (stopping_) return std::nullopt;
   Slot *gathering = nullptr, *free = nullptr;
   for (Slot& slot : slots_) {
     if (!slot.gpu->ready || !slot.gpu->status.fault.empty()) continue;
     if (slot.state == Slot::State::kFree && (free == nullptr || slot.gpu->running < free->gpu->running)) free = &slot;
-    if (slot.state != Slot::State::kGathering || !same_function(slot)) continue;
+    if (slot.state != Slot::State::kGathering || !slice.goes_with(slot.is_leaves, *slot.parameters)) continue;
     if (slot.cost + cost <= slot.staging->size()) {
       gathering = &slot;
     } else {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/batch_submit.h"
+#include "text/line_reader.h"
 
 namespace hopsum {
 namespace {
@@ -13,18 +14,15 @@ constexpr uint64_t kMaxSmallSize = uint64_t{64} << 10;
 constexpr uint64_t kMaxMiddlingSize = uint64_t{64} << 20;
 constexpr int kMaxOpenFiles = 128;
 
-bool is_standard_input(const FileRequest& request) { return request.path == "-" && !request.was_met; }
-
 std::shared_ptr<File> open(const FileRequest& request) {
-  if (is_standard_input(request)) return File::standard_input();
-  return request.was_met ? File::open_regular(request.path) : File::open(request.path);
+  return request.was_met ? File::open_regular(request.path) : open_input(request.path);
 }
 
 // Opening a FIFO or a device must wait for its turn.
 bool may_open_early(const FileRequest& request) {
   struct stat status{};
   return request.was_met ||
-         (!is_standard_input(request) && stat(request.path.c_str(), &status) == 0 && S_ISREG(status.st_mode));
+         (request.path != "-" && stat(request.path.c_str(), &status) == 0 && S_ISREG(status.st_mode));
 }
 
 Error error_of(const std::exception_ptr& thrown) {

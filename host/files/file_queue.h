@@ -10,6 +10,11 @@ struct FileOutcome {
   std::optional<Error> error;
   Digest digest;
   FileVersion version;
+
+  // For a digest that is to stand for `version`.
+  void require_stated_size() {
+    if (!error && digest.size != version.size) error = Error(ErrorKind::kIo, "its stated size is wrong");
+  }
 };
 
 struct FileRequest {

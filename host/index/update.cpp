@@ -92,8 +92,7 @@ class Updater {
     }
     if (is_listed) index_.erase(path);
     queue_.add({path, true, recipe_, [this, asked_ns = file_clock_ns()](const std::string& name, FileOutcome& outcome) {
-                  if (!outcome.error && outcome.digest.size != outcome.version.size)
-                    outcome.error = Error(ErrorKind::kIo, "its stated size is wrong");
+                  outcome.require_stated_size();
                   if (outcome.error) {
                     tools_.on_failure(name, outcome.error->what());
                     return;

@@ -201,7 +201,7 @@ std::optional<Digest> LeafMap::implied_digest(const Range& data, ByteView custom
   MapReader leaves = start_;
   for (uint64_t left = end_.whole_leaves(); left > 0;) {
     const LeafRun run = naming(path_, [&] { return leaves.next(left); });
-    run.cvs.empty() ? hasher.absorb_zeros(run.count * kChunkSize) : hasher.absorb_chaining_values(run.cvs);
+    run.fold_into(hasher);
     left -= run.count;
   }
   if (end_.has_tail()) {

@@ -1,7 +1,7 @@
 // The leaf map's format, as docs/formats.md describes it.
 #pragma once
 
-#include "hopsum/algorithm.h"
+#include "hopsum/hasher.h"
 #include "store/records.h"
 
 namespace hopsum {
@@ -52,6 +52,10 @@ class MapWriter {
 struct LeafRun {
   uint64_t count = 0;
   ByteView cvs;  // empty for zeros
+
+  void fold_into(Hasher& hasher) const {
+    cvs.empty() ? hasher.absorb_zeros(count * kChunkSize) : hasher.absorb_chaining_values(cvs);
+  }
 };
 
 // Reads a map's whole leaves in order. Errors leave the map's name to the caller.

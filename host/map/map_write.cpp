@@ -62,7 +62,7 @@ std::string take_up(const File& file, const MapHeader& header, int descriptor, M
   for (LeafRun run; (run = earlier.next_sound()).count > 0;) {
     if (run.count > (header.version.size - node.hasher.size()) / kChunkSize)
       throw Error(ErrorKind::kIo, "the map is damaged");
-    run.cvs.empty() ? node.hasher.absorb_zeros(run.count * kChunkSize) : node.hasher.absorb_chaining_values(run.cvs);
+    run.fold_into(node.hasher);
   }
   node.writer.emplace(descriptor, header.algorithm, earlier.sound_size());
   return "";

@@ -78,4 +78,11 @@ std::string read_token(const std::string& path) {
   return token;
 }
 
+std::string read_pem(const std::string& path) {
+  if (path.empty()) return "";
+  std::string text = read_text_file(path);
+  if (text.find("-----BEGIN") == std::string::npos) throw Error(ErrorKind::kInvalidArgument, path + ": not a PEM file");
+  return text;
+}
+
 }  // namespace hopsum

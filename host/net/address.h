@@ -22,4 +22,7 @@ void check_default_socket_folder(const Address& address);
 // The one word in a token file.
 std::string read_token(const std::string& path);
 
+// A certificate or key file's text, or none for an empty path.
+std::string read_pem(const std::string& path);
+
 }  // namespace hopsum

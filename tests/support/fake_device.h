@@ -24,7 +24,6 @@ class FakeDevice : public Device {
   }
 
   std::atomic<Fault> fault = Fault::kNone;
-  std::atomic<size_t> batches = 0, largest_batch = 0;
 
  private:
   class Queue : public DeviceQueue {
@@ -32,17 +31,15 @@ class FakeDevice : public Device {
     Queue(FakeDevice& device, MutableBytes staging) : device_(device), staging_(staging) {}
 
     ByteView hash_leaves(const Algorithm& algorithm, size_t count) override {
-      return deliver(count, [&] { return hopsum::hash_leaves(staging_.first(count * kChunkSize), algorithm); });
+      return deliver([&] { return hopsum::hash_leaves(staging_.first(count * kChunkSize), algorithm); });
     }
     ByteView hash_messages(const Parameters& parameters, std::span<const uint32_t> lengths) override {
-      return deliver(lengths.size(), [&] { return hash_batch(unpack(staging_.data(), lengths), parameters); });
+      return deliver([&] { return hash_batch(unpack(staging_.data(), lengths), parameters); });
     }
 
    private:
     // Reads its input late, so that a buffer reused too early shows.
-    ByteView deliver(size_t count, const std::function<Bytes()>& compute) {
-      ++device_.batches;
-      if (count > device_.largest_batch) device_.largest_batch = count;
+    ByteView deliver(const std::function<Bytes()>& compute) {
       std::this_thread::sleep_for(std::chrono::microseconds(random_() % 3000));
       while (device_.fault == Fault::kHangs) std::this_thread::sleep_for(std::chrono::milliseconds(5));
       if (device_.fault == Fault::kThrows) throw Error(ErrorKind::kUnavailable, "the launch failed");

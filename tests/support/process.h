@@ -23,7 +23,6 @@ class Process {
   Process& operator=(const Process&) = delete;
   ~Process();
 
-  pid_t pid() const { return pid_; }
   bool is_running();
   void signal(int number) const;
   std::string err() const { return streams_.read("err"); }
