@@ -1,7 +1,8 @@
 find_package(GTest CONFIG REQUIRED)
 include(GoogleTest)
 
-foreach(name IN ITEMS known_answers.txt koala_answers.txt)
+file(GLOB_RECURSE test_data RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/data CONFIGURE_DEPENDS data/*)
+foreach(name IN LISTS test_data)
   configure_file(data/${name} ${PROJECT_BINARY_DIR}/share/hopsum/test-data/${name} COPYONLY)
 endforeach()
 
@@ -40,7 +41,7 @@ endif()
 
 add_suite(hopsum-program-tests
   SOURCES programs/check_test.cpp programs/daemon_test.cpp programs/dedup_test.cpp programs/hopsum_test.cpp
-          programs/image_test.cpp support/process.cpp
+          programs/image_test.cpp programs/released_test.cpp support/process.cpp
   LIBRARIES hopsum_client hopsum_cuda SQLite3::SQLite3)
 add_dependencies(hopsum-program-tests hopsum hopsumd hopsum-dedup)
 
