@@ -2,7 +2,7 @@ add_library(hopsum_remote STATIC
   remote/client.cpp remote/connection.cpp remote/hash_stream.cpp remote/remote.cpp remote/server_file.cpp
   remote/stripes.cpp)
 target_include_directories(hopsum_remote PUBLIC . include)
-target_link_libraries(hopsum_remote PUBLIC hopsum_tools hopsum_messages gRPC::grpc++)
+target_link_libraries(hopsum_remote PUBLIC hopsum_support hopsum_grouping hopsum_messages gRPC::grpc++)
 
 # The same as a shared library that keeps gRPC to itself. The programs load it when they are given --server.
 add_library(hopsum_client SHARED $<TARGET_OBJECTS:hopsum_remote>)
@@ -14,7 +14,7 @@ make_self_contained(hopsum_client)
 
 add_library(hopsum_common STATIC common/console.cpp common/progress.cpp common/session.cpp common/shared_options.cpp)
 target_include_directories(hopsum_common PUBLIC . include)
-target_link_libraries(hopsum_common PUBLIC hopsum_command_line nlohmann_json::nlohmann_json
+target_link_libraries(hopsum_common PUBLIC hopsum_command_line hopsum_dataset hopsum_grouping nlohmann_json::nlohmann_json
                                     PRIVATE indicators::indicators ${CMAKE_DL_LIBS})
 
 add_executable(hopsum

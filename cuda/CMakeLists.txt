@@ -15,11 +15,11 @@ else()
 endif()
 add_library(hopsum::cuda ALIAS hopsum_cuda)
 target_include_directories(hopsum_cuda PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
-target_link_libraries(hopsum_cuda PUBLIC hopsum_core PRIVATE $<BUILD_INTERFACE:hopsum_internal>)
+target_link_libraries(hopsum_cuda PUBLIC hopsum_core)
 
 # Apart from the rest, so that programs that only hash do not carry Thrust's kernels.
 if(HOPSUM_PROGRAMS)
   add_library(hopsum_cuda_grouping STATIC grouping/$<IF:$<BOOL:${HOPSUM_CUDA}>,grouping.cu,absent.cpp>)
   target_include_directories(hopsum_cuda_grouping PUBLIC grouping)
-  target_link_libraries(hopsum_cuda_grouping PUBLIC hopsum_cuda hopsum_internal)
+  target_link_libraries(hopsum_cuda_grouping PUBLIC hopsum_cuda hopsum_grouping)
 endif()

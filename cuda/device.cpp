@@ -1,11 +1,11 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/batch_plan.h"
 #include "hopsum/cuda.h"
 #include "keccakp_kernel.h"
 #include "kernel_body.h"
 #include "resources.h"
-#include "tree/batch.h"
 
 namespace hopsum::cuda {
 namespace {

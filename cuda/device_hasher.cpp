@@ -3,7 +3,7 @@
 
 #include "engine/self_test.h"
 #include "hopsum/cuda.h"
-#include "io/buffer.h"
+#include "input/buffer.h"
 #include "keccakp_kernel.h"
 #include "kernel_body.h"
 #include "resources.h"

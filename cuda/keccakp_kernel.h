@@ -2,8 +2,8 @@
 
 #include <cuda_runtime_api.h>
 
+#include "core/sponge_job.h"
 #include "hopsum/algorithm.h"
-#include "keccak/sponge_job.h"
 
 namespace hopsum::cuda {
 

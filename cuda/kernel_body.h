@@ -3,8 +3,8 @@
 
 #include <cstddef>
 
-#include "keccak/leaf.h"
-#include "keccak/sponge_job.h"
+#include "core/leaf.h"
+#include "core/sponge_job.h"
 
 namespace hopsum::cuda {
 

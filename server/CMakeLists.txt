@@ -2,7 +2,7 @@ add_library(hopsum_calls STATIC
   calls/batch_call.cpp calls/call.cpp calls/call_table.cpp calls/duplicates_call.cpp calls/files_call.cpp
   calls/hash_call.cpp calls/leaves_call.cpp calls/roots.cpp calls/wire.cpp)
 target_include_directories(hopsum_calls PUBLIC .)
-target_link_libraries(hopsum_calls PUBLIC hopsum_tools hopsum_grouping hopsum_messages)
+target_link_libraries(hopsum_calls PUBLIC hopsum_dataset hopsum_grouping hopsum_messages)
 
 add_custom_command(
   OUTPUT health.pb.cc health.pb.h

@@ -5,9 +5,9 @@
 
 #include <deque>
 
-#include "io/descriptor.h"
-#include "net/address.h"
+#include "input/descriptor.h"
 #include "settings.h"
+#include "support/address.h"
 
 namespace hopsum::server {
 

@@ -4,11 +4,11 @@
 #include <csignal>
 #include <thread>
 
-#include "cli/exit_status.h"
 #include "gpu/grouping.h"
 #include "hopsum/cuda.h"
 #include "listeners.h"
 #include "log.h"
+#include "support/exit_status.h"
 #include "transport.h"
 #include "tuning.h"
 

@@ -1,7 +1,7 @@
 #include "settings.h"
 
-#include "cli/command_line.h"
-#include "text/text.h"
+#include "support/command_line.h"
+#include "support/text.h"
 
 namespace hopsum::server {
 namespace {

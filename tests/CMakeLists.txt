@@ -8,7 +8,7 @@ endforeach()
 
 add_library(hopsum_test_support STATIC support/support.cpp)
 target_include_directories(hopsum_test_support PUBLIC .)
-target_link_libraries(hopsum_test_support PUBLIC hopsum_internal GTest::gmock)
+target_link_libraries(hopsum_test_support PUBLIC hopsum_core GTest::gmock)
 
 function(add_suite name)
   cmake_parse_arguments(suite "" "" "SOURCES;LIBRARIES" ${ARGN})

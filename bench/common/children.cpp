@@ -10,7 +10,7 @@
 #include <fstream>
 #include <thread>
 
-#include "io/file.h"
+#include "input/file.h"
 #include "remote/remote.h"
 
 namespace hopsum::bench {

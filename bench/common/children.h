@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "hopsum/bytes.h"
-#include "io/descriptor.h"
+#include "input/descriptor.h"
 
 namespace hopsum::bench {
 

@@ -1,6 +1,6 @@
 #include "../server/tuning.h"
-#include "cli/command_line.h"
 #include "load/scenarios.h"
+#include "support/command_line.h"
 
 int main(int argc, char** argv) {
   using namespace hopsum;

@@ -8,7 +8,7 @@
 
 #include "engine/cores.h"
 #include "hopsum/cuda.h"
-#include "text/text.h"
+#include "support/text.h"
 
 namespace hopsum::bench {
 namespace {

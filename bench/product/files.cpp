@@ -2,13 +2,13 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 
+#include "dataset/walker.h"
 #include "engine/parallel.h"
 #include "engine/scheduler.h"
-#include "files/walker.h"
 #include "hopsum/client.h"
 #include "product/idle_server.h"
-#include "store/records.h"
-#include "text/text.h"
+#include "support/records.h"
+#include "support/text.h"
 
 namespace hopsum::bench {
 namespace {
@@ -42,7 +42,7 @@ void measure_peers(Bench& bench, const std::string& path, uint64_t size, const B
 }
 
 void measure_file(Bench& bench, const std::string& path) {
-  const std::shared_ptr<File> file = naming(path, [&] { return File::open(path); });
+  const std::shared_ptr<File> file = with_error_prefix(path, [&] { return File::open(path); });
   const uint64_t size = file->prepare_ranges().value_or(0);
   if (size == 0) throw Error(ErrorKind::kIo, path + ": it is empty, or cannot be read more than once");
   Scheduler readers({.backend = Backend::kCpu});

@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "product/report.h"
-#include "text/text.h"
+#include "support/text.h"
 
 namespace hopsum::bench {
 namespace {

@@ -1,8 +1,8 @@
 #include <bit>
 #include <fstream>
 
-#include "cli/command_line.h"
 #include "product/report.h"
+#include "support/command_line.h"
 
 int main(int argc, char** argv) {
   using namespace hopsum;

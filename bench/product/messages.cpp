@@ -1,8 +1,8 @@
 // One message in memory: each function, on each back end, at each size.
 #include <fmt/format.h>
 
-#include "cpu/kernel.h"
-#include "cpu/sponges.h"
+#include "core/kernel.h"
+#include "core/sponges.h"
 #include "hopsum/cuda.h"
 #include "product/gpu_data.h"
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "text/text.h"
+#include "support/text.h"
 
 namespace hopsum::bench {
 namespace {

@@ -4,9 +4,9 @@
 #include "cli/commands.h"
 #include "cli/report.h"
 #include "common/progress.h"
-#include "files/file_queue.h"
+#include "dataset/file_queue.h"
 #include "hopsum/hopmac.h"
-#include "store/output_file.h"
+#include "support/output_file.h"
 
 namespace hopsum::cli {
 namespace {
@@ -31,7 +31,7 @@ std::vector<InventoryEntry> load_inventory(const Options& options, Console& cons
   read_manifest(list, options.zero, add, [&](const std::string& why) { console.fail(why); });
   if (console.has_failed()) throw Error(ErrorKind::kIo, list + ": nothing was compared, since it has malformed lines");
   if (entries.empty()) throw Error(ErrorKind::kIo, list + ": no file was verified: it lists none");
-  naming(list, [&] { sort_inventory(entries); });
+  with_error_prefix(list, [&] { sort_inventory(entries); });
   return entries;
 }
 
@@ -39,13 +39,14 @@ std::vector<InventoryEntry> load_inventory(const Options& options, Console& cons
 
 void audit_folder(const Options& options, Console& console) {
   const std::string &folder = *options.audit, &list = options.inputs[0];
-  CheckPolicy policy = check_policy(options, options.recipe());
+  CheckPolicy policy = check_policy(options, options.function());
   if (!is_folder(folder)) throw Error(ErrorKind::kIo, folder + ": it is not a folder that can be read");
 
-  std::map<std::pair<char, size_t>, std::shared_ptr<const Recipe>> recipes;  // by an identity's first byte and its size
+  std::map<std::pair<char, size_t>, std::shared_ptr<const HashFunction>>
+      functions;  // by an identity's first byte and its size
   const auto algorithm_of = [&](const ManifestLine& line) -> const Algorithm& {
-    const std::shared_ptr<const Recipe> recipe = policy.recipe_for(line.tag, line.digest.size());
-    return recipes.try_emplace({recipe->parameters().algorithm.id, line.digest.size() + 1}, recipe)
+    const std::shared_ptr<const HashFunction> function = policy.function_for(line.tag, line.digest.size());
+    return functions.try_emplace({function->parameters().algorithm.id, line.digest.size() + 1}, function)
         .first->second->parameters()
         .algorithm;
   };
@@ -72,13 +73,13 @@ void audit_folder(const Options& options, Console& console) {
       const bool is_listed = match != listed.end() && match->name == entry.relative;
       if (!is_listed && FileId::of(entry.path) == list_id) return;
       const InventoryEntry* like = is_listed ? &*match : listed.data();
-      const std::shared_ptr<const Recipe>& recipe = recipes.at({like->identity[0], like->identity.size()});
-      queue.add({entry.path, true, recipe,
-                 [&, like, name = std::string(entry.relative), &function = recipe->parameters()](
+      const std::shared_ptr<const HashFunction>& function = functions.at({like->identity[0], like->identity.size()});
+      queue.add({entry.path, true, function,
+                 [&, like, name = std::string(entry.relative), &parameters = function->parameters()](
                      const std::string& path, FileOutcome& outcome) {
                    if (outcome.error) print_failure(options, console, path, outcome.error->what());
                    std::string identity =
-                       outcome.error ? "" : identity_of(function.algorithm, outcome.digest.first(function.length));
+                       outcome.error ? "" : identity_of(parameters.algorithm, outcome.digest.first(parameters.length));
                    // A tag that differs is dropped here, so that the time of later comparisons says nothing of it.
                    if (options.key_file && name == like->name && !outcome.error &&
                        !equal_in_constant_time(bytes_of(identity), bytes_of(like->identity))) {

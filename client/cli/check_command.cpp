@@ -6,10 +6,10 @@
 #include "cli/commands.h"
 #include "cli/report.h"
 #include "common/progress.h"
-#include "files/file_queue.h"
+#include "dataset/file_queue.h"
 #include "hopsum/hopmac.h"
-#include "store/output_file.h"
-#include "text/text.h"
+#include "support/output_file.h"
+#include "support/text.h"
 
 namespace hopsum::cli {
 namespace {
@@ -75,8 +75,8 @@ void check_manifest(const Options& options, Console& console, const std::string&
   const auto add = [&](ManifestLine line) {
     if (line.name == "-" && list == "-")
       throw Error(ErrorKind::kInvalidArgument, "it names standard input, which is the list itself");
-    std::shared_ptr<const Recipe> recipe = policy.recipe_for(line.tag, line.digest.size());
-    queue.add({std::move(line.name), false, std::move(recipe),
+    std::shared_ptr<const HashFunction> function = policy.function_for(line.tag, line.digest.size());
+    queue.add({std::move(line.name), false, std::move(function),
                [&judge, expected = std::move(line.digest)](const std::string& name, FileOutcome& outcome) {
                  judge(name, expected, outcome);
                }});
@@ -92,7 +92,7 @@ void check_manifest(const Options& options, Console& console, const std::string&
 }  // namespace
 
 void check_manifests(const Options& options, Console& console) {
-  CheckPolicy policy = check_policy(options, options.recipe());
+  CheckPolicy policy = check_policy(options, options.function());
   Executor& executor = Session::open(options, console).executor();
   const Progress progress(console, executor.progress,
                           [&](const std::atomic<bool>& stop) { return measure_listed(options, stop); });
@@ -108,15 +108,15 @@ void check_manifests(const Options& options, Console& console) {
 Expectation Expectation::of(const Options& options) {
   const std::optional<Bytes> digest = from_hex(absl::StripAsciiWhitespace(*options.expect));
   if (!digest || digest->empty()) throw UsageError("--expect takes an even number of hex digits");
-  CheckPolicy policy = check_policy(options, options.recipe());
+  CheckPolicy policy = check_policy(options, options.function());
   try {
-    return {*digest, policy.recipe_for("", digest->size())};
+    return {*digest, policy.function_for("", digest->size())};
   } catch (const Error& error) {
     throw UsageError(std::string("--expect: ") + error.what());
   }
 }
 
-bool Expectation::is_met_by(const Digest& found) const {
+bool Expectation::is_met_by(const HashOutput& found) const {
   return equal_in_constant_time(found.first(digest.size()), digest);
 }
 

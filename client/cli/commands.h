@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cli/options.h"
-#include "manifest/manifest.h"
+#include "dataset/manifest.h"
 
 namespace hopsum::cli {
 
@@ -15,17 +15,17 @@ void compare_maps(const Options& options, Console& console);
 void list_devices(const Options& options, Console& console);
 void run_self_test(const Options& options, Console& console);
 
-inline CheckPolicy check_policy(const Options& options, std::shared_ptr<const Recipe> asked) {
+inline CheckPolicy check_policy(const Options& options, std::shared_ptr<const HashFunction> asked) {
   return {std::move(asked), options.algorithm.has_value(), options.length.has_value()};
 }
 
-// What --expect asks for, and the recipe that gives a digest of that length.
+// What --expect asks for, and the function that gives a digest of that length.
 struct Expectation {
   Bytes digest;
-  std::shared_ptr<const Recipe> recipe;
+  std::shared_ptr<const HashFunction> function;
 
   static Expectation of(const Options& options);
-  bool is_met_by(const Digest& found) const;
+  bool is_met_by(const HashOutput& found) const;
 };
 
 }  // namespace hopsum::cli

@@ -4,8 +4,8 @@
 #include <filesystem>
 
 #include "cli/report.h"
-#include "manifest/manifest.h"
-#include "map/map_write.h"
+#include "dataset/manifest.h"
+#include "dataset/map_write.h"
 
 namespace hopsum::cli {
 namespace {
@@ -36,9 +36,9 @@ bool lies_in_an_input(const Options& options, const std::string& path) {
   });
 }
 
-Bytes job_identity(const Options& options, const Recipe& recipe) {
+Bytes job_identity(const Options& options, const HashFunction& function) {
   Packer job;
-  job.raw(recipe.fingerprint());
+  job.raw(function.fingerprint());
   for (const std::string& input : options.inputs) job.sized(bytes_of(input));
   return hash(job.bytes);
 }
@@ -53,8 +53,8 @@ void check_named_inputs(const Options& options, OutputFile& output) {
   }
 }
 
-Destination::Destination(const Options& options, Console& console, std::shared_ptr<const Recipe> recipe)
-    : options_(options), console_(console), recipe_(std::move(recipe)) {
+Destination::Destination(const Options& options, Console& console, std::shared_ptr<const HashFunction> function)
+    : options_(options), console_(console), function_(std::move(function)) {
   if (!options.output || *options.output == "-") {
     if (options.resume) throw UsageError("--resume needs -o with a file");
     if (options.recursive || options.tree) own("/proc/self/fd/1");
@@ -72,8 +72,8 @@ Destination::Destination(const Options& options, Console& console, std::shared_p
   own(file_->path());
   own(file_->work().path());
 
-  if (options.recursive && !options.tree && recipe_->parameters().length <= Journal::kMaxDigestSize) {
-    journal_.emplace(file_->path() + ".hopsum-journal", job_identity(options, *recipe_), options.resume);
+  if (options.recursive && !options.tree && function_->parameters().length <= Journal::kMaxDigestSize) {
+    journal_.emplace(file_->path() + ".hopsum-journal", job_identity(options, *function_), options.resume);
     if (!journal_->why_starting_over().empty()) note_resumed(console, file_->path(), 0, journal_->why_starting_over());
     large_file_map_.emplace(file_->path() + ".hopsum-leaves");
     large_file_map_->keep();
@@ -106,34 +106,35 @@ bool Destination::is_own(const std::string& path) const {
          own_files_.contains(FileId::of(path).value_or(FileId{}));
 }
 
-std::optional<Digest> Destination::recall(const Journal::Place& place) {
+std::optional<HashOutput> Destination::recall(const Journal::Place& place) {
   if (!journal_ || !options_.resume) return std::nullopt;
   Journal::Found found = journal_->find(place);
   if (found.was_recorded && !found.digest)
     note_resumed(console_, place.path, 0, "it may have changed since the earlier run");
   if (!found.digest) return std::nullopt;
   ++recalled_;
-  return Digest::of(std::move(*found.digest), found.size, {{"supplied", found.size}});
+  return HashOutput::of(std::move(*found.digest), found.size, {{"supplied", found.size}});
 }
 
 void Destination::remember(const Journal::Place& place, FileOutcome& outcome) {
   // A pipe, a device or a file whose stated size is wrong has no version to know it by.
   if (!journal_ || place.path == "-" || outcome.digest.size != outcome.version.size || outcome.version.size == 0)
     return;
-  Bytes output = outcome.digest.first(recipe_->parameters().length);
+  Bytes output = outcome.digest.first(function_->parameters().length);
   journal_->record(place, outcome.version, output);
-  outcome.digest = Digest::of(std::move(output), outcome.digest.size, std::move(outcome.digest.usage));
+  outcome.digest = HashOutput::of(std::move(output), outcome.digest.size, std::move(outcome.digest.usage));
 }
 
-Digest Destination::hash_alone(const std::shared_ptr<File>& file, const Recipe& recipe, Executor& executor) {
-  if (!journal_ || file->version().size < kMinMappedSize || !recipe.parameters().algorithm.is_tree()) {
-    return recipe.hash(file, executor, options_.caching());
+HashOutput Destination::hash_alone(const std::shared_ptr<File>& file, const HashFunction& function,
+                                   Executor& executor) {
+  if (!journal_ || file->version().size < kMinMappedSize || !function.parameters().algorithm.is_tree()) {
+    return function.hash(file, executor, options_.caching());
   }
   const auto on_resume = [&](uint64_t offset, const std::string& why_over) {
     if (why_over.empty()) note_resumed(console_, "the file that was under way", offset, "");
   };
-  return recipe.seal(hash_with_map(file, executor, *recipe.inner(), *large_file_map_,
-                                   {options_.caching(), options_.resume, on_resume}));
+  return function.apply_key(hash_with_map(file, executor, *function.unkeyed(), *large_file_map_,
+                                          {options_.caching(), options_.resume, on_resume}));
 }
 
 void Destination::flush() { journal_ ? journal_->flush() : console_.flush(); }

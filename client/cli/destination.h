@@ -3,15 +3,15 @@
 #include <set>
 
 #include "cli/options.h"
-#include "files/file_queue.h"
-#include "manifest/journal.h"
+#include "dataset/file_queue.h"
+#include "dataset/journal.h"
 
 namespace hopsum::cli {
 
 // Where digests go: standard output, or the file of -o with the journal that lets `-r -o` resume.
 class Destination {
  public:
-  Destination(const Options& options, Console& console, std::shared_ptr<const Recipe> recipe);
+  Destination(const Options& options, Console& console, std::shared_ptr<const HashFunction> function);
   Destination(const Destination&) = delete;
   Destination& operator=(const Destination&) = delete;
   ~Destination();
@@ -27,11 +27,11 @@ class Destination {
   }
 
   // These do nothing without a journal. Places come in rising order.
-  std::optional<Digest> recall(const Journal::Place& place);
+  std::optional<HashOutput> recall(const Journal::Place& place);
   void remember(const Journal::Place& place, FileOutcome& outcome);
 
   // Hashes a file so that, if it is large and there is a journal, even part of it is not lost.
-  Digest hash_alone(const std::shared_ptr<File>& file, const Recipe& recipe, Executor& executor);
+  HashOutput hash_alone(const std::shared_ptr<File>& file, const HashFunction& function, Executor& executor);
 
   void flush();
 
@@ -43,7 +43,7 @@ class Destination {
 
   const Options& options_;
   Console& console_;
-  std::shared_ptr<const Recipe> recipe_;
+  std::shared_ptr<const HashFunction> function_;
   std::optional<OutputFile> file_;
   std::optional<Journal> journal_;
   std::optional<WorkFile> large_file_map_;

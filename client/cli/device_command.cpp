@@ -2,7 +2,7 @@
 
 #include "cli/commands.h"
 #include "common/json.h"
-#include "cpu/kernel.h"
+#include "core/kernel.h"
 #include "engine/self_test.h"
 
 namespace hopsum::cli {

@@ -4,8 +4,8 @@
 #include "cli/destination.h"
 #include "cli/report.h"
 #include "common/progress.h"
-#include "files/tree_digest.h"
-#include "text/text.h"
+#include "dataset/tree_digest.h"
+#include "support/text.h"
 
 namespace hopsum::cli {
 namespace {
@@ -18,12 +18,12 @@ class DigestCommand {
       : options_(options),
         console_(console),
         expectation_(options.expect ? std::optional(Expectation::of(options)) : std::nullopt),
-        recipe_(expectation_ ? expectation_->recipe : options.recipe()),
+        function_(expectation_ ? expectation_->function : options.function()),
         session_(Session::open(options, console)),
-        destination_(options, console, recipe_),
+        destination_(options, console, function_),
         queue_(session_.executor(), {options.caching(),
-                                     [this](const std::shared_ptr<File>& file, const Recipe& recipe) {
-                                       return destination_.hash_alone(file, recipe, session_.executor());
+                                     [this](const std::shared_ptr<File>& file, const HashFunction& function) {
+                                       return destination_.hash_alone(file, function, session_.executor());
                                      },
                                      [this] { destination_.flush(); }}) {}
 
@@ -41,10 +41,11 @@ class DigestCommand {
 
  private:
   void add_listed(const std::string& list) {
-    LineReader lines(naming(list, [&] { return open_input(list); }), options_.zero ? '\0' : '\n', size_t{64} << 10);
-    while (std::optional<std::string_view> name = naming(list, [&] { return lines.next(); })) {
+    LineReader lines(with_error_prefix(list, [&] { return open_input(list); }), options_.zero ? '\0' : '\n',
+                     size_t{64} << 10);
+    while (std::optional<std::string_view> name = with_error_prefix(list, [&] { return lines.next(); })) {
       if (!options_.zero && lines.line_number() == 1)
-        name = naming(list, [&] { return without_byte_order_mark(*name); });
+        name = with_error_prefix(list, [&] { return without_byte_order_mark(*name); });
       if (!options_.zero && name->ends_with('\r')) name->remove_suffix(1);
       if (name->find('\0') != std::string_view::npos)
         throw Error(ErrorKind::kIo, list + ": it has zero bytes; read such a list with -z");
@@ -81,24 +82,25 @@ class DigestCommand {
     return false;
   }
 
-  void add_file(const std::string& path, bool was_met) {
-    if (std::optional<Digest> digest = destination_.recall({argument_, path})) {
+  void add_file(const std::string& path, bool found_by_walk) {
+    if (std::optional<HashOutput> digest = destination_.recall({argument_, path})) {
       session_.executor().progress += digest->size;
       queue_.then([this, path, digest = std::move(*digest)] { report(path, digest); });
       return;
     }
-    queue_.add({path, was_met, recipe_, [this, argument = argument_](const std::string& name, FileOutcome& outcome) {
-                  if (outcome.error) {
-                    fail(name, outcome.error->what());
-                  } else {
-                    destination_.remember({argument, name}, outcome);
-                    report(name, outcome.digest);
-                  }
-                }});
+    queue_.add(
+        {path, found_by_walk, function_, [this, argument = argument_](const std::string& name, FileOutcome& outcome) {
+           if (outcome.error) {
+             fail(name, outcome.error->what());
+           } else {
+             destination_.remember({argument, name}, outcome);
+             report(name, outcome.digest);
+           }
+         }});
   }
 
   void hash_tree(const std::string& folder) {
-    const auto tree = std::make_shared<TreeDigest>(recipe_);
+    const auto tree = std::make_shared<TreeDigest>(function_);
     const uint64_t failures_before = failures_;
     walk(folder, {options_.filter}, session_.executor(), [&](const WalkEntry& entry) {
       const std::string relative(entry.relative);
@@ -110,7 +112,7 @@ class DigestCommand {
         });
       }
       if (!takes(entry)) return;
-      queue_.add({entry.path, true, tree->file_recipe(),
+      queue_.add({entry.path, true, tree->file_function(),
                   [this, tree, relative](const std::string& path, FileOutcome& outcome) {
                     outcome.error ? fail(path, outcome.error->what()) : tree->add_file(relative, outcome.digest);
                   }});
@@ -124,18 +126,18 @@ class DigestCommand {
     if (name == "-") throw UsageError("the daemon cannot read this process's standard input");
     console_.flush();
     try {
-      report(name, recipe_->seal(
-                       session_.remote()->hash_server_file(std::filesystem::current_path() / name, *recipe_->inner())));
+      report(name, function_->apply_key(session_.remote()->hash_server_file(std::filesystem::current_path() / name,
+                                                                            *function_->unkeyed())));
     } catch (const Error& error) {
       fail(name, error.what());
     }
   }
 
-  void report(const std::string& name, const Digest& digest) {
+  void report(const std::string& name, const HashOutput& digest) {
     if (expectation_) {
       print_verdict(options_, console_, name, expectation_->is_met_by(digest) ? Verdict::kOk : Verdict::kMismatch);
     } else {
-      print_digest(options_, console_, *recipe_, name, digest);
+      print_digest(options_, console_, *function_, name, digest);
     }
   }
 
@@ -147,7 +149,7 @@ class DigestCommand {
   const Options& options_;
   Console& console_;
   const std::optional<Expectation> expectation_;
-  const std::shared_ptr<const Recipe> recipe_;
+  const std::shared_ptr<const HashFunction> function_;
   Session& session_;
   Destination destination_;
   FileQueue queue_;

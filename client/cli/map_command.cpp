@@ -4,7 +4,7 @@
 #include "cli/destination.h"
 #include "cli/report.h"
 #include "common/progress.h"
-#include "map/map_write.h"
+#include "dataset/map_write.h"
 
 namespace hopsum::cli {
 namespace {
@@ -23,8 +23,8 @@ void take_up_finished_map(OutputFile& map, const File& input) {
 
 void write_map(const Options& options, Console& console) {
   const std::string& name = options.inputs[0];
-  const std::shared_ptr<const Recipe> recipe = options.recipe();
-  const std::shared_ptr<File> file = naming(name, [&] { return open_input(name); });
+  const std::shared_ptr<const HashFunction> function = options.function();
+  const std::shared_ptr<File> file = with_error_prefix(name, [&] { return open_input(name); });
   Executor& executor = Session::open(options, console).executor();
   // A map confirms guesses at the content, so it is no more open than its input.
   OutputFile map(*options.write_map, options.force || options.resume, (file->mode() & 0666) | 0600);
@@ -37,12 +37,12 @@ void write_map(const Options& options, Console& console) {
   const auto on_resume = [&](uint64_t offset, const std::string& why_over) {
     note_resumed(console, name, offset, why_over);
   };
-  const Digest digest = naming(name, [&] {
-    return recipe->seal(
-        hash_with_map(file, executor, *recipe->inner(), map.work(), {options.caching(), options.resume, on_resume}));
+  const HashOutput digest = with_error_prefix(name, [&] {
+    return function->apply_key(hash_with_map(file, executor, *function->unkeyed(), map.work(),
+                                             {options.caching(), options.resume, on_resume}));
   });
   map.commit(false);
-  print_digest(options, console, *recipe, name, digest);
+  print_digest(options, console, *function, name, digest);
 }
 
 void check_map(const Options& options, Console& console) {
@@ -55,10 +55,10 @@ void check_map(const Options& options, Console& console) {
   Options mapped = options;
   mapped.algorithm = map.algorithm().name;
   const std::optional<Expectation> expectation = options.expect ? std::optional(Expectation::of(mapped)) : std::nullopt;
-  const Bytes customization = (expectation ? expectation->recipe : mapped.recipe())->parameters().customization;
+  const Bytes customization = (expectation ? expectation->function : mapped.function())->parameters().customization;
 
-  const std::shared_ptr<File> file = naming(name, [&] { return open_input(name); });
-  const std::optional<uint64_t> size = naming(name, [&] { return file->prepare_ranges(options.caching()); });
+  const std::shared_ptr<File> file = with_error_prefix(name, [&] { return open_input(name); });
+  const std::optional<uint64_t> size = with_error_prefix(name, [&] { return file->prepare_ranges(options.caching()); });
   if (!size)
     throw Error(ErrorKind::kIo, name + ": a pipe cannot be checked in place; write its map, and --compare the two");
   const Range data{file, 0, *size};
@@ -68,10 +68,10 @@ void check_map(const Options& options, Console& console) {
                           [&](const std::atomic<bool>& /*stop*/) { return std::min(*size, part.length); });
   std::optional<bool> proven;
   if (expectation) {
-    const std::optional<Digest> implied = map.implied_digest(data, customization);
-    proven = implied && expectation->is_met_by(expectation->recipe->seal(*implied));
+    const std::optional<HashOutput> implied = map.implied_digest(data, customization);
+    proven = implied && expectation->is_met_by(expectation->function->apply_key(*implied));
   }
-  const Damage damage = naming(name, [&] {
+  const Damage damage = with_error_prefix(name, [&] {
     Damage found = map.check(data, customization, executor, part);
     file->check_unchanged();
     return found;

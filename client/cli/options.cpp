@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "cli/command_line.h"
+#include "support/command_line.h"
 
 namespace hopsum::cli {
 namespace {
@@ -135,7 +135,7 @@ std::optional<int> read_options(int argc, char** argv, Options& options) {
   return status;
 }
 
-std::shared_ptr<const Recipe> Options::recipe() const {
+std::shared_ptr<const HashFunction> Options::function() const {
   Parameters chosen = parameters();
   if (length) chosen.length = *length;
   if (domain) {
@@ -153,7 +153,7 @@ std::shared_ptr<const Recipe> Options::recipe() const {
     throw UsageError("--tree needs a collision-resistant hash, which Koala is not");
   if (write_map && !chosen.algorithm.is_tree()) throw UsageError("only KT128, KT256 and M14 have leaves to map");
   try {
-    return std::make_shared<const Recipe>(chosen, key_file ? std::make_shared<const Key>(*key_file) : nullptr);
+    return std::make_shared<const HashFunction>(chosen, key_file ? std::make_shared<const Key>(*key_file) : nullptr);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kInvalidArgument) throw;
     throw UsageError(error.what());

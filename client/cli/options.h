@@ -1,8 +1,8 @@
 #pragma once
 
 #include "common/session.h"
-#include "files/recipe.h"
-#include "map/map_check.h"
+#include "dataset/hash_function.h"
+#include "dataset/map_check.h"
 
 namespace hopsum::cli {
 
@@ -18,7 +18,7 @@ struct Options : SharedOptions {
   Caching caching() const { return direct ? Caching::kDirect : Caching::kCached; }
 
   // These throw UsageError.
-  std::shared_ptr<const Recipe> recipe() const;
+  std::shared_ptr<const HashFunction> function() const;
   ByteRange byte_range() const;
 };
 

@@ -8,7 +8,7 @@
 namespace hopsum::cli {
 namespace {
 
-void print_output(Console& console, const Digest& digest, uint64_t length, bool raw) {
+void print_output(Console& console, const HashOutput& digest, uint64_t length, bool raw) {
   Bytes piece;
   for (; length > 0; length -= piece.size()) {
     piece.resize(std::min<uint64_t>(length, 64 << 10));
@@ -41,9 +41,9 @@ Json json_of(const std::vector<ByteRange>& ranges) {
 
 }  // namespace
 
-void print_digest(const Options& options, Console& console, const Recipe& recipe, const std::string& name,
-                  const Digest& digest) {
-  const uint64_t length = recipe.parameters().length;
+void print_digest(const Options& options, Console& console, const HashFunction& function, const std::string& name,
+                  const HashOutput& digest) {
+  const uint64_t length = function.parameters().length;
   if (options.raw) {
     print_output(console, digest, length, true);
     return;
@@ -52,7 +52,7 @@ void print_digest(const Options& options, Console& console, const Recipe& recipe
   std::string before, after;
   if (options.json) {
     Json object = named(name);
-    object.update({{"algorithm", absl::AsciiStrToLower(recipe.tag())},
+    object.update({{"algorithm", absl::AsciiStrToLower(function.tag())},
                    {"size", digest.size},
                    {"backends", digest.usage},
                    {"digest", ""}});
@@ -60,7 +60,7 @@ void print_digest(const Options& options, Console& console, const Recipe& recipe
     after = before.substr(before.size() - 2);
     before.resize(before.size() - 2);
   } else if (options.tag) {
-    before = fmt::format("{}{} ({}) = ", shown.lead, recipe.tag(), shown.text);
+    before = fmt::format("{}{} ({}) = ", shown.lead, function.tag(), shown.text);
   } else if (!options.no_names) {
     before = shown.lead;
     after = (options.binary ? " *" : "  ") + shown.text;

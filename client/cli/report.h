@@ -2,13 +2,13 @@
 #pragma once
 
 #include "cli/options.h"
-#include "manifest/inventory.h"
+#include "dataset/inventory.h"
 
 namespace hopsum::cli {
 
 // In the form that the options ask for. The output is drawn as it is printed, so any length will do.
-void print_digest(const Options& options, Console& console, const Recipe& recipe, const std::string& name,
-                  const Digest& digest);
+void print_digest(const Options& options, Console& console, const HashFunction& function, const std::string& name,
+                  const HashOutput& digest);
 
 // An input that has no digest. The run will fail.
 void print_failure(const Options& options, Console& console, const std::string& name, const std::string& why);

@@ -5,9 +5,9 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "cli/exit_status.h"
-#include "io/descriptor.h"
-#include "text/text.h"
+#include "input/descriptor.h"
+#include "support/exit_status.h"
+#include "support/text.h"
 
 namespace hopsum::cli {
 

@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "common/console.h"
-#include "text/text.h"
+#include "support/text.h"
 
 namespace hopsum::cli {
 

@@ -8,7 +8,7 @@
 #include <indicators/progress_bar.hpp>
 #include <sstream>
 
-#include "text/text.h"
+#include "support/text.h"
 
 namespace hopsum::cli {
 namespace {

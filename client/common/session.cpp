@@ -4,7 +4,7 @@
 
 #include <filesystem>
 
-#include "net/address.h"
+#include "support/address.h"
 
 namespace hopsum::cli {
 namespace {
@@ -31,7 +31,7 @@ Parameters SharedOptions::parameters() const {
   if (custom) parameters.customization = copy_of(bytes_of(*custom));
   if (custom_file)
     parameters.customization =
-        naming(*custom_file, [&] { return read_whole(*File::open(*custom_file), kMaxCustomizationSize); });
+        with_error_prefix(*custom_file, [&] { return read_whole(*File::open(*custom_file), kMaxCustomizationSize); });
   return parameters;
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "common/console.h"
-#include "files/walker.h"
+#include "dataset/walker.h"
 #include "remote/remote.h"
 
 namespace CLI {

@@ -1,6 +1,6 @@
-#include "cli/command_line.h"
 #include "common/session.h"
-#include "net/address.h"
+#include "support/address.h"
+#include "support/command_line.h"
 
 namespace hopsum::cli {
 

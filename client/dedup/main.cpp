@@ -5,7 +5,7 @@
 #include "dedup/report.h"
 #include "gpu/grouping.h"
 #include "hopsum/cuda.h"
-#include "store/output_file.h"
+#include "support/output_file.h"
 
 namespace hopsum::cli {
 namespace {
@@ -21,7 +21,7 @@ Parameters choose_function(const DedupOptions& options, Parameters parameters, c
   return parameters;
 }
 
-dedup::Tools make_tools(const DedupOptions& options, Console& console, const Parameters& parameters) {
+dedup::Context make_context(const DedupOptions& options, Console& console, const Parameters& parameters) {
   Session& session = Session::open(options, console);
   const auto group = [&](ByteView digests, size_t digest_size) {
     try {
@@ -38,8 +38,8 @@ dedup::Tools make_tools(const DedupOptions& options, Console& console, const Par
           [&](const std::string& path, const std::string& why) { console.fail(path + ": " + why); }};
 }
 
-dedup::Scan scan(const DedupOptions& options, Console& console, const dedup::Tools& tools) {
-  dedup::Scan scanned = dedup::scan(options.paths, options.filter, tools);
+dedup::Scan scan(const DedupOptions& options, Console& console, const dedup::Context& context) {
+  dedup::Scan scanned = dedup::scan(options.paths, options.filter, context);
   note_skipped(console, scanned);
   return scanned;
 }
@@ -51,37 +51,38 @@ Progress::Total total_of(uint64_t bytes) {
 void find_files(const DedupOptions& options, Console& console) {
   Indexes indexes;
   for (const std::string& path : options.indexes) indexes.push_back(std::make_unique<dedup::Index>(path));
-  const dedup::Tools tools = make_tools(options, console, choose_function(options, options.parameters(), indexes));
+  const dedup::Context context =
+      make_context(options, console, choose_function(options, options.parameters(), indexes));
   if (options.paths.empty()) {
-    print_sets(options, console, dedup::find_indexed_duplicates(indexes, options.filter, tools, options.empty));
+    print_sets(options, console, dedup::find_indexed_duplicates(indexes, options.filter, context, options.empty));
     return;
   }
-  const dedup::Scan scanned = scan(options, console, tools);
+  const dedup::Scan scanned = scan(options, console, context);
   std::optional<Progress> progress;
   std::vector<dedup::DuplicateSet> sets = dedup::find_duplicate_files(
-      scanned, tools,
+      scanned, context,
       {options.empty || options.folders, indexes.empty() ? nullptr : dedup::recall_from(indexes),
-       [&](uint64_t bytes) { progress.emplace(console, tools.executor.progress, total_of(bytes)); }});
+       [&](uint64_t bytes) { progress.emplace(console, context.executor.progress, total_of(bytes)); }});
   progress.reset();
-  if (options.folders) sets = dedup::find_duplicate_folders(scanned, sets, tools.parameters);
+  if (options.folders) sets = dedup::find_duplicate_folders(scanned, sets, context.parameters);
   print_sets(options, console, sets);
 }
 
 void find_lines(const DedupOptions& options, Console& console) {
   if (options.output && FileId::of(*options.output))
     throw Error(ErrorKind::kIo, *options.output + ": it exists, and the copy goes to a new file");
-  const dedup::Tools tools = make_tools(options, console, options.parameters());
-  const dedup::Scan scanned = scan(options, console, tools);
+  const dedup::Context context = make_context(options, console, options.parameters());
+  const dedup::Scan scanned = scan(options, console, context);
   std::optional<OutputFile> copy;
   if (options.output) copy.emplace(*options.output, false);
-  std::optional<Progress> progress(std::in_place, console, tools.executor.progress, total_of(scanned.total_size()));
-  const dedup::RepeatedLines repeated(scanned, tools, {options.records, options.field.value_or("")});
+  std::optional<Progress> progress(std::in_place, console, context.executor.progress, total_of(scanned.total_size()));
+  const dedup::RepeatedLines repeated(scanned, context, {options.records, options.field.value_or("")});
   progress.reset();
   if (copy && console.has_failed()) {
     console.note(copy->path() + ": not written, since it would be incomplete");
   } else if (copy) {
     check_system(ftruncate(copy->work().descriptor(), 0));
-    naming(copy->path(), [&] { repeated.write_without_repeats(copy->work().descriptor()); });
+    with_error_prefix(copy->path(), [&] { repeated.write_without_repeats(copy->work().descriptor()); });
     copy->commit();
   }
   print_lines(options, console, scanned, repeated);
@@ -99,20 +100,20 @@ void estimate(const DedupOptions& options, Console& console) {
   } catch (const Error& error) {
     throw UsageError(error.what());
   }
-  const dedup::Tools tools = make_tools(options, console, options.parameters());
-  const dedup::Scan scanned = scan(options, console, tools);
-  const Progress progress(console, tools.executor.progress, total_of(scanned.total_size()));
-  print_savings(options, console, dedup::estimate(scanned, tools, asked));
+  const dedup::Context context = make_context(options, console, options.parameters());
+  const dedup::Scan scanned = scan(options, console, context);
+  const Progress progress(console, context.executor.progress, total_of(scanned.total_size()));
+  print_savings(options, console, dedup::estimate(scanned, context, asked));
 }
 
 void index(const DedupOptions& options, Console& console) {
   const Parameters asked = options.parameters();
   Indexes one;
   one.push_back(std::make_unique<dedup::Index>(options.indexes[0], asked));
-  const dedup::Tools tools = make_tools(options, console, choose_function(options, asked, one));
-  const Progress progress(console, tools.executor.progress,
+  const dedup::Context context = make_context(options, console, choose_function(options, asked, one));
+  const Progress progress(console, context.executor.progress,
                           [&](const std::atomic<bool>& stop) { return measure(options.paths, options.filter, stop); });
-  print_counts(options, console, dedup::update_index(*one[0], options.paths, options.filter, tools));
+  print_counts(options, console, dedup::update_index(*one[0], options.paths, options.filter, context));
 }
 
 void run(const DedupOptions& options, Console& console) {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "cli/command_line.h"
+#include "support/command_line.h"
 
 namespace hopsum::cli {
 namespace {

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "dedup/estimate.h"
+#include "dedup/index_update.h"
 #include "dedup/lines.h"
 #include "dedup/options.h"
-#include "index/update.h"
 
 namespace hopsum::cli {
 

@@ -14,8 +14,8 @@ std::unique_ptr<Remote> connect(const ClientOptions& options) {
 Client::Client(const ClientOptions& options) : Engine(connect(options)) {}
 
 Result Client::hash_server_file(const std::string& path, const Parameters& parameters) {
-  const Digest digest =
-      naming(path, [&] { return static_cast<Remote&>(*executor_).hash_server_file(path, parameters); });
+  const HashOutput digest =
+      with_error_prefix(path, [&] { return static_cast<Remote&>(*executor_).hash_server_file(path, parameters); });
   return digest.result(parameters.length);
 }
 

@@ -10,7 +10,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "net/address.h"
+#include "support/address.h"
 
 namespace hopsum::remote {
 namespace {
@@ -204,9 +204,9 @@ Usage usage_of(const google::protobuf::RepeatedPtrField<v1::BackendUsage>& usage
   return total;
 }
 
-Digest digest_of(const v1::HashResponse& response, const Parameters& parameters) {
+HashOutput digest_of(const v1::HashResponse& response, const Parameters& parameters) {
   if (response.digest().size() != parameters.length) throw bad_response();
-  return Digest::of(copy_of(bytes_of(response.digest())), response.total_bytes(), usage_of(response.usage()));
+  return HashOutput::of(copy_of(bytes_of(response.digest())), response.total_bytes(), usage_of(response.usage()));
 }
 
 Error bad_response() { return {ErrorKind::kUnavailable, "the daemon's answer does not fit the request"}; }

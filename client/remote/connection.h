@@ -98,7 +98,7 @@ grpc::ByteBuffer make_request(const std::string& prefix, std::span<const grpc::S
 ErrorKind kind_of(int status_code);
 v1::Function function_of(const Parameters& parameters);
 Usage usage_of(const google::protobuf::RepeatedPtrField<v1::BackendUsage>& usage);
-Digest digest_of(const v1::HashResponse& response, const Parameters& parameters);
+HashOutput digest_of(const v1::HashResponse& response, const Parameters& parameters);
 Error bad_response();
 
 }  // namespace hopsum::remote

@@ -1,6 +1,6 @@
 #include "remote/hash_stream.h"
 
-#include "cpu/sponges.h"
+#include "core/sponges.h"
 
 namespace hopsum::remote {
 
@@ -64,7 +64,7 @@ void HashStream::send(const v1::HashRequest& part, uint64_t size) {
   size_ += size;
 }
 
-Digest HashStream::finish() {
+HashOutput HashStream::finish() {
   v1::HashRequest end;
   end.mutable_end()->set_total_bytes(static_cast<int64_t>(size_));
   send(end, 0);

@@ -11,7 +11,7 @@ class HashStream : public MessageSink {
              std::atomic<uint64_t>& progress);
 
   void absorb(Range range) override;
-  Digest finish() override;
+  HashOutput finish() override;
 
   // Any other part, which stands for `size` bytes of the message.
   void send(const v1::HashRequest& part, uint64_t size);

@@ -60,7 +60,7 @@ class Daemons : public Remote {
                                         is_tree ? limits_.zero_bytes() : limits_.turboshake_zero_bytes(), progress);
   }
 
-  Digest hash_server_file(const std::string& path, const Parameters& parameters) override {
+  HashOutput hash_server_file(const std::string& path, const Parameters& parameters) override {
     check(parameters);
     if (parameters.algorithm.is_tree() && asked_to_stripe())
       return hash_on_many_daemons(daemons_, *this, path, parameters, options_.patience);
@@ -88,7 +88,7 @@ class Daemons : public Remote {
         groups.ends.push_back(groups.members.size());
       }
     }
-    naming("the daemon", [&] { confirm_groups(groups, digests, digest_size); });
+    with_error_prefix("the daemon", [&] { confirm_groups(groups, digests, digest_size); });
     return groups;
   }
 

@@ -9,7 +9,7 @@ namespace hopsum {
 // The executor that sends its slices to daemons.
 class Remote : public Executor {
  public:
-  virtual Digest hash_server_file(const std::string& path, const Parameters& parameters) = 0;
+  virtual HashOutput hash_server_file(const std::string& path, const Parameters& parameters) = 0;
   virtual Groups find_duplicates(ByteView digests, size_t digest_size) = 0;
 
   // Of each daemon that answered, by its address.

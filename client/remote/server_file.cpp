@@ -67,8 +67,8 @@ v1::FileVersion version_on(const Connection& daemon, const std::string& path) {
 
 }  // namespace
 
-Digest hash_on_one_daemon(const Connection& daemon, const std::string& path, const Parameters& parameters,
-                          std::atomic<uint64_t>& progress) {
+HashOutput hash_on_one_daemon(const Connection& daemon, const std::string& path, const Parameters& parameters,
+                              std::atomic<uint64_t>& progress) {
   RawCall call(daemon, "HashFiles");
   v1::HashFilesRequest request;
   *request.mutable_function() = function_of(parameters);
@@ -76,7 +76,7 @@ Digest hash_on_one_daemon(const Connection& daemon, const std::string& path, con
   call.write(request);
   call.close();
 
-  std::optional<Digest> digest;
+  std::optional<HashOutput> digest;
   int64_t done = 0;
   for (v1::HashFilesResponse response; call.read(response);) {
     if (response.has_failure()) throw Error(kind_of(response.failure().code()), response.failure().message());
@@ -88,8 +88,8 @@ Digest hash_on_one_daemon(const Connection& daemon, const std::string& path, con
   return *digest;
 }
 
-Digest hash_on_many_daemons(const std::list<Connection>& daemons, Executor& striped, const std::string& path,
-                            const Parameters& parameters, std::chrono::milliseconds patience) {
+HashOutput hash_on_many_daemons(const std::list<Connection>& daemons, Executor& striped, const std::string& path,
+                                const Parameters& parameters, std::chrono::milliseconds patience) {
   const v1::FileVersion version =
       on_any_daemon(daemons, patience, [&](const Connection& daemon) { return version_on(daemon, path); });
   const auto file = std::make_shared<ServerFile>(path, version);
@@ -101,7 +101,7 @@ Digest hash_on_many_daemons(const std::list<Connection>& daemons, Executor& stri
   leaves.push({file, first_size, leaves_size});
   const Usage usage = leaves.finish();
 
-  Digest digest = on_any_daemon(daemons, patience, [&](const Connection& daemon) {
+  HashOutput digest = on_any_daemon(daemons, patience, [&](const Connection& daemon) {
     HashStream stream(daemon, parameters, 0, striped.progress);
     const auto send_range = [&](uint64_t offset, uint64_t count) {
       v1::HashRequest part;

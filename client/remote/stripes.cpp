@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "cpu/sponges.h"
+#include "core/sponges.h"
 
 namespace hopsum::remote {
 namespace {
@@ -92,7 +92,7 @@ void Stripes::serve(const Connection& connection) {
   for (bool more = true; more;) {
     std::deque<Sent> sent;
     try {
-      more = converse(connection, sent, buffers);
+      more = run_one_call(connection, sent, buffers);
     } catch (const Error& error) {
       recover(error, sent);
     }
@@ -100,7 +100,7 @@ void Stripes::serve(const Connection& connection) {
 }
 
 // Waits for work, and runs one call for as long as slices suit it. False when it is time to stop.
-bool Stripes::converse(const Connection& connection, std::deque<Sent>& sent, SendBuffers& buffers) {
+bool Stripes::run_one_call(const Connection& connection, std::deque<Sent>& sent, SendBuffers& buffers) {
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [&] { return stopping_ || !queue_.empty(); });
   if (stopping_) return false;

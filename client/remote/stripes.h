@@ -41,7 +41,7 @@ class Stripes {
   };
 
   void serve(const Connection& connection);
-  bool converse(const Connection& connection, std::deque<Sent>& sent, SendBuffers& buffers);
+  bool run_one_call(const Connection& connection, std::deque<Sent>& sent, SendBuffers& buffers);
   void send(RawCall& call, std::deque<Sent>& sent, SendBuffers& buffers);
   bool receive(RawCall& call, std::deque<Sent>& sent);
   void recover(const Error& error, std::deque<Sent>& sent);

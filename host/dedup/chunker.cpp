@@ -4,7 +4,7 @@
 #include <array>
 #include <bit>
 
-#include "cpu/kernel.h"
+#include "core/kernel.h"
 #include "dedup/gear_sieve.h"
 
 namespace hopsum::dedup {

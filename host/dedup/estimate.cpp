@@ -17,10 +17,10 @@ struct Pieces {
   Bytes digests;
   std::vector<uint64_t> sizes;
 
-  Savings savings(Method method, const Tools& tools) const {
+  Savings savings(Method method, const Context& context) const {
     Savings savings{method, sizes.size(), sizes.size()};
     for (const uint64_t size : sizes) savings.unique_bytes = savings.bytes += size;
-    const Groups groups = tools.group(digests, tools.parameters.length);
+    const Groups groups = context.group(digests, context.parameters.length);
     for (size_t group = 0; group < groups.size(); ++group) {
       savings.unique_pieces -= groups[group].size() - 1;
       savings.unique_bytes -= (groups[group].size() - 1) * sizes[groups[group][0]];
@@ -33,28 +33,28 @@ struct Pieces {
 // A file that spans rounds carries its uncut end to the front of the next.
 class Estimator {
  public:
-  Estimator(const Scan& scanned, const Tools& tools, const EstimateOptions& options)
-      : scanned_(scanned), tools_(tools), options_(options), chunker_(options.chunk_size) {
+  Estimator(const Scan& scanned, const Context& context, const EstimateOptions& options)
+      : scanned_(scanned), context_(context), options_(options), chunker_(options.chunk_size) {
     // Files are equal exactly when their pieces are, so they need no hashing of their own.
     if (options.blocks || !options.chunks) cutters_.push_back({Method::kBlocks});
     if (options.chunks) cutters_.push_back({Method::kChunks});
-    buffer_ = Buffer(std::max(kMinRoundSize, kRoundSizePerThread * tools.executor.threads()) +
+    buffer_ = Buffer(std::max(kMinRoundSize, kRoundSizePerThread * context.executor.threads()) +
                      std::max(options.block_size, chunker_.max_size()));
   }
 
   std::vector<Savings> run() {
     while (file_ < scanned_.files.size()) {
       plan_round();
-      parallel_for(tools_.executor, reads_.size(), [&](size_t index) { read(reads_[index]); });
+      parallel_for(context_.executor, reads_.size(), [&](size_t index) { read(reads_[index]); });
       for (Part& part : parts_) gather(part);
       for (Cutter& cutter : cutters_) cut_and_hash(cutter);
       for (size_t index = 0; index < parts_.size(); ++index) account(index);
     }
     std::vector<Savings> all;
-    if (options_.files) all.push_back(files_.savings(Method::kFiles, tools_));
+    if (options_.files) all.push_back(files_.savings(Method::kFiles, context_));
     for (const Cutter& cutter : cutters_) {
       if (cutter.method == Method::kChunks || options_.blocks)
-        all.push_back(cutter.pieces.savings(cutter.method, tools_));
+        all.push_back(cutter.pieces.savings(cutter.method, context_));
     }
     return all;
   }
@@ -129,7 +129,7 @@ class Estimator {
     } catch (const Error& error) {
       read.error = error.what();
     }
-    tools_.executor.progress += read.size;
+    context_.executor.progress += read.size;
   }
 
   // Adds the boundaries whose windows straddle two reads.
@@ -164,12 +164,12 @@ class Estimator {
       if (part.ends_file() || !part.error.empty()) cutter.cut_to = 0;
     }
     cutter.part_starts.push_back(cutter.round.size());
-    cutter.round_digests = tools_.engine.hash_batch(cutter.round, tools_.parameters).digest;
+    cutter.round_digests = context_.engine.hash_batch(cutter.round, context_.parameters).digest;
   }
 
   void account(size_t index) {
     const Part& part = parts_[index];
-    const size_t length = tools_.parameters.length;
+    const size_t length = context_.parameters.length;
     for (Cutter& cutter : cutters_) {
       Pieces& pieces = cutter.pieces;
       const size_t begin = cutter.part_starts[index], end = cutter.part_starts[index + 1];
@@ -184,16 +184,16 @@ class Estimator {
       }
     }
     if (part.error.empty()) return;
-    tools_.on_failure(part.file->path, part.error);
+    context_.on_failure(part.file->path, part.error);
     if (!part.ends_file()) next_file();
   }
 
   void finish_file(const ScannedFile& file, Cutter& cutter) {
-    const size_t length = tools_.parameters.length,
+    const size_t length = context_.parameters.length,
                  first = std::exchange(cutter.file_start, cutter.pieces.sizes.size());
     const ByteView digests = ByteView(cutter.pieces.digests).subspan(first * length);
     if (options_.files && &cutter == cutters_.data() && file.version.size > 0) {
-      std::ranges::copy(hash(digests, tools_.parameters), std::back_inserter(files_.digests));
+      std::ranges::copy(hash(digests, context_.parameters), std::back_inserter(files_.digests));
       files_.sizes.push_back(file.version.size);
     }
     if (!options_.on_piece || (cutter.method == Method::kBlocks && !options_.blocks)) return;
@@ -205,7 +205,7 @@ class Estimator {
   }
 
   const Scan& scanned_;
-  const Tools& tools_;
+  const Context& context_;
   const EstimateOptions& options_;
   const Chunker chunker_;
   std::vector<Cutter> cutters_;
@@ -219,8 +219,8 @@ class Estimator {
 
 }  // namespace
 
-std::vector<Savings> estimate(const Scan& scanned, const Tools& tools, const EstimateOptions& options) {
-  return Estimator(scanned, tools, options).run();
+std::vector<Savings> estimate(const Scan& scanned, const Context& context, const EstimateOptions& options) {
+  return Estimator(scanned, context, options).run();
 }
 
 }  // namespace hopsum::dedup

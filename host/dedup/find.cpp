@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "dataset/file_queue.h"
 #include "engine/parallel.h"
-#include "files/file_queue.h"
 
 namespace hopsum::dedup {
 namespace {
@@ -36,9 +36,9 @@ void keep_those_with_a_match(std::vector<Candidate>& candidates) {
 }
 
 // Both ends, since many formats differ in a header or in a trailer.
-void take_samples(std::vector<Candidate>& candidates, const Scan& scanned, const Tools& tools) {
+void take_samples(std::vector<Candidate>& candidates, const Scan& scanned, const Context& context) {
   std::vector<std::string> errors(candidates.size());
-  parallel_for(tools.executor, candidates.size(), [&](size_t index) {
+  parallel_for(context.executor, candidates.size(), [&](size_t index) {
     Candidate& candidate = candidates[index];
     if (candidate.size < kMinSampledSize) return;
     std::array<uint8_t, 2 * kSampleSize> sample;
@@ -56,7 +56,7 @@ void take_samples(std::vector<Candidate>& candidates, const Scan& scanned, const
     if (errors[index].empty()) {
       candidates[kept++] = candidates[index];
     } else {
-      tools.on_failure(scanned.files[candidates[index].file].path, errors[index]);
+      context.on_failure(scanned.files[candidates[index].file].path, errors[index]);
     }
   }
   candidates.resize(kept);
@@ -70,7 +70,8 @@ void sort_by_waste(std::vector<DuplicateSet>& sets) {
   });
 }
 
-std::vector<DuplicateSet> find_duplicate_files(const Scan& scanned, const Tools& tools, const FindOptions& options) {
+std::vector<DuplicateSet> find_duplicate_files(const Scan& scanned, const Context& context,
+                                               const FindOptions& options) {
   std::vector<Candidate> candidates;
   for (size_t file = 0; file < scanned.files.size(); ++file) {
     const uint64_t size = scanned.files[file].version.size;
@@ -79,39 +80,39 @@ std::vector<DuplicateSet> find_duplicate_files(const Scan& scanned, const Tools&
   keep_those_with_a_match(candidates);
   // With digests at hand, sampling would read files that need no reading.
   if (!options.recall) {
-    take_samples(candidates, scanned, tools);
+    take_samples(candidates, scanned, context);
     keep_those_with_a_match(candidates);
   }
   uint64_t planned = 0;
   for (const Candidate& candidate : candidates) planned += candidate.size;
   if (options.on_planned) options.on_planned(planned);
 
-  const size_t length = tools.parameters.length;
-  const auto recipe = std::make_shared<const Recipe>(tools.parameters);
+  const size_t length = context.parameters.length;
+  const auto function = std::make_shared<const HashFunction>(context.parameters);
   Bytes digests;
   std::vector<const ScannedFile*> hashed;
   const auto add = [&](const ScannedFile& file, const Bytes& digest) {
     digests.insert(digests.end(), digest.begin(), digest.end());
     hashed.push_back(&file);
   };
-  FileQueue queue(tools.executor, {});
+  FileQueue queue(context.executor, {});
   for (const Candidate& candidate : candidates) {
     const ScannedFile& file = scanned.files[candidate.file];
     if (const std::optional<Bytes> known = options.recall ? options.recall(file.version) : std::nullopt) {
-      tools.executor.progress += candidate.size;
+      context.executor.progress += candidate.size;
       add(file, *known);
       continue;
     }
-    queue.add({file.path, true, recipe, [&](const std::string& path, FileOutcome& outcome) {
+    queue.add({file.path, true, function, [&](const std::string& path, FileOutcome& outcome) {
                  if (!outcome.error && outcome.version != file.version) outcome.error = file_changed();
                  outcome.require_stated_size();
-                 outcome.error ? tools.on_failure(path, outcome.error->what())
+                 outcome.error ? context.on_failure(path, outcome.error->what())
                                : add(file, outcome.digest.first(length));
                }});
   }
   queue.finish();
 
-  const Groups groups = tools.group(digests, length);
+  const Groups groups = context.group(digests, length);
   std::vector<DuplicateSet> sets(groups.size());
   for (size_t group = 0; group < groups.size(); ++group) {
     const uint32_t first = groups[group][0];

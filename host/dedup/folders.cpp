@@ -5,7 +5,7 @@
 #include <set>
 
 #include "dedup/find.h"
-#include "store/records.h"
+#include "support/records.h"
 
 namespace hopsum::dedup {
 namespace {

@@ -1,4 +1,4 @@
-#include "cpu/lanes.h"
+#include "core/lanes.h"
 #include "dedup/gear_sieve.h"
 
 namespace hopsum::dedup {

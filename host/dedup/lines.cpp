@@ -6,9 +6,9 @@
 
 #include "dedup/json_record.h"
 #include "engine/parallel.h"
-#include "store/records.h"
-#include "text/line_reader.h"
-#include "text/text.h"
+#include "support/line_reader.h"
+#include "support/records.h"
+#include "support/text.h"
 
 namespace hopsum::dedup {
 namespace {
@@ -23,23 +23,23 @@ LineReader open_lines(const ScannedFile& scanned) {
 
 }  // namespace
 
-RepeatedLines::RepeatedLines(const Scan& scanned, const Tools& tools, const LineOptions& options)
-    : scanned_(scanned), digest_size_(tools.parameters.length), are_records_(options.are_records) {
+RepeatedLines::RepeatedLines(const Scan& scanned, const Context& context, const LineOptions& options)
+    : scanned_(scanned), digest_size_(context.parameters.length), are_records_(options.are_records) {
   for (uint32_t file = 0; file < scanned.files.size(); ++file) {
     const size_t before = lines_.size();
     try {
-      add_file(file, tools, options);
+      add_file(file, context, options);
     } catch (const Error& error) {
       if (error.kind() == ErrorKind::kUnavailable) throw;
       lines_.resize(before);
       digests_.resize(before * digest_size_);
-      tools.on_failure(scanned.files[file].path, error.what());
+      context.on_failure(scanned.files[file].path, error.what());
     }
   }
-  groups_ = tools.group(digests_, digest_size_);
+  groups_ = context.group(digests_, digest_size_);
 }
 
-void RepeatedLines::add_file(uint32_t file, const Tools& tools, const LineOptions& options) {
+void RepeatedLines::add_file(uint32_t file, const Context& context, const LineOptions& options) {
   LineReader reader = open_lines(scanned_.files[file]);
   for (bool more = true; more;) {
     const size_t first = lines_.size();
@@ -53,19 +53,19 @@ void RepeatedLines::add_file(uint32_t file, const Tools& tools, const LineOption
       lines_.push_back({reader.line_number(), file, static_cast<uint32_t>(line->size())});
       size += texts.emplace_back(*line).size();
     }
-    parallel_for(tools.executor, are_records_ ? (texts.size() + kLinesPerTask - 1) / kLinesPerTask : 0,
+    parallel_for(context.executor, are_records_ ? (texts.size() + kLinesPerTask - 1) / kLinesPerTask : 0,
                  [&](size_t task) {
                    for (size_t index = task * kLinesPerTask; index < std::min(texts.size(), (task + 1) * kLinesPerTask);
                         ++index) {
-                     texts[index] = naming("line " + std::to_string(lines_[first + index].number),
-                                           [&] { return canonical_record(texts[index], options.field); });
+                     texts[index] = with_error_prefix("line " + std::to_string(lines_[first + index].number),
+                                                      [&] { return canonical_record(texts[index], options.field); });
                    }
                  });
     std::vector<ByteView> messages(texts.size());
     std::ranges::transform(texts, messages.begin(), bytes_of);
-    const Result result = tools.engine.hash_batch(messages, tools.parameters);
+    const Result result = context.engine.hash_batch(messages, context.parameters);
     digests_.insert(digests_.end(), result.digest.begin(), result.digest.end());
-    tools.executor.progress += result.size;
+    context.executor.progress += result.size;
   }
 }
 
@@ -78,8 +78,8 @@ void RepeatedLines::write_without_repeats(int descriptor) const {
   size_t next = 0;
   for (uint32_t file = 0; file < scanned_.files.size(); ++file) {
     const std::string& path = scanned_.files[file].path;
-    LineReader reader = naming(path, [&] { return open_lines(scanned_.files[file]); });
-    while (const std::optional<std::string_view> line = naming(path, [&] { return reader.next(); })) {
+    LineReader reader = with_error_prefix(path, [&] { return open_lines(scanned_.files[file]); });
+    while (const std::optional<std::string_view> line = with_error_prefix(path, [&] { return reader.next(); })) {
       const bool counted =
           next < lines_.size() && lines_[next].file == file && lines_[next].number == reader.line_number();
       if (counted && is_repeat[next++]) continue;

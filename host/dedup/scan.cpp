@@ -38,7 +38,7 @@ uint64_t Scan::total_size() const {
   return total;
 }
 
-Scan scan(const std::vector<std::string>& paths, const Filter& filter, const Tools& tools) {
+Scan scan(const std::vector<std::string>& paths, const Filter& filter, const Context& context) {
   Scan found;
   absl::flat_hash_set<std::pair<uint64_t, uint64_t>> seen;
   size_t folder = kNoFolder;
@@ -58,21 +58,21 @@ Scan scan(const std::vector<std::string>& paths, const Filter& filter, const Too
       found.repeats += entry.kind == Kind::kFile ? 1 : 0;
       found.links += entry.kind == Kind::kLink ? 1 : 0;
       found.special_files += entry.kind == Kind::kSpecial ? 1 : 0;
-      if (entry.kind == Kind::kUnreadable) tools.on_failure(entry.path, entry.why);
+      if (entry.kind == Kind::kUnreadable) context.on_failure(entry.path, entry.why);
     }
   };
 
   for (const std::string& path : outermost_first(paths)) {
     struct stat status{};
     if (stat(path.c_str(), &status) != 0) {
-      tools.on_failure(path, system_error(errno).what());
+      context.on_failure(path, system_error(errno).what());
     } else if (S_ISDIR(status.st_mode)) {
-      walk(path, {filter, true}, tools.executor, visit);
+      walk(path, {filter, true}, context.executor, visit);
     } else if (S_ISREG(status.st_mode)) {
       // By its real name: listed as a duplicate, the link would be kept and the data removed, or the reverse.
       visit({Kind::kFile, fs::is_symlink(path) ? fs::canonical(path).string() : path, "", FileVersion::of(status)});
     } else {
-      tools.on_failure(path, "it is neither a regular file nor a folder");
+      context.on_failure(path, "it is neither a regular file nor a folder");
     }
   }
   return found;

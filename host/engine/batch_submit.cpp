@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <mutex>
 
+#include "core/batch_plan.h"
 #include "engine/offload.h"
-#include "tree/batch.h"
 
 namespace hopsum {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "core/batch_plan.h"
 #include "engine/batch_submit.h"
 #include "engine/message.h"
 #include "engine/scheduler.h"
-#include "tree/batch.h"
 
 namespace hopsum {
 namespace {
@@ -59,8 +59,8 @@ Result Engine::hash(ByteView message, const Parameters& parameters) {
 }
 
 Result Engine::hash_file(const std::string& path, const Parameters& parameters) {
-  return naming(path,
-                [&] { return hopsum::hash_file(File::open(path), *executor_, parameters).result(parameters.length); });
+  return with_error_prefix(
+      path, [&] { return hopsum::hash_file(File::open(path), *executor_, parameters).result(parameters.length); });
 }
 
 Result Engine::hash_batch(std::span<const ByteView> messages, const Parameters& parameters) {

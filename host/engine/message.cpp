@@ -13,7 +13,7 @@ class PipelineSink : public MessageSink {
         pipeline_(executor, parameters.algorithm, node_) {}
 
   void absorb(Range range) override { pipeline_.push(std::move(range)); }
-  Digest finish() override { return node_->finish(parameters_, pipeline_.finish()); }
+  HashOutput finish() override { return node_->finish(parameters_, pipeline_.finish()); }
 
  private:
   Parameters parameters_;
@@ -28,7 +28,7 @@ std::unique_ptr<MessageSink> Executor::open_message(const Parameters& parameters
   return std::make_unique<PipelineSink>(*this, parameters);
 }
 
-Digest Digest::of(Bytes output, uint64_t size, Usage usage) {
+HashOutput HashOutput::of(Bytes output, uint64_t size, Usage usage) {
   return {size, std::move(usage), [output = std::move(output), drawn = size_t{0}](MutableBytes into) mutable {
             if (into.size() > output.size() - drawn)
               throw std::logic_error("squeezed past the length that was asked for");
@@ -37,7 +37,7 @@ Digest Digest::of(Bytes output, uint64_t size, Usage usage) {
           }};
 }
 
-Digest HasherConsumer::finish(const Parameters& parameters, Usage usage) {
+HashOutput HasherConsumer::finish(const Parameters& parameters, Usage usage) {
   hasher.finish(parameters.customization, parameters.domain);
   const uint64_t size = hasher.size();
   return {size, std::move(usage), [node = std::move(hasher)](MutableBytes output) mutable { node.squeeze(output); }};
@@ -97,20 +97,21 @@ uint64_t pour(File& file, Executor& executor, const std::function<void(Range)>& 
   }
 }
 
-Digest hash_file(const std::shared_ptr<File>& file, std::optional<uint64_t> size, Executor& executor,
-                 MessageSink& sink) {
+HashOutput hash_file(const std::shared_ptr<File>& file, std::optional<uint64_t> size, Executor& executor,
+                     MessageSink& sink) {
   if (size) {
     sink.absorb({file, 0, *size});
   } else {
     pour(*file, executor, [&](Range range) { sink.absorb(std::move(range)); });
   }
-  Digest digest = sink.finish();
+  HashOutput digest = sink.finish();
   file->check_unchanged();
   if (size) file->seek_to_end();
   return digest;
 }
 
-Digest hash_file(const std::shared_ptr<File>& file, Executor& executor, const Parameters& parameters, Caching caching) {
+HashOutput hash_file(const std::shared_ptr<File>& file, Executor& executor, const Parameters& parameters,
+                     Caching caching) {
   const std::optional<uint64_t> size = file->prepare_ranges(caching);
   return hash_file(file, size, executor, *executor.open_message(parameters, size));
 }

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "cpu/sponges.h"
+#include "core/batch_plan.h"
+#include "core/sponges.h"
 #include "engine/cores.h"
-#include "tree/batch.h"
 
 namespace hopsum {
 namespace {

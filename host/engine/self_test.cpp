@@ -5,9 +5,9 @@
 #include <numeric>
 #include <random>
 
-#include "cpu/kernel.h"
-#include "keccak/leaf.h"
-#include "tree/batch.h"
+#include "core/batch_plan.h"
+#include "core/kernel.h"
+#include "core/leaf.h"
 
 namespace hopsum {
 namespace {

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "calls/wire.h"
-#include "text/text.h"
+#include "support/text.h"
 
 namespace hopsum::server {
 namespace {

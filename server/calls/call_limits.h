@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "core/batch_plan.h"
 #include "dedup/grouping.h"
-#include "tree/batch.h"
 
 namespace hopsum::server {
 

@@ -48,7 +48,7 @@ class FilesCall : public Call {
     try {
       hash(index, ServedFile::open(context_.roots, request_.paths(index)));
     } catch (const Error&) {
-      report(index, []() -> Digest { throw; });
+      report(index, []() -> HashOutput { throw; });
     }
   }
 
@@ -88,7 +88,7 @@ class FilesCall : public Call {
     pipeline->close();
   }
 
-  void report(int index, const std::function<Digest()>& outcome) {
+  void report(int index, const std::function<HashOutput()>& outcome) {
     v1::HashFilesResponse response;
     response.set_index(index);
     try {

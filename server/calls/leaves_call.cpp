@@ -1,5 +1,5 @@
 #include "calls/wire.h"
-#include "cpu/sponges.h"
+#include "core/sponges.h"
 #include "engine/pipeline.h"
 
 namespace hopsum::server {

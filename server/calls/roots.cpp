@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "store/output_file.h"
+#include "support/output_file.h"
 
 namespace hopsum::server {
 namespace {

@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <vector>
 
-#include "io/file.h"
+#include "input/file.h"
 
 namespace hopsum::server {
 

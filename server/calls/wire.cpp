@@ -93,7 +93,7 @@ void put_usage(const Usage& usage, google::protobuf::RepeatedPtrField<v1::Backen
   }
 }
 
-void put_digest(const Digest& digest, const Parameters& parameters, v1::HashResponse& into) {
+void put_digest(const HashOutput& digest, const Parameters& parameters, v1::HashResponse& into) {
   into.set_digest(chars_of(digest.first(parameters.length)));
   into.set_total_bytes(static_cast<int64_t>(digest.size));
   put_usage(digest.usage, *into.mutable_usage());
@@ -110,7 +110,9 @@ ServedFile ServedFile::open(const Roots& roots, const std::string& path) {
   if (const std::optional<uint64_t> size = file->prepare_ranges(Caching::kDirectWhenCold))
     return {file, {file, 0, *size}, path};
   file->check_unchanged();
-  return {file, range_owning(naming("its stated size is wrong", [&] { return read_whole(*file, kSliceSize); })), path};
+  return {file,
+          range_owning(with_error_prefix("its stated size is wrong", [&] { return read_whole(*file, kSliceSize); })),
+          path};
 }
 
 v1::FileVersion ServedFile::version() const {

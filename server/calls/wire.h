@@ -30,7 +30,7 @@ Parameters parameters_of(const v1::Function& function);
 Range range_of(std::string bytes, Range owner);
 
 void put_usage(const Usage& usage, google::protobuf::RepeatedPtrField<v1::BackendUsage>& into);
-void put_digest(const Digest& digest, const Parameters& parameters, v1::HashResponse& into);
+void put_digest(const HashOutput& digest, const Parameters& parameters, v1::HashResponse& into);
 void put_failure(const std::exception_ptr& error, v1::Failure& into);
 
 // A file under a root, ready for ranges.

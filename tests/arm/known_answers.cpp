@@ -1,7 +1,7 @@
 // The known answers on every kernel that this processor runs, with no test library to cross-compile.
 #include <cstdio>
 
-#include "cpu/kernel.h"
+#include "core/kernel.h"
 #include "engine/self_test.h"
 #include "hopsum/engine.h"
 #include "hopsum/koala.h"

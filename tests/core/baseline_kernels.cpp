@@ -1,5 +1,5 @@
 // The widest lane types, compiled for the baseline processor, so that every machine tests them.
-#include "cpu/kernel_template.h"
+#include "core/kernel_template.h"
 
 namespace hopsum::test {
 

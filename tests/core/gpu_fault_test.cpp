@@ -8,7 +8,7 @@ namespace {
 
 using Fault = FakeDevice::Fault;
 
-Digest hash_on(Executor& executor, ByteView message) {
+HashOutput hash_on(Executor& executor, ByteView message) {
   const std::unique_ptr<MessageSink> sink = executor.open_message({}, {});
   sink->absorb(range_over(message));
   return sink->finish();
@@ -36,7 +36,7 @@ INSTANTIATE_TEST_SUITE_P(Faults, FaultyGpu,
 
 TEST_P(FaultyGpu, HasItsWorkRedoneOnTheCpu) {
   const auto scheduler = start(Backend::kAuto, {faulty_});
-  const Digest digest = hash_on(*scheduler, message_);
+  const HashOutput digest = hash_on(*scheduler, message_);
   EXPECT_EQ(digest.first(32), hash(message_));
   EXPECT_EQ(digest.usage, (Usage{{"cpu", message_.size()}}));
   EXPECT_NE(scheduler->statistics().offload.devices.at(0).fault, "");
@@ -51,7 +51,7 @@ TEST_P(FaultyGpu, FailsTheCallWhenOnlyGpusMayHash) {
 
 TEST_P(FaultyGpu, LeavesASecondGpuToCarryOn) {
   const auto scheduler = start(Backend::kGpu, {faulty_, std::make_shared<FakeDevice>("gpu1")});
-  const Digest digest = hash_on(*scheduler, message_);
+  const HashOutput digest = hash_on(*scheduler, message_);
   EXPECT_EQ(digest.first(32), hash(message_));
   EXPECT_EQ(digest.usage, (Usage{{"cpu", kChunkSize}, {"gpu1", message_.size() - kChunkSize}}));
 }

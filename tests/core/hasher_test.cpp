@@ -1,8 +1,8 @@
+#include "core/batch_plan.h"
 #include "core/kernels.h"
 #include "engine/self_test.h"
 #include "hopsum/hopmac.h"
 #include "support/reference.h"
-#include "tree/batch.h"
 
 namespace hopsum::test {
 namespace {

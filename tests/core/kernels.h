@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "cpu/kernel.h"
+#include "core/kernel.h"
 #include "support/support.h"
 
 namespace hopsum::test {

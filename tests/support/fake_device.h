@@ -4,8 +4,8 @@
 #include <random>
 #include <thread>
 
+#include "core/batch_plan.h"
 #include "hopsum/engine.h"
-#include "tree/batch.h"
 
 namespace hopsum::test {
 

@@ -8,7 +8,7 @@
 #include <regex>
 #include <thread>
 
-#include "io/descriptor.h"
+#include "input/descriptor.h"
 
 namespace hopsum::test {
 namespace {

@@ -1,7 +1,7 @@
 #include <cstring>
 #include <set>
 
-#include "cpu/kernel.h"
+#include "core/kernel.h"
 #include "dedup/chunker.h"
 #include "dedup/estimate.h"
 #include "dedup/find.h"
@@ -35,17 +35,17 @@ std::vector<size_t> plain_chunks(ByteView data, size_t average) {
 
 class Dedup : public ::testing::Test {
  protected:
-  dedup::Scan scan() { return dedup::scan({scratch_.path()}, {}, tools_); }
+  dedup::Scan scan() { return dedup::scan({scratch_.path()}, {}, context_); }
 
   Scratch scratch_;
   Engine engine_;
   Scheduler scheduler_{{.threads = 3}};
   std::set<std::string> failed_;
-  dedup::Tools tools_{engine_,
-                      scheduler_,
-                      {},
-                      [](ByteView digests, size_t size) { return group_digests(digests, size, {.threads = 1}); },
-                      [this](const std::string& path, const std::string& /*why*/) { failed_.insert(path); }};
+  dedup::Context context_{engine_,
+                          scheduler_,
+                          {},
+                          [](ByteView digests, size_t size) { return group_digests(digests, size, {.threads = 1}); },
+                          [this](const std::string& path, const std::string& /*why*/) { failed_.insert(path); }};
 };
 
 TEST_F(Dedup, FindsWhatAMapFromContentToNamesDoes) {
@@ -64,7 +64,7 @@ TEST_F(Dedup, FindsWhatAMapFromContentToNamesDoes) {
     std::ranges::sort(paths);
     if (paths.size() > 1) expected.insert(paths);
   }
-  const std::vector<dedup::DuplicateSet> sets = dedup::find_duplicate_files(scan(), tools_, {});
+  const std::vector<dedup::DuplicateSet> sets = dedup::find_duplicate_files(scan(), context_, {});
   for (const dedup::DuplicateSet& set : sets) {
     found.insert(set.paths);
     EXPECT_EQ(set.digest, hash(bytes_of(scratch_.read(set.paths[0]))));
@@ -81,10 +81,10 @@ TEST_F(Dedup, LeavesOutFilesThatChangeOrVanishAfterTheScan) {
     const std::set<std::string> touched{scratch_.overwrite("b", 0, pattern(1)), scratch_.path("c")};
     std::filesystem::remove(scratch_.path("c"));
 
-    EXPECT_THAT(dedup::find_duplicate_files(scanned, tools_, {}).at(0).paths,
+    EXPECT_THAT(dedup::find_duplicate_files(scanned, context_, {}).at(0).paths,
                 ::testing::ElementsAre(scratch_.path("a"), scratch_.path("d")));
     EXPECT_EQ(std::exchange(failed_, {}), touched);
-    for (const dedup::Savings& savings : dedup::estimate(scanned, tools_, {})) EXPECT_EQ(savings.bytes, 2 * size);
+    for (const dedup::Savings& savings : dedup::estimate(scanned, context_, {})) EXPECT_EQ(savings.bytes, 2 * size);
     EXPECT_EQ(std::exchange(failed_, {}), touched);
   }
 }
@@ -108,7 +108,7 @@ TEST_F(Dedup, CutsAndCountsAsThePlainDefinitionDoes) {
       if (method == dedup::Method::kChunks) sizes[path].push_back(length);
     };
     const std::vector<dedup::Savings> all =
-        dedup::estimate(scan(), tools_, {.block_size = 5000, .chunk_size = average, .on_piece = on_piece});
+        dedup::estimate(scan(), context_, {.block_size = 5000, .chunk_size = average, .on_piece = on_piece});
     for (const auto& [name, content] : files)
       EXPECT_EQ(sizes[scratch_.path(name)], plain_chunks(content, average)) << name;
     EXPECT_NEAR(static_cast<double>(big.size()) / sizes[scratch_.path("a")].size(), average, average * 0.08);

@@ -1,8 +1,8 @@
-#include "manifest/manifest.h"
+#include "dataset/manifest.h"
 
-#include "manifest/journal.h"
+#include "dataset/journal.h"
 #include "support/support.h"
-#include "text/text.h"
+#include "support/text.h"
 
 namespace hopsum::test {
 namespace {

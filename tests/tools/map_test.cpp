@@ -1,6 +1,6 @@
+#include "dataset/map_check.h"
+#include "dataset/map_write.h"
 #include "engine/scheduler.h"
-#include "map/map_check.h"
-#include "map/map_write.h"
 #include "support/support.h"
 
 namespace hopsum::test {
@@ -10,8 +10,8 @@ using Ranges = std::vector<ByteRange>;
 
 class LeafMapTest : public ::testing::Test {
  protected:
-  Digest write_map(const std::string& name, const std::string& data, const Parameters& parameters = {},
-                   const MapWriteOptions& options = {}) {
+  HashOutput write_map(const std::string& name, const std::string& data, const Parameters& parameters = {},
+                       const MapWriteOptions& options = {}) {
     WorkFile file(scratch_.path(name));
     file.keep();
     return hash_with_map(File::open(data), scheduler_, parameters, file, options);

@@ -1,0 +1,22 @@
+add_layer(core_layer OBJECT
+  algorithm.cpp batch_plan.cpp hasher.cpp hopmac.cpp keccak_p.cpp kernel.cpp koala.cpp koala_batch.cpp sponges.cpp)
+
+# GCC's usual passes lengthen live ranges across a round and so spill. With 16 registers it does best to keep the
+# source's order; with 32, to schedule for register pressure. Each is worth about 10%.
+set(source_order "$<$<CXX_COMPILER_ID:GNU>:-fno-tree-ter;-fno-schedule-insns2;-fno-tree-reassoc>")
+set(least_pressure "$<$<CXX_COMPILER_ID:GNU>:-fno-tree-ter;-fschedule-insns;-fsched-pressure>")
+function(add_cpu_kernel source)
+  target_sources(hopsum_core_layer PRIVATE ${source})
+  set_property(SOURCE ${source} PROPERTY COMPILE_OPTIONS -O2 -Wno-psabi ${ARGN})
+  if(HOPSUM_SANITIZE)  # keeps the state in registers; reads of the input are still checked
+    set_property(SOURCE ${source} APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize-address-use-after-scope -fno-sanitize=undefined)
+  endif()
+endfunction()
+add_cpu_kernel(kernel_baseline.cpp "${source_order}")
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_cpu_kernel(kernel_avx2.cpp -mavx2 -mbmi -mbmi2 "${source_order}")
+  add_cpu_kernel(kernel_avx512.cpp -mavx512f -mavx512vl -mbmi -mbmi2 "${least_pressure}")
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  add_cpu_kernel(kernel_arm_sha3.cpp -march=armv8.2-a+sha3)
+endif()
+set_property(SOURCE hasher.cpp PROPERTY COMPILE_OPTIONS -O3)  # vectorizes the XOR of a partial block

@@ -1,0 +1,43 @@
+// Many messages at once, as two passes of independent sponges: all leaves, then all final nodes.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "core/kernel.h"
+#include "core/sponge_job.h"
+#include "hopsum/algorithm.h"
+
+namespace hopsum {
+
+// Longer messages and outputs gain nothing from company, and are hashed alone.
+inline constexpr size_t kMaxBatchItemSize = size_t{2} << 20;
+inline constexpr size_t kMaxBatchOutputLength = size_t{64} << 10;
+
+// The jobs only point at the messages, the scratch memory and the digests, which may all be on a GPU.
+class BatchPlan {
+ public:
+  // Bytes of scratch memory that `plan` needs.
+  static size_t scratch_size(const Parameters& parameters, std::span<const ByteView> messages);
+
+  // Writes what the scratch memory must hold at the start to `scratch_image`, which may be `scratch` itself.
+  void plan(const Parameters& parameters, std::span<const ByteView> messages, uint8_t* scratch_image, uint8_t* scratch,
+            uint8_t* digests);
+
+  // Each is ordered longest first, so that neighbouring lanes and threads finish together.
+  std::span<const SpongeJob> leaves() const { return leaves_; }
+  std::span<const SpongeJob> nodes() const { return nodes_; }
+
+ private:
+  void order_by_length(std::vector<SpongeJob>& jobs, uint32_t rate);
+
+  std::vector<SpongeJob> leaves_, nodes_, unordered_;
+};
+
+void hash_batch_on(const CpuKernel& kernel, const Parameters& parameters, std::span<const ByteView> messages,
+                   uint8_t* digests);
+
+// The messages of these lengths that lie one after another from `packed`.
+std::vector<ByteView> unpack(const uint8_t* packed, std::span<const uint32_t> lengths);
+
+}  // namespace hopsum

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "engine/message.h"
+
+namespace hopsum {
+
+// The exact bytes of a key file, wiped when destroyed.
+class Key {
+ public:
+  explicit Key(const std::string& path);
+  Key(const Key&) = delete;
+  Key& operator=(const Key&) = delete;
+  ~Key();
+
+  ByteView bytes() const { return buffer_.bytes().first(size_); }
+
+ private:
+  Buffer buffer_;
+  size_t size_ = 0;
+};
+
+// Any function of the family, keyed or not. Only the unkeyed part ever reaches an executor.
+class HashFunction {
+ public:
+  // Throws if the function and the key do not go together.
+  explicit HashFunction(Parameters parameters, std::shared_ptr<const Key> key = nullptr);
+
+  const Parameters& parameters() const { return parameters_; }
+  const std::shared_ptr<const Key>& key() const { return key_; }
+
+  // As in a tagged manifest line: "KT128", "HopMAC-KT128".
+  std::string tag() const;
+
+  // Tells this function from any other, and gives nothing of the key away.
+  Bytes fingerprint() const;
+
+  // What to hash the message with; null for Koala. `apply_key` makes the result of that the function's own.
+  const std::shared_ptr<const Parameters>& unkeyed() const { return unkeyed_; }
+  HashOutput apply_key(HashOutput inner) const;
+
+  HashOutput hash(const std::shared_ptr<File>& file, Executor& executor, Caching caching) const;
+
+ private:
+  Parameters parameters_;
+  std::shared_ptr<const Key> key_;
+  std::shared_ptr<const Parameters> unkeyed_;
+};
+
+}  // namespace hopsum

@@ -1,0 +1,165 @@
+#include "dataset/map_file.h"
+
+#include <algorithm>
+
+#include "core/leaf.h"
+#include "core/sponges.h"
+#include "hopsum/hasher.h"
+
+namespace hopsum {
+namespace {
+
+constexpr std::string_view kMagic = "\x89HOPMAP\n";
+constexpr uint32_t kFormatVersion = 1;
+constexpr uint32_t kHeaderRecord = 1, kLeavesRecord = 2, kZerosRecord = 3, kEndRecord = 4;
+constexpr size_t kLeavesRecordSize = size_t{128} << 10;
+
+Error damaged() { return {ErrorKind::kIo, "the map is torn or damaged"}; }
+
+ByteView sound_payload(RecordReader& records) {
+  const std::optional<ByteView> payload = records.payload();
+  if (!payload) throw damaged();
+  return *payload;
+}
+
+}  // namespace
+
+Bytes MapHeader::digest_of(ByteView customization) { return hash(customization); }
+
+Bytes chunk_cv(const Algorithm& algorithm, ByteView bytes, ByteView suffix) {
+  Bytes cv(algorithm.cv_size);
+  const SpongeJob job{bytes.data(),
+                      suffix.data(),
+                      cv.data(),
+                      static_cast<uint32_t>(bytes.size()),
+                      static_cast<uint32_t>(std::min(suffix.size(), kChunkSize - bytes.size())),
+                      algorithm.cv_size,
+                      keccak::kLeafDomain};
+  run_sponges(best_cpu_kernel(), algorithm, {&job, 1});
+  return cv;
+}
+
+MapWriter::MapWriter(int descriptor, const MapHeader& header) : MapWriter(descriptor, header.algorithm, 0) {
+  Packer fields;
+  fields.number(kFormatVersion).number<uint32_t>(algorithm_.id).raw(header.customization_digest);
+  records_.append(kHeaderRecord, fields.version(header.version).number(header.started_ns).bytes);
+}
+
+MapWriter::MapWriter(int descriptor, const Algorithm& algorithm, uint64_t offset)
+    : algorithm_(algorithm), records_(descriptor, offset, kMagic) {}
+
+void MapWriter::add(ByteView cvs) {
+  const std::string_view zero = chars_of(zero_leaf_cv(algorithm_));
+  for (size_t offset = 0; offset < cvs.size(); offset += zero.size()) {
+    const ByteView cv = cvs.subspan(offset, zero.size());
+    if (cv[0] == static_cast<uint8_t>(zero[0]) && chars_of(cv) == zero) {
+      if (!cvs_.empty()) end_run();
+      ++zero_leaves_;
+    } else {
+      if (zero_leaves_ > 0 || cvs_.size() == kLeavesRecordSize) end_run();
+      cvs_.insert(cvs_.end(), cv.begin(), cv.end());
+    }
+  }
+  end_run_if_due();
+}
+
+void MapWriter::add_zero_leaves(uint64_t count) {
+  if (!cvs_.empty()) end_run();
+  zero_leaves_ += count;
+  end_run_if_due();
+}
+
+void MapWriter::finish(const MapEnd& end) {
+  end_run();
+  records_.append(kEndRecord, Packer().number(end.size).raw(end.first_cv).raw(end.tail_cv).bytes);
+  records_.flush();
+}
+
+void MapWriter::end_run() {
+  if (!cvs_.empty()) records_.append(kLeavesRecord, cvs_);
+  if (zero_leaves_ > 0) records_.append(kZerosRecord, Packer().number(std::exchange(zero_leaves_, 0)).bytes);
+  cvs_.clear();
+}
+
+// So that a killed run loses little.
+void MapWriter::end_run_if_due() {
+  if (records_.is_due()) end_run();
+}
+
+bool MapReader::looks_like_map(int descriptor) { return RecordReader(descriptor).starts_with(kMagic); }
+
+MapReader::MapReader(int descriptor) : records_(descriptor) {
+  if (!records_.starts_with(kMagic)) throw Error(ErrorKind::kIo, "it is not a hopsum leaf map");
+  if (!records_.next() || records_.kind() != kHeaderRecord) throw damaged();
+  Unpacker fields{sound_payload(records_)};
+  if (const auto version = fields.number<uint32_t>(); version != kFormatVersion) {
+    throw Error(ErrorKind::kIo,
+                "the map has format version " + std::to_string(version) + ", which needs a newer hopsum");
+  }
+  const Algorithm* algorithm = find_algorithm(static_cast<int>(fields.number<uint32_t>()));
+  if (algorithm == nullptr || !algorithm->is_tree()) throw damaged();
+  header_ = {*algorithm, copy_of(fields.raw(32)), fields.version(), fields.number<int64_t>()};
+  sound_size_ = records_.end();
+}
+
+MapEnd MapReader::read_end() const {
+  RecordReader records = records_;
+  const size_t cv_size = header_.algorithm.cv_size;
+  uint64_t leaves = 0;
+  while (records.next()) {
+    if (records.kind() == kEndRecord) {
+      Unpacker fields{sound_payload(records)};
+      MapEnd end{fields.number<uint64_t>(), copy_of(fields.raw(cv_size)), copy_of(fields.raw(cv_size))};
+      if (records.end() != records.file_size() || end.size > INT64_MAX || end.whole_leaves() != leaves) break;
+      return end;
+    }
+    const uint64_t count =
+        records.kind() == kZerosRecord ? Unpacker{sound_payload(records)}.number<uint64_t>() : records.size() / cv_size;
+    if ((records.kind() != kZerosRecord && records.kind() != kLeavesRecord) ||
+        __builtin_add_overflow(leaves, count, &leaves))
+      break;
+  }
+  throw damaged();
+}
+
+// Takes up the record that the reader is at.
+bool MapReader::load() {
+  const std::optional<ByteView> payload = records_.payload();
+  const size_t cv_size = header_.algorithm.cv_size;
+  if (payload && records_.kind() == kZerosRecord) run_ = {Unpacker{*payload}.number<uint64_t>(), {}};
+  if (payload && records_.kind() == kLeavesRecord && payload->size() % cv_size == 0)
+    run_ = {payload->size() / cv_size, *payload};
+  if (run_.count > 0) sound_size_ = records_.end();
+  return run_.count > 0;
+}
+
+LeafRun MapReader::next_sound(uint64_t limit) {
+  if (run_.count == 0 && !(records_.next() && load())) return {};
+  const uint64_t count = std::min(limit, run_.count);
+  const size_t size = run_.cvs.empty() ? 0 : count * header_.algorithm.cv_size;
+  run_.count -= count;
+  return {count, std::exchange(run_.cvs, run_.cvs.subspan(size)).first(size)};
+}
+
+LeafRun MapReader::next(uint64_t limit) {
+  const LeafRun run = next_sound(limit);
+  if (run.count == 0) throw damaged();
+  return run;
+}
+
+void MapReader::skip(uint64_t leaves) {
+  while (leaves > 0) {
+    if (run_.count == 0) {
+      if (!records_.next()) throw damaged();
+      const uint64_t count = records_.size() / header_.algorithm.cv_size;
+      if (records_.kind() == kLeavesRecord && count <= leaves) {
+        leaves -= count;
+        continue;
+      }
+      if (!load()) throw damaged();
+    }
+    leaves -= next(leaves).count;
+  }
+}
+
+}  // namespace hopsum

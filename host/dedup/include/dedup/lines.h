@@ -1,0 +1,43 @@
+#pragma once
+
+#include "dedup/scan.h"
+
+namespace hopsum::dedup {
+
+struct LineOptions {
+  bool are_records = false;  // JSON Lines, compared as canonical_record does; blank lines do not count
+  std::string field;
+};
+
+// The repeated lines of some files, taken as one dataset. A line is its exact bytes, less the newline.
+// A file that cannot be read, or has a line that is no record, is reported and left out whole.
+class RepeatedLines {
+ public:
+  static constexpr size_t kMaxLineSize = size_t{256} << 20;
+
+  struct Line {
+    uint64_t number;
+    uint32_t file, size;
+  };
+
+  RepeatedLines(const Scan& scanned, const Context& context, const LineOptions& options);
+
+  const std::vector<Line>& lines() const { return lines_; }
+  const Groups& groups() const { return groups_; }  // of indices into lines()
+  ByteView digest(size_t line) const { return ByteView(digests_).subspan(line * digest_size_, digest_size_); }
+
+  // Reads the files again, and writes each line but those that came before.
+  void write_without_repeats(int descriptor) const;
+
+ private:
+  void add_file(uint32_t file, const Context& context, const LineOptions& options);
+
+  const Scan& scanned_;
+  size_t digest_size_;
+  bool are_records_;
+  std::vector<Line> lines_;
+  Bytes digests_;
+  Groups groups_;
+};
+
+}  // namespace hopsum::dedup

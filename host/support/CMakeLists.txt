@@ -1,0 +1,9 @@
+add_layer(support STATIC address.cpp line_reader.cpp output_file.cpp records.cpp text.cpp)
+target_link_libraries(hopsum_support PUBLIC hopsum_input_layer $<LINK_ONLY:hopsum_core> fmt::fmt absl::strings
+                                     PRIVATE utf8_range::utf8_validity ZLIB::ZLIB)
+
+# Apart, since it sets the engine's options and CLI11 is slow to compile.
+add_library(hopsum_command_line STATIC command_line.cpp)
+target_compile_definitions(hopsum_command_line PUBLIC CLI11_COMPILE HOPSUM_VERSION="${PROJECT_VERSION}")
+target_compile_options(hopsum_command_line PRIVATE -O1)  # more takes long, and it runs once
+target_link_libraries(hopsum_command_line PUBLIC hopsum_support hopsum_core CLI11::CLI11)

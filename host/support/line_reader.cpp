@@ -1,0 +1,36 @@
+#include "support/line_reader.h"
+
+#include "support/text.h"
+
+namespace hopsum {
+
+std::optional<std::string_view> LineReader::next() {
+  constexpr size_t kReadSize = size_t{64} << 10;
+  size_t end = buffer_.find(delimiter_, start_);
+  while (end == std::string::npos && !ended_) {
+    buffer_.erase(0, std::exchange(start_, 0));
+    const size_t kept = buffer_.size();
+    if (kept > max_line_size_) {
+      throw Error(ErrorKind::kLimit,
+                  "line " + std::to_string(line_number_ + 1) + " is over the limit of " + human_size(max_line_size_));
+    }
+    buffer_.resize(kept + kReadSize);
+    const size_t count = file_->read_next({reinterpret_cast<uint8_t*>(&buffer_[kept]), kReadSize});
+    buffer_.resize(kept + count);
+    ended_ = count < kReadSize;
+    if (ended_) file_->check_unchanged();
+    end = buffer_.find(delimiter_, kept);
+  }
+  if (start_ >= buffer_.size()) return std::nullopt;
+  end = std::min(end, buffer_.size());
+  ++line_number_;
+  const std::string_view line = std::string_view(buffer_).substr(start_, end - start_);
+  start_ = end + 1;
+  return line;
+}
+
+std::shared_ptr<File> open_input(const std::string& path) {
+  return path == "-" ? File::standard_input() : File::open(path);
+}
+
+}  // namespace hopsum
