@@ -28,6 +28,7 @@ dependencies:
   - libsqlite=3.54
   - prometheus-cpp=1.3
   - zlib=1.3
+  - libutf8proc=2.11
   # Tests and benchmarks
   - gtest=1.17
   - gmock=1.17

@@ -4,11 +4,11 @@ target_link_libraries(hopsum_bench_common PUBLIC hopsum_common hopsum_remote)
 
 add_executable(hopsum-bench
   product/batches.cpp product/bench.cpp product/files.cpp product/gpu_data.cpp product/html.cpp
-  product/idle_server.cpp product/main.cpp product/messages.cpp product/report.cpp)
+  product/idle_server.cpp product/main.cpp product/messages.cpp product/report.cpp product/tensors.cpp
+  product/uncached.cpp)
 target_link_libraries(hopsum-bench PRIVATE hopsum_bench_common hopsum_grouping hopsum_cuda_grouping)
 add_dependencies(hopsum-bench hopsum hopsumd)
 if(HOPSUM_CUDA)
-  find_package(CUDAToolkit REQUIRED)
   set_property(SOURCE product/gpu_data.cpp PROPERTY COMPILE_DEFINITIONS HOPSUM_HAS_CUDA)
   target_link_libraries(hopsum-bench PRIVATE CUDA::cudart)
 endif()

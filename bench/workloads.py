@@ -1,7 +1,8 @@
 """Times whole programs on files, folders and images, each against a peer or a limit in the same run.
 
 usage: ./dev exec python bench/workloads.py [--file BIG_FILE] [--tree FOLDER] [WORKLOAD...]
-It needs about 12 GiB in the temporary folder, which must stay cached. A peer that is not on PATH is passed over.
+It needs about 12 GiB in the temporary folder, which must be on a disk for `uncached` and stay cached for the rest.
+A peer that is not on PATH is passed over.
 """
 
 import argparse
@@ -33,13 +34,16 @@ def output(command: str) -> str:
     return subprocess.run(command, shell=True, check=True, capture_output=True, errors="surrogateescape").stdout
 
 
-def seconds(*commands: str, runs: int = 7) -> list[float]:
+def seconds(*commands: str, runs: int = 7, before: Callable[[], None] = lambda: None) -> list[float]:
     """Medians of runs taken in turns, after a warm-up."""
     samples: list[list[float]] = [[] for _ in commands]
     for _ in range(runs + 1):
         for command, taken in zip(commands, samples, strict=True):
+            before()
+            # A shell's own start would hide a millisecond's difference.
+            words = ["sh", "-c", command] if set(command) & set("|&;$") else shlex.split(command)
             start = time.perf_counter()
-            subprocess.run(command, shell=True, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+            subprocess.run(words, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
             taken.append(time.perf_counter() - start)
     return [statistics.median(taken[1:]) for taken in samples]
 
@@ -60,7 +64,7 @@ def race(what: str, ours: str, theirs: str, peer: str = "sh", runs: int = 7) -> 
         print(f"{what}: not measured, no {peer}")
         return
     our_time, their_time = seconds(ours, theirs, runs=runs)
-    print(f"{what}: {their_time / our_time:.2f}x ({our_time:.3f} s against {their_time:.3f} s)", flush=True)
+    print(f"{what}: {their_time / our_time:.2f}x ({our_time:.4f} s against {their_time:.4f} s)", flush=True)
 
 
 @contextlib.contextmanager
@@ -78,6 +82,7 @@ def daemon(inputs: Inputs) -> Iterator[str]:
 
 def one_file(inputs: Inputs) -> None:
     plain = f"hopsum --backend cpu {inputs.file}"
+    output(f"cat {inputs.file} >/dev/null")  # hopsum itself would leave it uncached
     if shutil.which("k12sum") and output(plain) != output(f"k12sum {inputs.file}"):
         raise SystemExit("hopsum and k12sum disagree")
     single = f"{plain} --num-threads 1"
@@ -86,7 +91,10 @@ def one_file(inputs: Inputs) -> None:
     race("two threads, against one", f"{plain} --num-threads 2", single, runs=15)
     pair = f"{single} & {single}; wait"
     race("its limit: two processes at once, against in turn", pair, f"{single}; {single}", runs=15)
-    race("all threads, against b3sum", plain, f"b3sum {inputs.file}", "b3sum")
+    race("all threads, against b3sum", plain, f"b3sum {inputs.file}", "b3sum", 15)
+    short = inputs.scratch / "short"
+    output(f"head -c 64M {inputs.file} >{short}; sync")
+    race("64 MiB, against b3sum", f"hopsum {short}", f"b3sum {short}", "b3sum", 101)
     shake = f"openssl dgst -shake128 -xoflen 32 {inputs.file}"
     race("TurboSHAKE128, against openssl's SHAKE128", f"{plain} -a turboshake128", shake, "openssl", 3)
     new_map = f"{plain} --write-map {inputs.scratch}/map-$$"
@@ -103,6 +111,42 @@ def one_file(inputs: Inputs) -> None:
     output(f"for copy in 0 1 2 3 4 5 6 7 8 9; do cat {inputs.file}; done >{tenfold}; sync")
     print(f"peak memory: {peak_mib(plain):.1f} MiB, and {peak_mib(f'hopsum --backend cpu {tenfold}'):.1f} at ten times")
     tenfold.unlink()
+
+
+def race_uncached(what: str, files: list[Path], ours: str, peers: dict[str, str]) -> None:
+    def evict() -> None:
+        for path in files:
+            with path.open("rb") as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+    present = {peer: command for peer, command in peers.items() if shutil.which(peer)}
+    our_time, *their_times = seconds(ours, *present.values(), before=evict)
+    evict()
+    rate = sum(path.stat().st_size for path in files) / our_time / 1e9
+    ratios = "".join(f", {taken / our_time:.2f}x {peer}" for peer, taken in zip(present, their_times, strict=True))
+    print(f"{what}: {rate:.1f} GB/s in {peak_mib(ours):.0f} MiB{ratios}", flush=True)
+
+
+def uncached(inputs: Inputs) -> None:
+    file = inputs.file
+    peers = {
+        "dd": f"dd if={file} of=/dev/null bs=4M iflag=direct",
+        "b3sum": f"b3sum {file}",
+        "k12sum": f"k12sum {file}",
+    }
+    race_uncached("an uncached file", [file], f"hopsum {file}", peers)
+    with daemon(inputs) as server:
+        race_uncached("the same, --on-server", [file], f"hopsum {server} --on-server {file}", {"dd": peers["dd"]})
+    for count, size in (640, 3_000_000), (6400, 100_000):
+        folder = inputs.scratch / "uncached"
+        folder.mkdir()
+        files = [folder / str(name) for name in range(count)]
+        for path in files:
+            path.write_bytes(random.randbytes(size))
+        os.sync()
+        sixteen = f"find {folder} -type f | xargs -P16 -n40 b3sum"
+        race_uncached(f"{count} uncached files of {size:,} bytes", files, f"hopsum -r {folder}", {"b3sum": sixteen})
+        shutil.rmtree(folder)
 
 
 def small_files(inputs: Inputs) -> None:
@@ -161,6 +205,7 @@ def duplicates(inputs: Inputs) -> None:
 
 WORKLOADS: dict[str, Callable[[Inputs], None]] = {
     "file": one_file,
+    "uncached": uncached,
     "small-files": small_files,
     "images": images,
     "duplicates": duplicates,

@@ -10,12 +10,7 @@ constexpr const char* kReason = "this program was built without CUDA";
 
 DeviceSurvey find_devices() { return {{}, kReason}; }
 
-class DeviceHasher::Ring {};
-
-DeviceHasher::DeviceHasher(int /*ordinal*/) { throw Error(ErrorKind::kUnavailable, kReason); }
-DeviceHasher::~DeviceHasher() = default;
-
-Result DeviceHasher::hash(const void* /*data*/, uint64_t /*size*/, void* /*stream*/, const Parameters& /*parameters*/) {
+std::vector<MessageRun> locate(int /*ordinal*/, std::span<const ByteView> /*messages*/, void* /*stream*/) {
   throw Error(ErrorKind::kUnavailable, kReason);
 }
 

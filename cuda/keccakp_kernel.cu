@@ -6,14 +6,19 @@
 
 namespace hopsum::cuda {
 
-// Small blocks spread a few thousand leaves over all the multiprocessors.
-constexpr unsigned kBlockThreads = 64;
+constexpr unsigned kCopyThreads = 256;
 
 template <int kRateWords, int kRounds, int kCvWords, class Input>
-__global__ void __launch_bounds__(kBlockThreads) leaf_kernel(const uint8_t* leaves, unsigned count, uint64_t* cvs) {
-  const size_t leaf = blockIdx.x * kBlockThreads + threadIdx.x;
-  if (leaf < count)
-    hash_one_leaf<kRateWords, kRounds, kCvWords, Input>(leaves + leaf * kChunkSize, cvs + leaf * kCvWords);
+__global__ void __launch_bounds__(kBlockThreads) leaf_kernel(const LeafBlock* blocks, uint64_t* cvs) {
+  const LeafBlock block = blocks[blockIdx.x];
+  if (threadIdx.x >= block.count) return;
+  hash_one_leaf<kRateWords, kRounds, kCvWords, Input>(block.leaves + threadIdx.x * kChunkSize,
+                                                      cvs + size_t{block.first_cv + threadIdx.x} * kCvWords);
+}
+
+__global__ void __launch_bounds__(kCopyThreads) gather_kernel(const GatheredPiece* pieces, uint8_t* output) {
+  const GatheredPiece piece = pieces[blockIdx.x];
+  for (unsigned at = threadIdx.x; at < piece.size; at += kCopyThreads) output[piece.offset + at] = piece.bytes[at];
 }
 
 template <int kRateWords, int kRounds>
@@ -27,8 +32,8 @@ __global__ void __launch_bounds__(kBlockThreads) sponge_kernel(const SpongeJob* 
 namespace {
 
 struct Kernels {
-  void (*aligned_leaves)(const uint8_t*, unsigned, uint64_t*) = nullptr;
-  void (*unaligned_leaves)(const uint8_t*, unsigned, uint64_t*) = nullptr;
+  void (*aligned_leaves)(const LeafBlock*, uint64_t*) = nullptr;
+  void (*unaligned_leaves)(const LeafBlock*, uint64_t*) = nullptr;
   void (*sponges)(const SpongeJob*, unsigned) = nullptr;
 };
 
@@ -54,22 +59,32 @@ Kernels kernels_of(const Algorithm& algorithm) {
   return kernels_of(algorithm, std::make_index_sequence<kAlgorithms.size()>());
 }
 
-unsigned blocks_for(size_t threads) { return (threads + kBlockThreads - 1) / kBlockThreads; }
+// The launch's own result: the last error may be one that other code on this thread left.
+template <class... Arguments>
+void launch(void (*kernel)(Arguments...), size_t blocks, unsigned threads, cudaStream_t stream,
+            Arguments... arguments) {
+  void* pointers[] = {&arguments...};
+  if (blocks == 0) return;
+  check(cudaLaunchKernel(reinterpret_cast<const void*>(kernel), blocks, threads, pointers, 0, stream),
+        "launching a kernel");
+}
 
 }  // namespace
 
-void launch_leaves(const Algorithm& algorithm, const uint8_t* leaves, size_t count, uint8_t* cvs, cudaStream_t stream) {
-  if (count == 0) return;
+void launch_leaves(const Algorithm& algorithm, std::span<const LeafBlock> blocks, bool are_aligned, uint8_t* cvs,
+                   cudaStream_t stream) {
   const Kernels kernels = kernels_of(algorithm);
-  const auto kernel = reinterpret_cast<uintptr_t>(leaves) % 8 == 0 ? kernels.aligned_leaves : kernels.unaligned_leaves;
-  kernel<<<blocks_for(count), kBlockThreads, 0, stream>>>(leaves, count, reinterpret_cast<uint64_t*>(cvs));
-  check(cudaGetLastError(), "launching the leaf kernel");
+  launch(are_aligned ? kernels.aligned_leaves : kernels.unaligned_leaves, blocks.size(), kBlockThreads, stream,
+         blocks.data(), reinterpret_cast<uint64_t*>(cvs));
 }
 
-void launch_sponges(const Algorithm& algorithm, const SpongeJob* jobs, size_t count, cudaStream_t stream) {
-  if (count == 0) return;
-  kernels_of(algorithm).sponges<<<blocks_for(count), kBlockThreads, 0, stream>>>(jobs, count);
-  check(cudaGetLastError(), "launching the sponge kernel");
+void launch_sponges(const Algorithm& algorithm, std::span<const SpongeJob> jobs, cudaStream_t stream) {
+  launch(kernels_of(algorithm).sponges, (jobs.size() + kBlockThreads - 1) / kBlockThreads, kBlockThreads, stream,
+         jobs.data(), static_cast<unsigned>(jobs.size()));
+}
+
+void launch_gather(std::span<const GatheredPiece> pieces, uint8_t* output, cudaStream_t stream) {
+  launch(gather_kernel, pieces.size(), kCopyThreads, stream, pieces.data(), output);
 }
 
 }  // namespace hopsum::cuda

@@ -3,6 +3,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <algorithm>
 #include <bit>
 #include <cstdio>
 #include <memory>
@@ -15,7 +16,6 @@ namespace hopsum::cuda {
 
 inline void check(cudaError_t code, const char* doing) {
   if (code == cudaSuccess) return;
-  cudaGetLastError();  // or the next launch would report it again
   throw Error(ErrorKind::kUnavailable,
               std::string(doing) + " failed: " + cudaGetErrorString(code) + " (" + cudaGetErrorName(code) + ")");
 }
@@ -89,25 +89,19 @@ class Mirror {
   void upload(size_t size, cudaStream_t stream) const { copy_async(device(), host(), size, stream); }
   void download(size_t size, cudaStream_t stream) const { copy_async(host(), device(), size, stream); }
 
+  // Uploads a table, and gives it as the device has it.
+  template <class Row>
+  std::span<const Row> send(std::span<const Row> rows, cudaStream_t stream) {
+    reserve(rows.size_bytes());
+    std::copy(rows.begin(), rows.end(), reinterpret_cast<Row*>(host()));
+    upload(rows.size_bytes(), stream);
+    return {reinterpret_cast<const Row*>(device()), rows.size()};
+  }
+
  private:
   PinnedMemory host_;
   DeviceMemory device_;
   size_t capacity_ = 0;
-};
-
-// Makes a device current on this thread for a while.
-class CurrentDevice {
- public:
-  explicit CurrentDevice(int ordinal) {
-    check(cudaGetDevice(&previous_), "finding the GPU");
-    check(cudaSetDevice(ordinal), "selecting the GPU");
-  }
-  CurrentDevice(const CurrentDevice&) = delete;
-  CurrentDevice& operator=(const CurrentDevice&) = delete;
-  ~CurrentDevice() { cudaSetDevice(previous_); }  // it was current a moment ago, and there is no one to tell
-
- private:
-  int previous_ = 0;
 };
 
 }  // namespace hopsum::cuda

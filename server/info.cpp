@@ -2,17 +2,17 @@
 
 namespace hopsum::server {
 
-v1::GetInfoResponse describe_daemon(const Scheduler& scheduler, const Limits& limits) {
+v1::GetInfoResponse describe_daemon(const Engine& engine, const Limits& limits) {
   v1::GetInfoResponse info;
   info.set_version(HOPSUM_VERSION);
   for (const Algorithm& algorithm : kAlgorithms) {
     if (v1::Algorithm_IsValid(algorithm.id)) info.add_algorithms(static_cast<v1::Algorithm>(algorithm.id));
   }
-  const Backend backend = scheduler.options().backend;
+  const Backend backend = engine.options().backend;
   info.set_backend(backend == Backend::kAuto ? "auto" : backend == Backend::kCpu ? "cpu" : "gpu");
-  info.set_threads(static_cast<int>(scheduler.threads()));
+  info.set_threads(static_cast<int>(engine.options().threads));
 
-  const DeviceList list = scheduler.devices();
+  const EngineStatus list = engine.status();
   for (const DeviceStatus& status : list.devices) {
     v1::GetInfoResponse::Device& device = *info.add_devices();
     device.set_name(status.name);

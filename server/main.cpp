@@ -30,7 +30,7 @@ sigset_t block_stop_signals() {
   return signals;
 }
 
-void log_devices(const DeviceList& list) {
+void log_devices(const EngineStatus& list) {
   for (const DeviceStatus& device : list.devices) {
     log_event(Level::kInfo, "device",
               {{"name", device.name}, {"description", device.description}, {"fault", device.fault}});
@@ -47,19 +47,12 @@ void serve(Settings settings, const sigset_t& stop_signals) {
   settings.engine.on_gpu_fault = [](const std::string& fault) {
     log_event(Level::kError, "gpu_fault", {{"message", fault}});
   };
-  Scheduler scheduler(settings.engine, Scheduler::Callers::kNeverWork);
-  const std::jthread gpu_starter([&] {
-    scheduler.start_gpus();
-    log_devices(scheduler.devices());
-  });
-  Context context{
-      scheduler,
-      roots,
-      settings.limits,
-      {settings.engine.backend, scheduler.threads(), cuda::open_grouping_device, settings.engine.on_gpu_fault}};
+  Engine engine(settings.engine);
+  engine.start_gpus();
+  Context context{engine, roots, settings.limits, cuda::gpu_grouping()};
   CallTable calls(context);
-  Metrics metrics(settings.metrics, scheduler, context, calls);
-  Transport transport(scheduler, context, calls, metrics, token);
+  Metrics metrics(settings.metrics, context, calls);
+  Transport transport(context, calls, metrics, token);
 
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
@@ -72,12 +65,18 @@ void serve(Settings settings, const sigset_t& stop_signals) {
 
   constexpr timespec kTick{0, 100'000'000};
   uint64_t idle_ticks = 0;
-  for (bool serving = true; sigtimedwait(&stop_signals, nullptr, &kTick) < 0;) {
+  bool serving = true, has_logged_devices = false;
+  do {
+    const EngineStatus status = engine.status();
+    if (!status.is_starting_gpus && !std::exchange(has_logged_devices, true)) log_devices(status);
     calls.reclaim_memory();
     idle_ticks = calls.size() == 0 ? idle_ticks + 1 : 0;
-    if (idle_ticks == 3) malloc_trim(0);
-    if (serving && !scheduler.can_serve()) health.SetServingStatus(serving = false);
-  }
+    if (idle_ticks == 3) {
+      engine.runtime().readers.buffers().trim();
+      malloc_trim(0);
+    }
+    if (serving && !status.can_serve) health.SetServingStatus(serving = false);
+  } while (sigtimedwait(&stop_signals, nullptr, &kTick) < 0);
 
   health.SetServingStatus(false);
   log_event(Level::kInfo, "stopping", {{"open_calls", static_cast<int64_t>(calls.size())}});
@@ -99,17 +98,19 @@ int main(int argc, char** argv) {
   using namespace hopsum;
   using namespace hopsum::server;
   Settings settings;
-  if (const std::optional<int> status = read_settings(argc, argv, settings)) return *status;
+  if (const std::optional<int> early = read_settings(argc, argv, settings)) return *early;
   const sigset_t stop_signals = block_stop_signals();
   allow_many_connections();
   keep_freed_buffers();
   start_log(settings.log_level);
+  int status = 0;
   try {
     serve(settings, stop_signals);
-    return 0;
   } catch (const std::exception& error) {
     log_event(Level::kError, "cannot_start", {{"message", error.what()}});
     const auto* known = dynamic_cast<const Error*>(&error);
-    return known != nullptr && known->kind() == ErrorKind::kInvalidArgument ? kExitUsage : kExitFailure;
+    status = known != nullptr && known->kind() == ErrorKind::kInvalidArgument ? kExitUsage : kExitFailure;
   }
+  // CUDA's own exit handlers would wait for a thread that hangs in the driver.
+  std::_Exit(status);
 }

@@ -16,8 +16,7 @@ namespace {
 // Reads the engine's own figures at each scrape, so that the hot path counts nothing twice.
 class EngineMetrics : public prometheus::Collectable {
  public:
-  EngineMetrics(const Scheduler& scheduler, const Context& context, const CallTable& calls)
-      : scheduler_(scheduler), context_(context), calls_(calls) {}
+  EngineMetrics(const Context& context, const CallTable& calls) : context_(context), calls_(calls) {}
 
   std::vector<prometheus::MetricFamily> Collect() const override {
     prometheus::Registry now;
@@ -27,24 +26,24 @@ class EngineMetrics : public prometheus::Collectable {
     const auto gauge = [&](const char* name, const char* help) -> auto& {
       return prometheus::BuildGauge().Name(name).Help(help).Register(now);
     };
-    const SchedulerStatistics statistics = scheduler_.statistics();
-    const OffloadStatistics& offload = statistics.offload;
+    const EngineStatus status = context_.engine.status();
+    const auto gpus = std::span(status.devices).subspan(1);
 
     auto& bytes = counter("hopsum_hashed_bytes_total", "Bytes of leaves and batch items hashed, by back end.");
     bytes.Add({{"backend", "cpu"}});
-    for (const auto& [backend, count] : statistics.usage) bytes.Add({{"backend", backend}}).Increment(count);
-    counter("hopsum_gpu_batches_total", "Batches run on GPUs.").Add({}).Increment(offload.batches);
-    counter("hopsum_gpu_batch_bytes_total", "Input in those batches.").Add({}).Increment(offload.batch_bytes);
+    for (const auto& [backend, count] : status.usage) bytes.Add({{"backend", backend}}).Increment(count);
+    counter("hopsum_gpu_batches_total", "Batches run on GPUs.").Add({}).Increment(status.batches);
+    counter("hopsum_gpu_batch_bytes_total", "Input in those batches.").Add({}).Increment(status.batch_bytes);
     counter("hopsum_gpu_batch_capacity_bytes_total", "Input that they had room for.")
         .Add({})
-        .Increment(offload.batch_capacity_bytes);
+        .Increment(status.batch_capacity_bytes);
 
     auto& waits =
         counter("hopsum_stage_seconds_total", "Time that slices were queued, and that batches spent at each stage.");
-    for (const auto& [stage, time] : {std::pair{"queue", statistics.queued},
-                                      {"gather", offload.gathering},
-                                      {"device", offload.on_device},
-                                      {"verify", offload.verifying}}) {
+    for (const auto& [stage, time] : {std::pair{"queue", status.queued},
+                                      {"gather", status.gathering},
+                                      {"device", status.on_device},
+                                      {"verify", status.verifying}}) {
       waits.Add({{"stage", stage}}).Increment(std::chrono::duration<double>(time).count());
     }
 
@@ -56,22 +55,19 @@ class EngineMetrics : public prometheus::Collectable {
     };
     pool("messages", context_.held.used, context_.held.limit);
     pool("grouping", context_.grouped.used, context_.grouped.limit);
-    pool("pinned", offload.pool_bytes_in_use, offload.pool_bytes);
+    pool("pinned", status.pinned_bytes_in_use, status.pinned_bytes);
     gauge("hopsum_open_calls", "Calls that are open.").Add({}).Set(calls_.size());
-    gauge("hopsum_queued_slices", "Slices waiting for a core or a GPU.").Add({}).Set(statistics.queued_slices);
+    gauge("hopsum_queued_slices", "Slices waiting for a core or a GPU.").Add({}).Set(status.queued_slices);
 
     auto& in_service = gauge("hopsum_device_in_service", "1 while a GPU is in service.");
-    for (const DeviceStatus& device : offload.devices)
-      in_service.Add({{"device", device.name}}).Set(device.fault.empty() ? 1 : 0);
+    for (const DeviceStatus& device : gpus) in_service.Add({{"device", device.name}}).Set(device.fault.empty() ? 1 : 0);
     counter("hopsum_device_faults_total", "GPUs refused or taken out of service.")
         .Add({})
-        .Increment(
-            std::ranges::count_if(offload.devices, [](const DeviceStatus& device) { return !device.fault.empty(); }));
+        .Increment(std::ranges::count_if(gpus, [](const DeviceStatus& device) { return !device.fault.empty(); }));
     return now.Collect();
   }
 
  private:
-  const Scheduler& scheduler_;
   const Context& context_;
   const CallTable& calls_;
 };
@@ -90,13 +86,12 @@ struct Metrics::Served {
   std::unique_ptr<prometheus::Exposer> exposer;
 };
 
-Metrics::Metrics(const std::string& address, const Scheduler& scheduler, const Context& context,
-                 const CallTable& calls) {
+Metrics::Metrics(const std::string& address, const Context& context, const CallTable& calls) {
   if (address.empty()) return;
   // A bare port would mean every interface.
   if (address.find(':') == std::string::npos) throw Error(ErrorKind::kInvalidArgument, "--metrics takes HOST:PORT");
   served_ = std::make_unique<Served>();
-  served_->engine = std::make_shared<EngineMetrics>(scheduler, context, calls);
+  served_->engine = std::make_shared<EngineMetrics>(context, calls);
   try {
     served_->exposer = std::make_unique<prometheus::Exposer>(address);
   } catch (const std::exception&) {

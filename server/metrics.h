@@ -1,14 +1,13 @@
 #pragma once
 
 #include "calls/call_table.h"
-#include "engine/scheduler.h"
 
 namespace hopsum::server {
 
 // Serves Prometheus metrics, if `address` is not empty.
 class Metrics {
  public:
-  Metrics(const std::string& address, const Scheduler& scheduler, const Context& context, const CallTable& calls);
+  Metrics(const std::string& address, const Context& context, const CallTable& calls);
   ~Metrics();
 
   void count_call(const std::string& method, const std::string& status, double seconds);

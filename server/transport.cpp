@@ -31,26 +31,12 @@ constexpr Method kMethods[] = {{"Hash", make_hash_call},
                                {"FindDuplicates", make_duplicates_call}};
 
 // A request where gRPC received it. A worker copies it straight into the buffer that it is hashed from.
-class SlicesSource : public Source {
- public:
-  explicit SlicesSource(std::vector<grpc::Slice> slices) : slices_(std::move(slices)) {
-    uint64_t end = 0;
-    for (const grpc::Slice& slice : slices_) ends_.push_back(end += slice.size());
-  }
-
-  void read(uint64_t offset, MutableBytes into) const override {
-    for (size_t index = std::ranges::upper_bound(ends_, offset) - ends_.begin(); !into.empty(); ++index) {
-      const size_t available = ends_[index] - offset, count = std::min(available, into.size());
-      std::copy_n(slices_[index].end() - available, count, into.data());
-      into = into.subspan(count);
-      offset += count;
-    }
-  }
-
- private:
-  std::vector<grpc::Slice> slices_;
-  std::vector<uint64_t> ends_;
-};
+Range range_of(std::vector<grpc::Slice> received) {
+  const auto slices = std::make_shared<const std::vector<grpc::Slice>>(std::move(received));
+  std::vector<ByteView> pieces;
+  for (const grpc::Slice& slice : *slices) pieces.emplace_back(slice.begin(), slice.size());
+  return range_over_all(pieces, slices);
+}
 
 grpc::Status to_grpc(const Status& status) { return {static_cast<grpc::StatusCode>(status.code), status.message}; }
 
@@ -120,11 +106,10 @@ class Reactor : public grpc::ServerGenericBidiReactor, public Port {
       return;
     }
     std::vector<grpc::Slice> slices;
-    const size_t size = request_.Length();
     const bool readable = request_.Dump(&slices).ok();
     request_.Clear();
     if (readable) {
-      call_->on_request({std::make_shared<SlicesSource>(std::move(slices)), 0, size});
+      call_->on_request(range_of(std::move(slices)));
     } else {
       call_->stop({Code::kInvalidArgument, "a request could not be read"});
     }
@@ -157,7 +142,7 @@ using InfoOnlyService = Rpc::WithCallbackMethod_GetInfo<
 
 class Transport::Services : public InfoOnlyService, public grpc::CallbackGenericService {
  public:
-  Services(const Scheduler& scheduler, Gate gate) : scheduler_(scheduler), gate_(std::move(gate)) {}
+  explicit Services(Gate gate) : gate_(std::move(gate)) {}
   const Limits& limits() const { return gate_.context.limits; }
 
   grpc::ServerGenericBidiReactor* CreateReactor(grpc::GenericCallbackServerContext* rpc) override {
@@ -174,7 +159,7 @@ class Transport::Services : public InfoOnlyService, public grpc::CallbackGeneric
     const Clock::time_point start = Clock::now();
     Status status = gate_.authenticate(*rpc);
     if (status.code == Code::kOk) status = gate_.calls.availability();
-    if (status.code == Code::kOk) *response = describe_daemon(scheduler_, limits());
+    if (status.code == Code::kOk) *response = describe_daemon(gate_.context.engine, limits());
     gate_.record("GetInfo", *rpc, status, start);
     grpc::ServerUnaryReactor* reactor = rpc->DefaultReactor();
     reactor->Finish(to_grpc(status));
@@ -182,14 +167,12 @@ class Transport::Services : public InfoOnlyService, public grpc::CallbackGeneric
   }
 
  private:
-  const Scheduler& scheduler_;
   Gate gate_;
 };
 
-Transport::Transport(const Scheduler& scheduler, Context& context, CallTable& calls, Metrics& metrics,
-                     const std::string& token)
-    : services_(std::make_unique<Services>(
-          scheduler, Gate{context, calls, metrics, token.empty() ? Bytes() : hash(bytes_of(token))})) {}
+Transport::Transport(Context& context, CallTable& calls, Metrics& metrics, const std::string& token)
+    : services_(
+          std::make_unique<Services>(Gate{context, calls, metrics, token.empty() ? Bytes() : hash(bytes_of(token))})) {}
 
 Transport::~Transport() = default;
 

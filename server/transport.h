@@ -3,7 +3,6 @@
 #include <grpcpp/server_builder.h>
 
 #include "calls/call_table.h"
-#include "engine/scheduler.h"
 #include "metrics.h"
 
 namespace hopsum::server {
@@ -12,7 +11,7 @@ namespace hopsum::server {
 class Transport {
  public:
   // With no token, every client that can connect is served.
-  Transport(const Scheduler& scheduler, Context& context, CallTable& calls, Metrics& metrics, const std::string& token);
+  Transport(Context& context, CallTable& calls, Metrics& metrics, const std::string& token);
   ~Transport();
 
   void configure(grpc::ServerBuilder& builder);

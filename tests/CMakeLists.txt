@@ -20,18 +20,24 @@ endfunction()
 
 add_suite(hopsum-core-tests
   SOURCES core/baseline_kernels.cpp core/engine_test.cpp core/file_test.cpp core/gpu_fault_test.cpp
-          core/hasher_test.cpp core/kernel_body_test.cpp core/koala_test.cpp
+          core/gpu_pipeline_test.cpp core/hasher_test.cpp core/kernel_body_test.cpp core/koala_test.cpp
+          core/placement_test.cpp core/reading_test.cpp support/failing_allocation.cpp
   LIBRARIES hopsum_cuda)
+target_link_options(hopsum-core-tests PRIVATE LINKER:--wrap=_Znwm)
+set_property(SOURCE core/placement_test.cpp PROPERTY COMPILE_OPTIONS -O1)
 set_property(SOURCE core/baseline_kernels.cpp PROPERTY COMPILE_OPTIONS -O1 -Wno-psabi -fno-sanitize=all)
-if(HOPSUM_CUDA)
-  find_package(CUDAToolkit REQUIRED)
-  target_sources(hopsum-core-tests PRIVATE core/device_memory_test.cpp)
-  target_link_libraries(hopsum-core-tests PRIVATE CUDA::cudart)
-endif()
 
 add_suite(hopsum-tools-tests
-  SOURCES tools/dedup_test.cpp tools/grouping_test.cpp tools/manifest_test.cpp tools/map_test.cpp
+  SOURCES tools/dedup_test.cpp tools/file_batch_test.cpp tools/grouping_test.cpp tools/manifest_test.cpp tools/map_test.cpp
   LIBRARIES hopsum_dedup hopsum_cuda_grouping)
+if(HOPSUM_CUDA)
+  target_sources(hopsum-core-tests PRIVATE core/device_memory_test.cpp)
+  foreach(suite IN ITEMS hopsum-core-tests hopsum-tools-tests)
+    target_sources(${suite} PRIVATE support/cuda_spy.cpp)
+    target_link_libraries(${suite} PRIVATE CUDA::cudart)
+    target_link_options(${suite} PRIVATE LINKER:--wrap=cudaSetDevice,--wrap=cudaFree)
+  endforeach()
+endif()
 add_suite(hopsum-call-tests SOURCES calls/hash_call_test.cpp calls/other_calls_test.cpp LIBRARIES hopsum_calls)
 
 # Prebuilt gRPC hides its synchronization from ThreadSanitizer, so that runs only on the suites above.

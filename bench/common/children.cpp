@@ -25,8 +25,8 @@ Command daemon_command(Command arguments, const std::string& address) {
 
 bool is_ready(const std::string& address) {
   try {
-    std::unique_ptr<Remote> remote;
-    hopsum_connect({.servers = {address}}, remote);
+    Runtime runtime({.backend = Backend::kCpu});
+    const Remote* remote = hopsum_connect({.servers = {address}}, runtime);
     return remote->devices()[0].second.why_no_gpu.find("still starting") == std::string::npos;
   } catch (const Error&) {
     return false;

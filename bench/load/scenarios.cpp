@@ -58,7 +58,7 @@ std::optional<bool> mixed_call(std::mt19937_64& random, Client& client, const Co
                                const std::string& path) {
   const ByteView message = data.subspan(random() % 64, random() % (size_t{2} << random() % 25) % (data.size() - 64));
   const Parameters parameters{kAlgorithms[random() % 5]};
-  std::atomic<uint64_t> progress;
+  BufferPool& buffers = client.runtime().readers.buffers();
   switch (random() % 8) {
     case 0: {
       std::vector<ByteView> items(random() % 500);
@@ -74,16 +74,18 @@ std::optional<bool> mixed_call(std::mt19937_64& random, Client& client, const Co
       return client.find_duplicates(twice, 32).size() == digests.size() / 32;
     }
     case 3: {
-      HashStream cancelled(connection, parameters, UINT64_MAX, progress);
-      cancelled.absorb(range_of_zeros(uint64_t{1} << (parameters.algorithm.is_tree() ? 34 : 26)));
-      cancelled.absorb(range_over(message));
+      HashStream cancelled(connection, parameters, UINT64_MAX, buffers);
+      v1::HashRequest zeros;
+      zeros.set_zero_bytes(int64_t{1} << (parameters.algorithm.is_tree() ? 34 : 26));
+      cancelled.send(zeros, zeros.zero_bytes());
+      cancelled.on_bytes(message);
       return std::nullopt;
     }
     case 4: {
-      HashStream stalled(connection, parameters, 0, progress);
-      stalled.absorb(range_over(message));
+      HashStream stalled(connection, parameters, 0, buffers);
+      stalled.on_bytes(message);
       std::this_thread::sleep_for(1ms * (random() % 300));
-      return stalled.finish().first(parameters.length) == hash(message, parameters);
+      return stalled.finish(parameters, {}).first(parameters.length) == hash(message, parameters);
     }
     case 5: {
       const Child killed({sibling("hopsum"), "--server", connection.address, "/dev/urandom"});

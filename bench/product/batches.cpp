@@ -74,7 +74,9 @@ void measure_grouping(Bench& bench) {
     if (size > bench.data.size()) continue;
     const bool on_host = count < 100'000'000;
     // Every tenth digest repeats the one before it.
-    Bytes digests = copy_of(ByteView(bench.data).first(on_host || bench.has_gpu() ? size : 0));
+    const auto owner =
+        std::make_shared<Bytes>(copy_of(ByteView(bench.data).first(on_host || bench.has_gpu() ? size : 0)));
+    Bytes& digests = *owner;
     std::vector<uint32_t> expected;
     for (uint32_t index = 1; index * kDigestSize < digests.size(); index += 10) {
       std::copy_n(&digests[(index - 1) * kDigestSize], kDigestSize, &digests[index * kDigestSize]);
@@ -83,12 +85,12 @@ void measure_grouping(Bench& bench) {
     const auto bytes = [](const std::vector<uint32_t>& members) {
       return copy_of({reinterpret_cast<const uint8_t*>(members.data()), 4 * members.size()});
     };
-    const auto group = [&](Backend backend) {
-      return bytes(group_digests(digests, kDigestSize, {backend, 0, cuda::open_grouping_device}).members);
+    const auto group = [&](Engine& engine) {
+      return bytes(group_digests(engine, digests, kDigestSize, {cuda::gpu_grouping(), nullptr, owner}).members);
     };
     bench.compare("Grouping 32-byte digests", size, size, bytes(expected),
-                  {{kAllCores, on_host ? std::function([&] { return group(Backend::kCpu); }) : nullptr},
-                   {"GPU", bench.on_gpu([&] { return group(Backend::kGpu); }), {bench.pinned_copy}}});
+                  {{kAllCores, on_host ? std::function([&] { return group(bench.all_cores); }) : nullptr},
+                   {"GPU", bench.on_gpu([&] { return group(*bench.gpu); }), {bench.pinned_copy}}});
   }
 }
 

@@ -55,6 +55,8 @@ void Bench::compare(const std::string& section, uint64_t size, uint64_t bytes, c
   show_progress(section, size);
   const double sample_seconds = settings.quick ? 0.001 : 0.006;
   const auto time = [&](const Contender& contender, uint64_t repeats) {
+    if (contender.prepare) contender.prepare();
+    const double cpu_before = cpu_seconds();
     const Clock::time_point start = Clock::now();
     for (uint64_t repeat = 0; repeat < repeats; ++repeat) {
       if (contender.run() != expected && contender.gives_the_digest) {
@@ -62,7 +64,8 @@ void Bench::compare(const std::string& section, uint64_t size, uint64_t bytes, c
                     fmt::format("WRONG DIGEST from {}, {}, at {} bytes", section, contender.name, size));
       }
     }
-    return seconds_since(start);
+    const double seconds = seconds_since(start);
+    return std::pair(seconds, cpu_seconds() - cpu_before);
   };
 
   // The warm-up also finds how many runs make a sample.
@@ -70,7 +73,9 @@ void Bench::compare(const std::string& section, uint64_t size, uint64_t bytes, c
   double round_seconds = 0;
   for (size_t index = 0; index < contenders.size(); ++index) {
     double seconds = 0;
-    while (contenders[index].run && (seconds = time(contenders[index], timings[index].repeats)) < sample_seconds / 2)
+    while (contenders[index].run &&
+           (seconds = time(contenders[index], timings[index].repeats).first) < sample_seconds / 2 &&
+           !contenders[index].prepare)
       timings[index].repeats *= 2;
     round_seconds += seconds;
   }
@@ -79,9 +84,9 @@ void Bench::compare(const std::string& section, uint64_t size, uint64_t bytes, c
     for (size_t index = 0; index < contenders.size(); ++index) {
       if (!contenders[index].run) continue;
       Timing& timing = timings[index];
-      const double cpu_before = cpu_seconds();
-      timing.rates.push_back(1e-9 * bytes * timing.repeats / time(contenders[index], timing.repeats));
-      timing.cpu_seconds += cpu_seconds() - cpu_before;
+      const auto [seconds, cpu] = time(contenders[index], timing.repeats);
+      timing.rates.push_back(1e-9 * bytes * timing.repeats / seconds);
+      timing.cpu_seconds += cpu;
     }
   }
 
@@ -100,6 +105,9 @@ void Bench::compare(const std::string& section, uint64_t size, uint64_t bytes, c
            timing.cpu_seconds / (1e-9 * bytes * timing.repeats * samples)};
     if (!contenders[index].ceilings.empty())
       row.ceiling = std::ranges::min(contenders[index].ceilings, {}, &Ceiling::rate);
+    // Then something else had the machine while the ceiling was measured.
+    if (row.ceiling.rate > 0 && row.rate > row.ceiling.rate)
+      row.ceiling = {fmt::format("unknown: {} measured only {:.1f}", row.ceiling.stage, row.ceiling.rate)};
   }
 }
 
@@ -109,7 +117,7 @@ Ceiling Bench::measure_ceiling(const std::string& stage, uint64_t bytes, const s
     return Bytes();
   };
   compare("Ceilings", bytes, bytes, {}, {{stage, run ? std::function(bare) : nullptr}});
-  return {stage, rows.back().rate};
+  return {stage, rows.back().fastest};
 }
 
 double Bench::rate(const std::string& section, const std::string& name, uint64_t size) const {

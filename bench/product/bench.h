@@ -28,6 +28,7 @@ struct Contender {
   std::function<Bytes()> run;          // null if it cannot run on this machine
   std::vector<Ceiling> ceilings = {};  // the lowest is its limit
   bool gives_the_digest = true;        // false for a peer that computes another function, or for a bare stage
+  std::function<void()> prepare = {};  // before each run, and not timed
 };
 
 struct Settings {
@@ -45,7 +46,7 @@ class Bench {
   void compare(const std::string& section, uint64_t size, uint64_t bytes, const Bytes& expected,
                const std::vector<Contender>& contenders);
 
-  // Measures a bare stage, and gives it as a ceiling.
+  // Measures a bare stage, and gives its best sample as a ceiling.
   Ceiling measure_ceiling(const std::string& stage, uint64_t bytes, const std::function<void()>& run);
 
   // 0 if it was not measured.
@@ -79,9 +80,17 @@ inline constexpr const char* kAuto = "auto";  // the CPU, with any GPUs
 inline constexpr const char* kFromDevice = "GPU, device memory";
 inline constexpr const char* kFromPinned = "GPU, pinned memory";
 inline constexpr const char* kFromPageable = "GPU, pageable memory";
+inline constexpr const char* kCachedFile = "A cached file, whole programs";
+inline constexpr const char* kCachedFolder = "A cached folder, whole programs";
+inline constexpr const char* kUncachedFile = "An uncached file";
+inline constexpr const char* kUncachedFolder = "An uncached folder";
+inline constexpr const char* kTensors = "A model's 291 tensors";
 
 void measure_messages(Bench& bench);
 void measure_batches(Bench& bench);
 void measure_files(Bench& bench);
+void measure_uncached_file(Bench& bench, const std::string& path, uint64_t size);
+void measure_uncached_folder(Bench& bench, const std::string& path);
+void measure_uncached_folders(Bench& bench);  // of its own making
 
 }  // namespace hopsum::bench

@@ -1,26 +1,16 @@
-// A cached file or folder: in this process, through a daemon, and against other programs.
+// A file or folder: in this process, through a daemon, and against other programs.
 #include <fcntl.h>
 #include <fmt/format.h>
 
 #include "dataset/walker.h"
-#include "engine/parallel.h"
-#include "engine/scheduler.h"
+#include "engine/runtime.h"
 #include "hopsum/client.h"
 #include "product/idle_server.h"
+#include "product/programs.h"
 #include "support/records.h"
-#include "support/text.h"
 
 namespace hopsum::bench {
 namespace {
-
-Contender program(const std::string& name, const Command& command, bool gives_the_digest,
-                  std::vector<Ceiling> ceilings = {}) {
-  const auto run = [=] {
-    const std::string printed = Child(command).output();
-    return gives_the_digest ? from_hex(printed.substr(0, 64)).value_or(Bytes()) : Bytes();
-  };
-  return {name, run, std::move(ceilings), gives_the_digest};
-}
 
 void measure_peers(Bench& bench, const std::string& path, uint64_t size, const Bytes& expected,
                    const std::vector<Ceiling>& ceilings) {
@@ -38,22 +28,22 @@ void measure_peers(Bench& bench, const std::string& path, uint64_t size, const B
     if (name == "shake128") command.insert(command.end() - 1, {"-xoflen", "32"});
     if (is_on_path("openssl")) programs.push_back(program("openssl " + name, command, false));
   }
-  bench.compare("Whole programs, from a cold start", size, size, expected, programs);
+  bench.compare(kCachedFile, size, size, expected, programs);
 }
 
 void measure_file(Bench& bench, const std::string& path) {
   const std::shared_ptr<File> file = with_error_prefix(path, [&] { return File::open(path); });
-  const uint64_t size = file->prepare_ranges().value_or(0);
+  const uint64_t size = file->size().value_or(0);
   if (size == 0) throw Error(ErrorKind::kIo, path + ": it is empty, or cannot be read more than once");
-  Scheduler readers({.backend = Backend::kCpu});
   const Ceiling reading = bench.measure_ceiling("plain read", size, [&] {
-    parallel_for(readers, (size + kSliceSize - 1) / kSliceSize, [&](size_t index) {
+    bench.all_cores.runtime().workers.for_each((size + kSliceSize - 1) / kSliceSize, [&](size_t index) {
       thread_local Buffer scratch;
-      file->read(index * kSliceSize, scratch.room_for(std::min(kSliceSize, size - index * kSliceSize)));
+      scratch.view_of({file, index * kSliceSize, std::min(kSliceSize, size - index * kSliceSize)});
     });
   });
-  const Ceiling cores{"reading and hashing on the same cores",
-                      1 / (1 / reading.rate + 1 / (bench.threads * bench.one_core.rate))};
+  // Not the two in turn: while one core hashes, the others read faster.
+  const Ceiling cores =
+      std::ranges::min({reading, {"all cores' leaves", bench.threads * bench.one_core.rate}}, {}, &Ceiling::rate);
   const Ceiling any = bench.has_gpu() ? reading : cores;
 
   Engine one_thread({.backend = Backend::kCpu, .threads = 1});
@@ -61,44 +51,41 @@ void measure_file(Bench& bench, const std::string& path) {
   const PrivateDaemon daemon({"--root", path});
   bench.daemon = &daemon;
   Client client({.servers = {daemon.address()}});
-  bench.compare(
-      "A file", size, size, expected,
-      {{"one thread", [&] { return one_thread.hash_file(path).digest; }, {{cores.stage, cores.rate / bench.threads}}},
-       {kAllCores, [&] { return bench.all_cores.hash_file(path).digest; }, {cores}},
-       {kAuto, [&] { return bench.automatic.hash_file(path).digest; }, {any}},
-       {"GPU", bench.on_gpu([&] { return bench.gpu->hash_file(path).digest; }), {reading, bench.pinned_copy}},
-       {"--on-server, warm daemon", [&] { return client.hash_server_file(path).digest; }, {any}}});
+  bench.compare("A file", size, size, expected,
+                {{"one thread", [&] { return one_thread.hash_file(path).digest; }, {bench.one_core}},
+                 {kAllCores, [&] { return bench.all_cores.hash_file(path).digest; }, {cores}},
+                 {kAuto, [&] { return bench.automatic.hash_file(path).digest; }, {any}},
+                 {"GPU", bench.on_gpu([&] { return bench.gpu->hash_file(path).digest; }), {reading, bench.pinned_copy}},
+                 {"--on-server, warm daemon", [&] { return client.hash_server_file(path).digest; }, {any}}});
   bench.done += 0.05;
 
-  const double hashing = bench.rate("A file", kAuto, size);
   for (const unsigned streams : {1, 2, 4, 8, 16}) {
     const Ceiling idle = measure_idle_streams(bench, streams, size);
     Client striping({.servers = {daemon.address()}, .streams = streams});
     bench.compare("A file over gRPC", size, size, expected,
                   {{fmt::format("{} stream{}", streams, streams == 1 ? "" : "s"),
                     [&] { return striping.hash_file(path).digest; },
-                    {{"transport and hashing in turn", 1 / (1 / hashing + 1 / idle.rate)}}}});
+                    {idle, any}}});
     bench.done += 0.02;
   }
   bench.daemon = nullptr;
   measure_peers(bench, path, size, expected, {any});
+  measure_uncached_file(bench, path, size);
 }
 
 void measure_folder(Bench& bench, const std::string& path) {
   const uint64_t size = std::max<uint64_t>(1, measure({path}, {}, std::atomic<bool>(false)));
-  const auto tree = [&](const char* backend) {
-    return Command{sibling("hopsum"), "--tree", "--no-names", "--backend", backend, path};
-  };
-  const auto each_file = [&](const char* tool) {
-    return Command{"sh", "-c", fmt::format(R"(find "$0" -type f -print0 | xargs -0 {} >/dev/null)", tool), path};
-  };
+  const auto tree = std::bind_front(tree_command, path);
+  const auto each_file = std::bind_front(for_each_file, path);
+  Child(each_file("cat")).output();  // hopsum itself would leave most of it uncached
   std::vector<Contender> programs{
-      program("hopsum, all cores", tree("cpu"), true), program("hopsum, auto", tree("auto"), true),
-      program("hopsum, GPU", tree("gpu"), true), program("plain read (cat)", each_file("cat"), false)};
+      program("hopsum", tree("auto"), true), program("hopsum, all cores", tree("cpu"), true),
+      program("hopsum, GPU", tree("gpu"), true), program("cat, hashing nothing", each_file("cat"), false)};
   if (!bench.has_gpu()) programs[2].run = nullptr;
   if (is_on_path("b3sum")) programs.push_back(program("b3sum", each_file("b3sum"), false));
   if (is_on_path("k12sum")) programs.push_back(program("k12sum", each_file("k12sum"), false));
-  bench.compare("A folder, whole programs", size, size, programs[0].run(), programs);
+  bench.compare(kCachedFolder, size, size, programs[0].run(), programs);
+  measure_uncached_folder(bench, path);
 }
 
 }  // namespace
@@ -116,6 +103,7 @@ void measure_files(Bench& bench) {
             ByteView(bench.data).first(std::min<size_t>(bench.data.size(), bench.settings.quick ? 64 << 20 : 1 << 30)));
   check_system(fdatasync(file.get()));  // or the write-back would run beside the measurements
   measure_file(bench, path);
+  measure_uncached_folders(bench);
 }
 
 }  // namespace hopsum::bench

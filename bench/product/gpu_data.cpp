@@ -18,6 +18,9 @@ class CudaData : public GpuData {
     while (device_size_ > free / 4 * 3) device_size_ /= 2;
     device_ = cuda::allocate_on_device(device_size_);
     cvs_ = cuda::allocate_on_device(device_size_ / kChunkSize * kKt256.cv_size);
+    std::vector<cuda::LeafBlock> blocks;
+    cuda::append_blocks(blocks, device_.get(), device_size_ / kChunkSize, 0);
+    blocks_ = table_.send<cuda::LeafBlock>(blocks, stream_.get());
     std::ranges::copy(data, pinned_.get());
     for (uint64_t offset = 0; offset < device_size_; offset += data.size()) {
       cuda::copy_async(device_.get() + offset, pinned_.get(), std::min(data.size(), device_size_ - offset),
@@ -34,8 +37,8 @@ class CudaData : public GpuData {
     wait();
   }
 
-  void run_leaf_kernel(const Algorithm& algorithm, uint64_t size) override {
-    cuda::launch_leaves(algorithm, device_.get(), size / kChunkSize, cvs_.get(), stream_.get());
+  void run_leaf_kernel(const Algorithm& algorithm) override {
+    cuda::launch_leaves(algorithm, blocks_, true, cvs_.get(), stream_.get());
     wait();
   }
 
@@ -47,6 +50,8 @@ class CudaData : public GpuData {
   cuda::PinnedMemory pinned_;
   size_t device_size_;
   cuda::DeviceMemory device_, cvs_;
+  cuda::Mirror table_;
+  std::span<const cuda::LeafBlock> blocks_;
 };
 
 }  // namespace

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "hopsum/cuda.h"
 #include "product/bench.h"
 
 namespace hopsum::bench {
@@ -15,8 +16,11 @@ class GpuData {
   virtual ByteView on_device() const = 0;
   virtual ByteView pinned() const = 0;
 
-  virtual void copy_in() = 0;  // all of pinned()
-  virtual void run_leaf_kernel(const Algorithm& algorithm, uint64_t size) = 0;
+  virtual void copy_in() = 0;                                    // all of pinned()
+  virtual void run_leaf_kernel(const Algorithm& algorithm) = 0;  // all of on_device()
 };
+
+// Both pointers are null without a GPU.
+void measure_tensors(Bench& bench, const GpuData* gpu_data, cuda::DeviceHasher* hasher, const Ceiling& leaf_kernel);
 
 }  // namespace hopsum::bench

@@ -35,11 +35,14 @@ class FunctionBench {
     const ByteView cached = ByteView(bench.data).first(320 * kKiB);
     Algorithm sponge = algorithm;
     sponge.construction = Construction::kSponge;
-    sponge_ = bench.measure_ceiling(tag_ + " one sponge", cached.size(), [&] { hash(cached, {sponge}); });
+    for (const CpuKernel* kernel : cpu_kernels()) {
+      sponges_.push_back(bench.measure_ceiling(fmt::format("{} one sponge, {}", tag_, kernel->name), cached.size(),
+                                               [&] { Hasher(sponge, *kernel).finish_with(cached); }));
+    }
     if (!algorithm.is_tree()) return;
 
     const uint64_t leaf_to_cv = kChunkSize / algorithm.cv_size;
-    final_node_ = {fmt::format("final node ({} x one sponge)", leaf_to_cv), leaf_to_cv * sponge_.rate};
+    final_node_ = {fmt::format("final node ({} x one sponge)", leaf_to_cv), leaf_to_cv * sponges_[0].rate};
     Bytes cvs(cached.size() / leaf_to_cv);
     for (const CpuKernel* kernel : cpu_kernels()) {
       leaves_.push_back(bench.measure_ceiling(fmt::format("{} leaves, {}", tag_, kernel->name), cached.size(),
@@ -49,7 +52,7 @@ class FunctionBench {
     const uint64_t size = gpu_data != nullptr ? gpu_data->on_device().size() : 0;
     gpu_leaves_ = bench.measure_ceiling(
         tag_ + " GPU leaf kernel", size,
-        size == 0 ? nullptr : std::function<void()>([&] { gpu_data->run_leaf_kernel(algorithm, size); }));
+        size == 0 ? nullptr : std::function<void()>([&] { gpu_data->run_leaf_kernel(algorithm); }));
   }
 
   void measure(uint64_t size) {
@@ -61,9 +64,10 @@ class FunctionBench {
     for (size_t index = 0; index < cpu_kernels().size(); ++index) {
       const CpuKernel& kernel = *cpu_kernels()[index];
       if (size > (index == 0 ? kGiB : slow_limit)) continue;
-      contenders.push_back({kernel.name,
-                            [&, size] { return digest_on(kernel, algorithm_, message, size); },
-                            {leaves_.empty() ? sponge_ : leaves_[index]}});
+      contenders.push_back(
+          {kernel.name,
+           [&, size] { return digest_on(kernel, algorithm_, message, size); },
+           {leaves_.empty() || sponges_[index].rate > leaves_[index].rate ? sponges_[index] : leaves_[index]}});
     }
     if (algorithm_.is_tree()) {
       const Ceiling cores{fmt::format("{} cores", bench_.threads), bench_.threads * leaves_[0].rate};
@@ -92,6 +96,7 @@ class FunctionBench {
     const std::function<Bytes()> run = from(&GpuData::on_device, size);
     bench_.compare(tag_, size, size, run ? digest_on(best_cpu_kernel(), algorithm_, bench_.data, size) : Bytes(),
                    {{kFromDevice, run, {gpu_leaves_, final_node_}}});
+    measure_tensors(bench_, gpu_data_, device_hasher_, gpu_leaves_);
   }
 
  private:
@@ -109,8 +114,8 @@ class FunctionBench {
   GpuData* gpu_data_;
   cuda::DeviceHasher* device_hasher_;
   Engine one_thread_{{.backend = Backend::kCpu, .threads = 1}};
-  Ceiling sponge_, final_node_, gpu_leaves_;
-  std::vector<Ceiling> leaves_;
+  Ceiling final_node_, gpu_leaves_;
+  std::vector<Ceiling> sponges_, leaves_;
 };
 
 }  // namespace

@@ -25,6 +25,23 @@ std::string when_it_wins(const Bench& bench, const char* name) {
               : fmt::format("the GPU wins at no size ({:.2f}x all cores at the largest)", ratio);
 }
 
+// Beside the fastest other hashing program in its section.
+std::string against_peers(const Bench& bench, const Row& ours) {
+  const std::string what = ours.section.substr(0, ours.section.find(',')) +
+                           (ours.section == kUncachedFolder ? ", files of " : ", ") + human_size(ours.size);
+  if (!ours.measured) return what + ": not measured, since it cannot be taken out of the cache.";
+  const Row* best = nullptr;
+  for (const Row& row : bench.rows) {
+    if (row.section != ours.section || row.size != ours.size || row.name.starts_with("hopsum") ||
+        row.name.ends_with("nothing"))
+      continue;
+    if (best == nullptr || row.rate > best->rate) best = &row;
+  }
+  const std::string ratio =
+      best == nullptr ? "" : fmt::format(", {:.2f}x the fastest peer ({})", ours.rate / best->rate, best->name);
+  return fmt::format("{}: {:.1f} GB/s{}.", what, ours.rate, ratio);
+}
+
 }  // namespace
 
 std::array<std::string, kColumns.size()> cells_of(const Row& row) {
@@ -39,7 +56,7 @@ std::array<std::string, kColumns.size()> cells_of(const Row& row) {
           fmt::format("{:.0f}%", 100 * (row.fastest - row.slowest) / row.rate),
           fmt::format("{:.3f}", row.cpu_seconds_per_gb),
           share > 0 ? fmt::format("{:.0f}% of {:.1f}", 100 * share, row.ceiling.rate) : "",
-          share > 0 ? lead + row.ceiling.stage : ""};
+          share > 0 ? lead + row.ceiling.stage : row.ceiling.stage};
 }
 
 std::vector<std::vector<Row>> sections_of(const Bench& bench) {
@@ -63,15 +80,8 @@ std::vector<std::vector<Row>> sections_of(const Bench& bench) {
 
 std::vector<std::string> verdict_of(const Bench& bench) {
   std::vector<std::string> lines;
-  const auto hopsum = std::ranges::find_if(
-      bench.rows, [](const Row& row) { return row.name == "hopsum" || row.name == "hopsum, auto"; });
-  for (const Row& row : bench.rows) {
-    if (hopsum == bench.rows.end() || row.section != hopsum->section || row.name.starts_with("hopsum") ||
-        row.name.starts_with("plain"))
-      continue;
-    const bool wins = row.rate > hopsum->rate;
-    lines.push_back(fmt::format("{} is {:.2f}x as fast as {}.", wins ? row.name : "hopsum",
-                                wins ? row.rate / hopsum->rate : hopsum->rate / row.rate, wins ? "hopsum" : row.name));
+  for (const Row& ours : bench.rows) {
+    if (ours.name == "hopsum") lines.push_back(against_peers(bench, ours));
   }
   if (!bench.has_gpu()) {
     lines.push_back("No GPU was measured, so there is no size from which one wins here (" + bench.gpu_name + ").");
@@ -80,11 +90,18 @@ std::vector<std::string> verdict_of(const Bench& bench) {
   lines.push_back("For data in ordinary memory, beside the cores: " + when_it_wins(bench, kAuto) + ".");
   lines.push_back("For data in pinned memory: " + when_it_wins(bench, kFromPinned) + ".");
   lines.push_back("For data already on the GPU: " + when_it_wins(bench, kFromDevice) + ".");
+  for (const Row& row : bench.rows) {
+    if (row.section == kTensors && row.name == kFromDevice)
+      lines.push_back(fmt::format("{} on the GPU: {:.0f} GB/s, {:.1f}x all cores.", kTensors, row.rate,
+                                  row.rate / bench.rate(kTensors, kAllCores, row.size)));
+  }
   return lines;
 }
 
 std::string text_report(const Bench& bench) {
   std::string text = fmt::format("hopsum {}\nCPU: {}\nGPU: {}\n", HOPSUM_VERSION, bench.cpu_name, bench.gpu_name);
+  text += "\nVerdict\n";
+  for (const std::string& sentence : verdict_of(bench)) text += "  " + sentence + "\n";
   const auto line = [&](const auto& cells, std::string_view first) {
     text += fmt::format("{:<34}{:>10}{:>14}{:>8}{:>10}{:>15}  {}", first, cells[1], cells[2], cells[3], cells[4],
                         cells[5], cells[6]);
@@ -95,8 +112,6 @@ std::string text_report(const Bench& bench) {
     line(kColumns, rows[0].section);
     for (const Row& row : rows) line(cells_of(row), "  " + row.name);
   }
-  text += "\nVerdict\n";
-  for (const std::string& sentence : verdict_of(bench)) text += "  " + sentence + "\n";
   return text;
 }
 

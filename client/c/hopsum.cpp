@@ -1,7 +1,6 @@
 #include "hopsum/hopsum.h"
 
 #include <algorithm>
-#include <mutex>
 
 #include "hopsum/cuda.h"
 
@@ -9,8 +8,6 @@ struct hopsum_engine {
   explicit hopsum_engine(unsigned threads) : engine({.threads = threads, .find_devices = hopsum::cuda::find_devices}) {}
 
   hopsum::Engine engine;
-  std::mutex mutex;  // guards the one below
-  std::map<int, hopsum::cuda::DeviceHasher> device_hashers;
 };
 
 struct hopsum_hasher {
@@ -85,10 +82,20 @@ int hopsum_hash_file(hopsum_engine* engine, const hopsum_function* function, con
 
 int hopsum_hash_device(hopsum_engine* engine, const hopsum_function* function, int gpu, const void* data, uint64_t size,
                        void* stream, uint8_t* output, size_t output_size) {
+  const hopsum_buffer message{data, size};
+  return hopsum_hash_device_batch(engine, function, gpu, &message, 1, stream, output, output_size);
+}
+
+int hopsum_hash_device_batch(hopsum_engine* engine, const hopsum_function* function, int gpu,
+                             const hopsum_buffer* messages, size_t count, void* stream, uint8_t* outputs,
+                             size_t output_size) {
   return guarded([&] {
-    const std::lock_guard lock(needed(engine)->mutex);
-    cuda::DeviceHasher& hasher = engine->device_hashers.try_emplace(gpu, gpu).first->second;
-    std::ranges::copy(hasher.hash(data, size, stream, parameters_of(function, output_size)).digest, needed(output));
+    std::vector<ByteView> views;
+    for (const hopsum_buffer& message : std::span(needed(messages, count > 0), count))
+      views.push_back(view(message.data, message.size));
+    const Result result =
+        cuda::hash_batch(needed(engine)->engine, gpu, views, stream, parameters_of(function, output_size));
+    std::ranges::copy(result.digest, needed(outputs, count > 0));
   });
 }
 

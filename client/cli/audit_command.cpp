@@ -58,14 +58,14 @@ void audit_folder(const Options& options, Console& console) {
   };
   const std::vector<InventoryEntry> listed = load_inventory(options, console, list, algorithm_of, place);
 
-  Executor& executor = Session::open(options, console).executor();
+  Engine& engine = Session::open(options, console);
   std::vector<InventoryEntry> found;
   {
-    const Progress progress(console, executor.progress,
+    const Progress progress(console, engine.runtime().progress,
                             [&](const std::atomic<bool>& stop) { return measure({folder}, options.filter, stop); });
-    FileQueue queue(executor, {options.caching()});
+    FileQueue queue(engine, {options.caching()});
     const std::optional<FileId> list_id = FileId::of(list);
-    walk(folder, {options.filter}, executor, [&](const WalkEntry& entry) {
+    walk(folder, {options.filter}, engine, [&](const WalkEntry& entry) {
       if (entry.kind == Kind::kUnreadable) print_failure(options, console, entry.path, entry.why);
       if (entry.kind == Kind::kLink || entry.kind == Kind::kSpecial) note_skipped(console, entry.path, entry.why);
       if (entry.kind != Kind::kFile) return;
@@ -79,7 +79,7 @@ void audit_folder(const Options& options, Console& console) {
                      const std::string& path, FileOutcome& outcome) {
                    if (outcome.error) print_failure(options, console, path, outcome.error->what());
                    std::string identity =
-                       outcome.error ? "" : identity_of(parameters.algorithm, outcome.digest.first(parameters.length));
+                       outcome.error ? "" : identity_of(parameters.algorithm, outcome.output.first(parameters.length));
                    // A tag that differs is dropped here, so that the time of later comparisons says nothing of it.
                    if (options.key_file && name == like->name && !outcome.error &&
                        !equal_in_constant_time(bytes_of(identity), bytes_of(like->identity))) {

@@ -56,12 +56,12 @@ void summarize(const Options& options, Console& console, const std::string& list
 }
 
 void check_manifest(const Options& options, Console& console, const std::string& list, CheckPolicy& policy,
-                    Executor& executor) {
+                    Engine& engine) {
   Tally tally;
-  FileQueue queue(executor, {.caching = options.caching(), .before_waiting = [&] { console.flush(); }});
+  FileQueue queue(engine, {.caching = options.caching(), .before_waiting = [&] { console.flush(); }});
   const auto judge = [&](const std::string& name, const Bytes& expected, const FileOutcome& outcome) {
     if (!outcome.error) {
-      const bool ok = equal_in_constant_time(outcome.digest.first(expected.size()), expected);
+      const bool ok = equal_in_constant_time(outcome.output.first(expected.size()), expected);
       ++(ok ? tally.ok : tally.mismatched);
       print_verdict(options, console, name, ok ? Verdict::kOk : Verdict::kMismatch);
       return;
@@ -93,12 +93,12 @@ void check_manifest(const Options& options, Console& console, const std::string&
 
 void check_manifests(const Options& options, Console& console) {
   CheckPolicy policy = check_policy(options, options.function());
-  Executor& executor = Session::open(options, console).executor();
-  const Progress progress(console, executor.progress,
+  Engine& engine = Session::open(options, console);
+  const Progress progress(console, engine.runtime().progress,
                           [&](const std::atomic<bool>& stop) { return measure_listed(options, stop); });
   for (const std::string& list : options.inputs) {
     try {
-      check_manifest(options, console, list, policy, executor);
+      check_manifest(options, console, list, policy, engine);
     } catch (const Error& error) {
       console.fail(error.what());
     }

@@ -118,23 +118,24 @@ std::optional<HashOutput> Destination::recall(const Journal::Place& place) {
 
 void Destination::remember(const Journal::Place& place, FileOutcome& outcome) {
   // A pipe, a device or a file whose stated size is wrong has no version to know it by.
-  if (!journal_ || place.path == "-" || outcome.digest.size != outcome.version.size || outcome.version.size == 0)
+  if (!journal_ || place.path == "-" || outcome.output.size != outcome.version.size || outcome.version.size == 0)
     return;
-  Bytes output = outcome.digest.first(function_->parameters().length);
+  Bytes output = outcome.output.first(function_->parameters().length);
   journal_->record(place, outcome.version, output);
-  outcome.digest = HashOutput::of(std::move(output), outcome.digest.size, std::move(outcome.digest.usage));
+  outcome.output = HashOutput::of(std::move(output), outcome.output.size, std::move(outcome.output.usage));
 }
 
-HashOutput Destination::hash_alone(const std::shared_ptr<File>& file, const HashFunction& function,
-                                   Executor& executor) {
-  if (!journal_ || file->version().size < kMinMappedSize || !function.parameters().algorithm.is_tree()) {
-    return function.hash(file, executor, options_.caching());
-  }
+uint64_t Destination::resumable_size() const {
+  return journal_ && function_->parameters().algorithm.is_tree() ? kMinMappedSize : UINT64_MAX;
+}
+
+HashOutput Destination::hash_resumably(const std::shared_ptr<File>& file, const HashFunction& function,
+                                       Engine& engine) {
   const auto on_resume = [&](uint64_t offset, const std::string& why_over) {
     if (why_over.empty()) note_resumed(console_, "the file that was under way", offset, "");
   };
-  return function.apply_key(hash_with_map(file, executor, *function.unkeyed(), *large_file_map_,
-                                          {options_.caching(), options_.resume, on_resume}));
+  return function.apply_key(
+      hash_with_map(file, engine, *function.unkeyed(), *large_file_map_, {options_.resume, on_resume}));
 }
 
 void Destination::flush() { journal_ ? journal_->flush() : console_.flush(); }

@@ -30,8 +30,9 @@ class Destination {
   std::optional<HashOutput> recall(const Journal::Place& place);
   void remember(const Journal::Place& place, FileOutcome& outcome);
 
-  // Hashes a file so that, if it is large and there is a journal, even part of it is not lost.
-  HashOutput hash_alone(const std::shared_ptr<File>& file, const HashFunction& function, Executor& executor);
+  // From this size, a file is worth hashing so that even part of it is not lost.
+  uint64_t resumable_size() const;
+  HashOutput hash_resumably(const std::shared_ptr<File>& file, const HashFunction& function, Engine& engine);
 
   void flush();
 

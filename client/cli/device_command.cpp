@@ -3,12 +3,12 @@
 #include "cli/commands.h"
 #include "common/json.h"
 #include "core/kernel.h"
-#include "engine/self_test.h"
+#include "core/self_test.h"
 
 namespace hopsum::cli {
 namespace {
 
-void print_devices(const Options& options, Console& console, const std::string& server, const DeviceList& list) {
+void print_devices(const Options& options, Console& console, const std::string& server, const EngineStatus& list) {
   if (options.json) {
     Json object{{"devices", Json::array()}};
     for (const DeviceStatus& device : list.devices) {
@@ -31,10 +31,11 @@ void print_devices(const Options& options, Console& console, const std::string& 
 }
 
 // A GPU takes its known-answer tests as it starts.
-DeviceList start_devices(const Options& options) {
-  Scheduler scheduler(options.engine);
-  scheduler.start_gpus();
-  return scheduler.devices();
+EngineStatus start_devices(const Options& options) {
+  Engine engine(options.engine);
+  engine.start_gpus();
+  engine.wait_for_gpus();
+  return engine.status();
 }
 
 }  // namespace
@@ -69,7 +70,7 @@ void run_self_test(const Options& options, Console& console) {
     }
     judge(std::string("cpu ") + kernel->name, fault);
   }
-  const DeviceList list = start_devices(options);
+  const EngineStatus list = start_devices(options);
   for (const DeviceStatus& gpu : std::span(list.devices).subspan(1)) judge(gpu.name + " " + gpu.description, gpu.fault);
   if (!list.why_no_gpu.empty()) report("gpu", "skipped", list.why_no_gpu);
 }

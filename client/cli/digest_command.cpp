@@ -21,15 +21,14 @@ class DigestCommand {
         function_(expectation_ ? expectation_->function : options.function()),
         session_(Session::open(options, console)),
         destination_(options, console, function_),
-        queue_(session_.executor(), {options.caching(),
-                                     [this](const std::shared_ptr<File>& file, const HashFunction& function) {
-                                       return destination_.hash_alone(file, function, session_.executor());
-                                     },
-                                     [this] { destination_.flush(); }}) {}
+        queue_(session_, {options.caching(), [this] { destination_.flush(); }, destination_.resumable_size(),
+                          [this](const std::shared_ptr<File>& file, const HashFunction& function) {
+                            return destination_.hash_resumably(file, function, session_);
+                          }}) {}
 
   void run() {
     {
-      const Progress progress(console_, session_.executor().progress, [&](const std::atomic<bool>& stop) {
+      const Progress progress(console_, session_.runtime().progress, [&](const std::atomic<bool>& stop) {
         return options_.files_from ? 0 : measure(options_.inputs, options_.filter, stop);
       });
       for (const std::string& input : options_.inputs) add_argument(input);
@@ -64,7 +63,7 @@ class DigestCommand {
     } else if (options_.tree) {
       hash_tree(path);
     } else if (options_.recursive && path != "-" && is_folder(path)) {
-      walk(path, {options_.filter}, session_.executor(), [&](const WalkEntry& entry) {
+      walk(path, {options_.filter}, session_, [&](const WalkEntry& entry) {
         if (takes(entry)) add_file(entry.path, true);
       });
     } else {
@@ -84,7 +83,7 @@ class DigestCommand {
 
   void add_file(const std::string& path, bool found_by_walk) {
     if (std::optional<HashOutput> digest = destination_.recall({argument_, path})) {
-      session_.executor().progress += digest->size;
+      session_.runtime().progress += digest->size;
       queue_.then([this, path, digest = std::move(*digest)] { report(path, digest); });
       return;
     }
@@ -94,7 +93,7 @@ class DigestCommand {
              fail(name, outcome.error->what());
            } else {
              destination_.remember({argument, name}, outcome);
-             report(name, outcome.digest);
+             report(name, outcome.output);
            }
          }});
   }
@@ -102,7 +101,7 @@ class DigestCommand {
   void hash_tree(const std::string& folder) {
     const auto tree = std::make_shared<TreeDigest>(function_);
     const uint64_t failures_before = failures_;
-    walk(folder, {options_.filter}, session_.executor(), [&](const WalkEntry& entry) {
+    walk(folder, {options_.filter}, session_, [&](const WalkEntry& entry) {
       const std::string relative(entry.relative);
       if (entry.kind == Kind::kLink) {
         queue_.then([this, tree, relative, path = entry.path] {
@@ -114,7 +113,7 @@ class DigestCommand {
       if (!takes(entry)) return;
       queue_.add({entry.path, true, tree->file_function(),
                   [this, tree, relative](const std::string& path, FileOutcome& outcome) {
-                    outcome.error ? fail(path, outcome.error->what()) : tree->add_file(relative, outcome.digest);
+                    outcome.error ? fail(path, outcome.error->what()) : tree->add_file(relative, outcome.output);
                   }});
     });
     queue_.finish();
@@ -126,8 +125,8 @@ class DigestCommand {
     if (name == "-") throw UsageError("the daemon cannot read this process's standard input");
     console_.flush();
     try {
-      report(name, function_->apply_key(session_.remote()->hash_server_file(std::filesystem::current_path() / name,
-                                                                            *function_->unkeyed())));
+      report(name, function_->apply_key(session_.remote()->hash_server_file(
+                       session_, std::filesystem::current_path() / name, *function_->unkeyed())));
     } catch (const Error& error) {
       fail(name, error.what());
     }

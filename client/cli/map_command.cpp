@@ -24,22 +24,22 @@ void take_up_finished_map(OutputFile& map, const File& input) {
 void write_map(const Options& options, Console& console) {
   const std::string& name = options.inputs[0];
   const std::shared_ptr<const HashFunction> function = options.function();
-  const std::shared_ptr<File> file = with_error_prefix(name, [&] { return open_input(name); });
-  Executor& executor = Session::open(options, console).executor();
+  const std::shared_ptr<File> file = with_error_prefix(name, [&] { return open_input(name, options.caching()); });
+  Engine& engine = Session::open(options, console);
   // A map confirms guesses at the content, so it is no more open than its input.
   OutputFile map(*options.write_map, options.force || options.resume, (file->mode() & 0666) | 0600);
   check_named_inputs(options, map);
   if (map.replaces() && !options.force) take_up_finished_map(map, *file);
 
   map.work().keep();
-  const Progress progress(console, executor.progress,
+  const Progress progress(console, engine.runtime().progress,
                           [&](const std::atomic<bool>& stop) { return measure({name}, {}, stop); });
   const auto on_resume = [&](uint64_t offset, const std::string& why_over) {
     note_resumed(console, name, offset, why_over);
   };
   const HashOutput digest = with_error_prefix(name, [&] {
-    return function->apply_key(hash_with_map(file, executor, *function->unkeyed(), map.work(),
-                                             {options.caching(), options.resume, on_resume}));
+    return function->apply_key(
+        hash_with_map(file, engine, *function->unkeyed(), map.work(), {options.resume, on_resume}));
   });
   map.commit(false);
   print_digest(options, console, *function, name, digest);
@@ -57,14 +57,14 @@ void check_map(const Options& options, Console& console) {
   const std::optional<Expectation> expectation = options.expect ? std::optional(Expectation::of(mapped)) : std::nullopt;
   const Bytes customization = (expectation ? expectation->function : mapped.function())->parameters().customization;
 
-  const std::shared_ptr<File> file = with_error_prefix(name, [&] { return open_input(name); });
-  const std::optional<uint64_t> size = with_error_prefix(name, [&] { return file->prepare_ranges(options.caching()); });
+  const std::shared_ptr<File> file = with_error_prefix(name, [&] { return open_input(name, options.caching()); });
+  const std::optional<uint64_t> size = with_error_prefix(name, [&] { return file->size(); });
   if (!size)
     throw Error(ErrorKind::kIo, name + ": a pipe cannot be checked in place; write its map, and --compare the two");
   const Range data{file, 0, *size};
 
-  Executor& executor = Session::open(options, console).executor();
-  const Progress progress(console, executor.progress,
+  Engine& engine = Session::open(options, console);
+  const Progress progress(console, engine.runtime().progress,
                           [&](const std::atomic<bool>& /*stop*/) { return std::min(*size, part.length); });
   std::optional<bool> proven;
   if (expectation) {
@@ -72,7 +72,7 @@ void check_map(const Options& options, Console& console) {
     proven = implied && expectation->is_met_by(expectation->function->apply_key(*implied));
   }
   const Damage damage = with_error_prefix(name, [&] {
-    Damage found = map.check(data, customization, executor, part);
+    Damage found = map.check(data, customization, engine, part);
     file->check_unchanged();
     return found;
   });

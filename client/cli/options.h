@@ -15,7 +15,7 @@ struct Options : SharedOptions {
   bool check = false, compare = false, quiet = false, status = false, ignore_missing = false;
   bool devices = false, self_test = false;
 
-  Caching caching() const { return direct ? Caching::kDirect : Caching::kCached; }
+  Caching caching() const { return direct ? Caching::kDirect : Caching::kAuto; }
 
   // These throw UsageError.
   std::shared_ptr<const HashFunction> function() const;

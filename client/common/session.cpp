@@ -9,15 +9,13 @@
 namespace hopsum::cli {
 namespace {
 
-std::unique_ptr<Remote> connect(const ClientOptions& options) {
+Remote* connect(const ClientOptions& options, Runtime& runtime) {
   const std::string module =
       std::filesystem::read_symlink("/proc/self/exe").parent_path() / "../lib/libhopsum-client.so";
   void* handle = dlopen(module.c_str(), RTLD_LAZY);
   void* entry = handle != nullptr ? dlsym(handle, "hopsum_connect") : nullptr;
   if (entry == nullptr) throw Error(ErrorKind::kUnavailable, std::string("cannot load the gRPC client: ") + dlerror());
-  std::unique_ptr<Remote> remote;
-  reinterpret_cast<decltype(&hopsum_connect)>(entry)(options, remote);
-  return remote;
+  return reinterpret_cast<decltype(&hopsum_connect)>(entry)(options, runtime);
 }
 
 }  // namespace
@@ -37,17 +35,16 @@ Parameters SharedOptions::parameters() const {
 
 Session& Session::open(const SharedOptions& options, Console& console) {
   const auto note = [&console](const std::string& message) { console.note(message); };
-  if (options.client.servers.empty()) {
-    EngineOptions engine = options.engine;
-    engine.on_gpu_fault = note;
-    return *new Session(std::make_unique<Scheduler>(engine), nullptr);
-  }
+  EngineOptions engine = options.client.servers.empty() ? options.engine : EngineOptions{.backend = Backend::kCpu};
+  engine.on_gpu_fault = note;
+  engine.caller_works = true;
+  auto* session = new Session(engine);
+  if (options.client.servers.empty()) return *session;
   ClientOptions client = options.client;
   client.on_warning = note;
   if (!options.token_file.empty()) client.token = read_token(options.token_file);
-  std::unique_ptr<Remote> remote = connect(client);
-  Remote* view = remote.get();
-  return *new Session(std::move(remote), view);
+  session->remote_ = connect(client, session->runtime());
+  return *session;
 }
 
 }  // namespace hopsum::cli

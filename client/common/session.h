@@ -33,13 +33,12 @@ class Session : public Engine {
   // It lasts until the process ends.
   static Session& open(const SharedOptions& options, Console& console);
 
-  Executor& executor() const { return *executor_; }
   Remote* remote() const { return remote_; }  // null without --server
 
  private:
-  Session(std::unique_ptr<Executor> executor, Remote* remote) : Engine(std::move(executor)), remote_(remote) {}
+  explicit Session(const EngineOptions& options) : Engine(options) {}
 
-  Remote* remote_;
+  Remote* remote_ = nullptr;
 };
 
 }  // namespace hopsum::cli

@@ -30,11 +30,9 @@ dedup::Context make_context(const DedupOptions& options, Console& console, const
       if (error.kind() != ErrorKind::kLimit) throw;
       console.note(std::string("grouping here, since the daemon is ") + error.what());
     }
-    return group_digests(digests, digest_size,
-                         {options.engine.backend, options.engine.threads, cuda::open_grouping_device,
-                          [&](const std::string& fault) { console.note(fault); }});
+    return group_digests(session, digests, digest_size, {cuda::gpu_grouping()});
   };
-  return {session, session.executor(), parameters, group,
+  return {session, parameters, group,
           [&](const std::string& path, const std::string& why) { console.fail(path + ": " + why); }};
 }
 
@@ -62,7 +60,7 @@ void find_files(const DedupOptions& options, Console& console) {
   std::vector<dedup::DuplicateSet> sets = dedup::find_duplicate_files(
       scanned, context,
       {options.empty || options.folders, indexes.empty() ? nullptr : dedup::recall_from(indexes),
-       [&](uint64_t bytes) { progress.emplace(console, context.executor.progress, total_of(bytes)); }});
+       [&](uint64_t bytes) { progress.emplace(console, context.engine.runtime().progress, total_of(bytes)); }});
   progress.reset();
   if (options.folders) sets = dedup::find_duplicate_folders(scanned, sets, context.parameters);
   print_sets(options, console, sets);
@@ -75,7 +73,8 @@ void find_lines(const DedupOptions& options, Console& console) {
   const dedup::Scan scanned = scan(options, console, context);
   std::optional<OutputFile> copy;
   if (options.output) copy.emplace(*options.output, false);
-  std::optional<Progress> progress(std::in_place, console, context.executor.progress, total_of(scanned.total_size()));
+  std::optional<Progress> progress(std::in_place, console, context.engine.runtime().progress,
+                                   total_of(scanned.total_size()));
   const dedup::RepeatedLines repeated(scanned, context, {options.records, options.field.value_or("")});
   progress.reset();
   if (copy && console.has_failed()) {
@@ -102,7 +101,7 @@ void estimate(const DedupOptions& options, Console& console) {
   }
   const dedup::Context context = make_context(options, console, options.parameters());
   const dedup::Scan scanned = scan(options, console, context);
-  const Progress progress(console, context.executor.progress, total_of(scanned.total_size()));
+  const Progress progress(console, context.engine.runtime().progress, total_of(scanned.total_size()));
   print_savings(options, console, dedup::estimate(scanned, context, asked));
 }
 
@@ -111,7 +110,7 @@ void index(const DedupOptions& options, Console& console) {
   Indexes one;
   one.push_back(std::make_unique<dedup::Index>(options.indexes[0], asked));
   const dedup::Context context = make_context(options, console, choose_function(options, asked, one));
-  const Progress progress(console, context.executor.progress,
+  const Progress progress(console, context.engine.runtime().progress,
                           [&](const std::atomic<bool>& stop) { return measure(options.paths, options.filter, stop); });
   print_counts(options, console, dedup::update_index(*one[0], options.paths, options.filter, context));
 }

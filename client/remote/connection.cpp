@@ -142,17 +142,11 @@ void RawCall::finish_with(google::protobuf::MessageLite& response) {
   if (!read(response) || read(response)) throw bad_response();
 }
 
-SendBuffers::Lent SendBuffers::lend(size_t size) {
-  auto found = std::ranges::find_if(pool_, [](const auto& each) { return !each->lent; });
-  const std::shared_ptr<Recycled> recycled =
-      found != pool_.end() ? *found : pool_.emplace_back(std::make_shared<Recycled>());
-  const MutableBytes bytes = recycled->buffer.room_for(std::max(size, kSliceSize)).first(size);
-  recycled->lent = true;
-  const auto give_back = [](void* owner) {
-    const std::unique_ptr<std::shared_ptr<Recycled>> returned(static_cast<std::shared_ptr<Recycled>*>(owner));
-    (*returned)->lent = false;
-  };
-  return {bytes, grpc::Slice(bytes.data(), size, give_back, new std::shared_ptr(recycled))};
+grpc::Slice slice_of(const Range& range, BufferPool& buffers) {
+  auto lent = std::make_unique<BufferPool::Lent>(buffers.lend(range.size));
+  uint8_t* data = (*lent)->data();
+  if (range.size > 0) range.read(data);
+  return {data, range.size, [](void* owner) { delete static_cast<BufferPool::Lent*>(owner); }, lent.release()};
 }
 
 std::string field_prefix(int field, size_t size) {

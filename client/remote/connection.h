@@ -7,7 +7,7 @@
 
 #include <deque>
 
-#include "engine/executor.h"
+#include "engine/runtime.h"
 #include "hopsum/client.h"
 #include "hopsum/v1/hash.pb.h"
 
@@ -71,23 +71,8 @@ class RawCall {
   bool writing_ = true, reading_ = true, broken_ = false, finishing_ = false, ended_ = false;
 };
 
-// Read buffers that gRPC sends from, and gives back when it has.
-class SendBuffers {
- public:
-  struct Lent {
-    MutableBytes bytes;
-    grpc::Slice slice;  // over the same bytes
-  };
-
-  Lent lend(size_t size);
-
- private:
-  struct Recycled {
-    Buffer buffer;
-    std::atomic<bool> lent = false;
-  };
-  std::vector<std::shared_ptr<Recycled>> pool_;
-};
+// A copy of the range that gRPC can send from, and gives back to the pool when it has.
+grpc::Slice slice_of(const Range& range, BufferPool& buffers);
 
 // The start of a length-delimited field, whose `size` bytes follow.
 std::string field_prefix(int field, size_t size);

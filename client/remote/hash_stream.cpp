@@ -3,52 +3,41 @@
 #include "core/sponges.h"
 
 namespace hopsum::remote {
+namespace {
+
+// So that the daemon hashes one run while the next is looked for.
+constexpr uint64_t kMaxUnsentZeros = uint64_t{256} << 20;
+
+}  // namespace
 
 HashStream::HashStream(const Connection& connection, const Parameters& parameters, uint64_t zero_limit,
-                       std::atomic<uint64_t>& progress)
-    : call_(connection, "Hash"), parameters_(parameters), progress_(progress), zeros_allowed_(zero_limit) {
+                       BufferPool& buffers)
+    : call_(connection, "Hash"), buffers_(buffers), zeros_allowed_(zero_limit) {
   v1::HashRequest header;
   *header.mutable_header() = function_of(parameters);
   call_.write(header);
 }
 
-void HashStream::absorb(Range range) {
-  size_ += range.size;
-  for (Extent extent{false, 0}; range.size > 0;) {
-    if (extent.end <= range.offset) extent = range.source->extent_at(range.offset);
-    const uint64_t in_extent = std::min(range.size, extent.end - range.offset);
-    const bool skipped = extent.is_hole && add_zeros(in_extent);
-    const Range piece = range.take(skipped ? in_extent : std::min<uint64_t>(in_extent, kSliceSize));
-    if (!skipped) send_piece(piece);
-    progress_ += piece.size;
-  }
-}
-
-void HashStream::send_piece(const Range& piece) {
-  const SendBuffers::Lent data = buffers_.lend(piece.size);
-  piece.read(data.bytes.data());
+// Past the daemon's limit, zeros go as data.
+void HashStream::on_bytes(ByteView bytes) {
+  for (; bytes.size() > kSliceSize; bytes = bytes.subspan(kSliceSize)) on_bytes(bytes.first(kSliceSize));
+  size_ += bytes.size();
   size_t begin = 0;
   const auto send_data = [&](size_t end) {
     if (end == begin) return;
     send_zeros();
-    const grpc::Slice run = data.slice.sub(begin, end);
+    const grpc::Slice run = slice_of(range_over(bytes.first(end).subspan(begin)), buffers_);
     call_.write(make_request(field_prefix(v1::HashRequest::kDataFieldNumber, run.size()), {&run, 1}));
   };
-  for (size_t offset = 0; offset + kChunkSize <= piece.size && zeros_allowed_ >= kChunkSize; offset += kChunkSize) {
-    if (!is_zero_leaf(&data.bytes[offset])) continue;
+  for (size_t offset = 0; offset + kChunkSize <= bytes.size() && zeros_allowed_ >= kChunkSize; offset += kChunkSize) {
+    if (!is_zero_leaf(&bytes[offset])) continue;
     send_data(offset);
-    add_zeros(kChunkSize);
+    zeros_allowed_ -= kChunkSize;
+    unsent_zeros_ += kChunkSize;
     begin = offset + kChunkSize;
   }
-  send_data(piece.size);
-}
-
-// Past the daemon's limit, zeros go as data.
-bool HashStream::add_zeros(uint64_t count) {
-  if (count > zeros_allowed_) return false;
-  zeros_allowed_ -= count;
-  unsent_zeros_ += count;
-  return true;
+  send_data(bytes.size());
+  if (unsent_zeros_ >= kMaxUnsentZeros) send_zeros();
 }
 
 void HashStream::send_zeros() {
@@ -64,13 +53,13 @@ void HashStream::send(const v1::HashRequest& part, uint64_t size) {
   size_ += size;
 }
 
-HashOutput HashStream::finish() {
+HashOutput HashStream::finish(const Parameters& parameters, Usage /*the daemon has its own*/) {
   v1::HashRequest end;
   end.mutable_end()->set_total_bytes(static_cast<int64_t>(size_));
   send(end, 0);
   v1::HashResponse response;
   call_.finish_with(response);
-  return digest_of(response, parameters_);
+  return digest_of(response, parameters);
 }
 
 }  // namespace hopsum::remote

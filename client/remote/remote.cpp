@@ -24,7 +24,7 @@ v1::GetInfoResponse ask(const Connection& daemon) {
 
 class Daemons : public Remote {
  public:
-  explicit Daemons(ClientOptions options) : options_(std::move(options)) {
+  Daemons(ClientOptions options, Runtime& runtime) : options_(std::move(options)), runtime_(runtime) {
     if (options_.servers.empty()) throw Error(ErrorKind::kInvalidArgument, "no server is named");
     std::vector<Error> unreachable;
     for (const std::string& address : options_.servers) {
@@ -39,32 +39,29 @@ class Daemons : public Remote {
     for (const Error& error : unreachable) {
       if (options_.on_warning) options_.on_warning(error.what());
     }
-    const unsigned wanted = options_.streams > 0 ? options_.streams : std::clamp(local_.threads() / 2, 2U, 8U);
+    const unsigned wanted = options_.streams > 0 ? options_.streams : std::clamp(runtime.options.threads / 2, 2U, 8U);
     streams_ = std::max<unsigned>(wanted, options_.servers.size());
-    stripes_.emplace(options_, streams_, depth_, local_);
+    stripes_.emplace(options_, streams_, depth_, runtime);
   }
 
   void submit(Slice slice) override { stripes_->submit(std::move(slice)); }
-  void post(std::function<void()> task) override { local_.post(std::move(task)); }
-  void work_until(const std::function<bool()>& done) override { local_.work_until(done); }
-  unsigned threads() const override { return local_.threads(); }
   size_t window() const override { return 2 * streams_ * depth_; }
-  const std::vector<std::pair<std::string, DeviceList>>& devices() const override { return devices_; }
+  const std::vector<std::pair<std::string, EngineStatus>>& devices() const override { return devices_; }
 
-  std::unique_ptr<MessageSink> open_message(const Parameters& parameters, std::optional<uint64_t> size) override {
+  std::unique_ptr<FinalNode> take_whole(const Parameters& parameters, std::optional<uint64_t> size) override {
     check(parameters);
     const bool is_tree = parameters.algorithm.is_tree();
-    if (is_tree && (size ? *size >= kMinStripedSize : asked_to_stripe()))
-      return Executor::open_message(parameters, size);
+    if (is_tree && (size ? *size >= kMinStripedSize : asked_to_stripe())) return nullptr;
     return std::make_unique<HashStream>(daemons_.front(), parameters,
-                                        is_tree ? limits_.zero_bytes() : limits_.turboshake_zero_bytes(), progress);
+                                        is_tree ? limits_.zero_bytes() : limits_.turboshake_zero_bytes(),
+                                        runtime_.readers.buffers());
   }
 
-  HashOutput hash_server_file(const std::string& path, const Parameters& parameters) override {
+  HashOutput hash_server_file(Engine& engine, const std::string& path, const Parameters& parameters) override {
     check(parameters);
     if (parameters.algorithm.is_tree() && asked_to_stripe())
-      return hash_on_many_daemons(daemons_, *this, path, parameters, options_.patience);
-    return hash_on_one_daemon(daemons_.front(), path, parameters, progress);
+      return hash_on_many_daemons(daemons_, engine, path, parameters, options_.patience);
+    return hash_on_one_daemon(daemons_.front(), path, parameters, runtime_.progress);
   }
 
   Groups find_duplicates(ByteView digests, size_t digest_size) override {
@@ -97,7 +94,8 @@ class Daemons : public Remote {
     const v1::GetInfoResponse info = ask(daemon);
     daemon.widen_socket();
     limits_ = info.limits();
-    DeviceList list{{}, info.why_no_gpu()};
+    EngineStatus list;
+    list.why_no_gpu = info.why_no_gpu();
     for (const v1::GetInfoResponse::Device& device : info.devices())
       list.devices.push_back({device.name(), device.description(), device.fault()});
     if (list.devices.size() > 1) depth_ = kGpuDepth;
@@ -119,9 +117,9 @@ class Daemons : public Remote {
   }
 
   const ClientOptions options_;
-  Scheduler local_{{.backend = Backend::kCpu}};
+  Runtime& runtime_;
   std::list<Connection> daemons_;  // those that answered
-  std::vector<std::pair<std::string, DeviceList>> devices_;
+  std::vector<std::pair<std::string, EngineStatus>> devices_;
   v1::GetInfoResponse::Limits limits_;
   unsigned streams_ = 1;
   size_t depth_ = kCpuDepth;
@@ -131,8 +129,9 @@ class Daemons : public Remote {
 }  // namespace
 }  // namespace remote
 
-void hopsum_connect(const ClientOptions& options, std::unique_ptr<Remote>& remote) {
-  remote = std::make_unique<remote::Daemons>(options);
+Remote* hopsum_connect(const ClientOptions& options, Runtime& runtime) {
+  runtime.daemons = std::make_unique<remote::Daemons>(options, runtime);
+  return static_cast<Remote*>(runtime.daemons.get());
 }
 
 }  // namespace hopsum

@@ -1,6 +1,6 @@
 #include "remote/server_file.h"
 
-#include "engine/message.h"
+#include "input/descriptor.h"
 #include "remote/hash_stream.h"
 #include "remote/stripes.h"
 
@@ -8,7 +8,7 @@ namespace hopsum::remote {
 namespace {
 
 // Chaining values wait in a temporary file, so that the final node can start over on another daemon.
-class Spool : public TreeConsumer {
+class Spool : public Consumer {
  public:
   Spool() {
     if (!file_) throw system_error(errno, "cannot make a temporary file");
@@ -88,7 +88,7 @@ HashOutput hash_on_one_daemon(const Connection& daemon, const std::string& path,
   return *digest;
 }
 
-HashOutput hash_on_many_daemons(const std::list<Connection>& daemons, Executor& striped, const std::string& path,
+HashOutput hash_on_many_daemons(const std::list<Connection>& daemons, Engine& striped, const std::string& path,
                                 const Parameters& parameters, std::chrono::milliseconds patience) {
   const v1::FileVersion version =
       on_any_daemon(daemons, patience, [&](const Connection& daemon) { return version_on(daemon, path); });
@@ -97,12 +97,13 @@ HashOutput hash_on_many_daemons(const std::list<Connection>& daemons, Executor& 
   const uint64_t leaves_size = (size - first_size) / kChunkSize * kChunkSize;
 
   const auto spool = std::make_shared<Spool>();
-  BlockingPipeline leaves(striped, parameters.algorithm, spool, kChunkSize);
-  leaves.push({file, first_size, leaves_size});
-  const Usage usage = leaves.finish();
+  const Usage usage =
+      striped.start(Range{file, first_size, leaves_size}, parameters, {Product::kChainingValues, spool, kChunkSize})
+          .wait()
+          .usage;
 
   HashOutput digest = on_any_daemon(daemons, patience, [&](const Connection& daemon) {
-    HashStream stream(daemon, parameters, 0, striped.progress);
+    HashStream stream(daemon, parameters, 0, striped.runtime().readers.buffers());
     const auto send_range = [&](uint64_t offset, uint64_t count) {
       v1::HashRequest part;
       *part.mutable_file_range() = file->range(offset, count);
@@ -111,7 +112,7 @@ HashOutput hash_on_many_daemons(const std::list<Connection>& daemons, Executor& 
     send_range(0, first_size);
     spool->replay(stream, parameters.algorithm.cv_size);
     send_range(first_size + leaves_size, size - first_size - leaves_size);
-    return stream.finish();
+    return stream.finish(parameters, {});
   });
   digest.usage.erase("supplied");
   add_usage(digest.usage, usage);

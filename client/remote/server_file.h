@@ -12,7 +12,7 @@ HashOutput hash_on_one_daemon(const Connection& daemon, const std::string& path,
                               std::atomic<uint64_t>& progress);
 
 // `striped` shares the leaves out, and any one of `daemons` runs the final node, since only they have the file's ends.
-HashOutput hash_on_many_daemons(const std::list<Connection>& daemons, Executor& striped, const std::string& path,
+HashOutput hash_on_many_daemons(const std::list<Connection>& daemons, Engine& striped, const std::string& path,
                                 const Parameters& parameters, std::chrono::milliseconds patience);
 
 }  // namespace hopsum::remote

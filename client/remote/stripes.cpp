@@ -22,16 +22,15 @@ grpc::ByteBuffer batch_request(const Slice& slice, const grpc::Slice& data) {
 }
 
 // Leaves of zeros are left out, and marked in `is_zero`.
-grpc::ByteBuffer leaves_request(const SendBuffers::Lent& data, std::vector<bool>& is_zero) {
-  for (size_t offset = 0; offset < data.bytes.size(); offset += kChunkSize)
-    is_zero.push_back(is_zero_leaf(&data.bytes[offset]));
+grpc::ByteBuffer leaves_request(const grpc::Slice& data, std::vector<bool>& is_zero) {
+  for (size_t offset = 0; offset < data.size(); offset += kChunkSize)
+    is_zero.push_back(is_zero_leaf(data.begin() + offset));
   std::vector<grpc::Slice> runs;
   size_t size = 0;
   for (auto begin = is_zero.begin(); (begin = std::find(begin, is_zero.end(), false)) != is_zero.end();) {
     const auto end = std::find(begin, is_zero.end(), true);
-    size +=
-        runs.emplace_back(data.slice.sub((begin - is_zero.begin()) * kChunkSize, (end - is_zero.begin()) * kChunkSize))
-            .size();
+    size += runs.emplace_back(data.sub((begin - is_zero.begin()) * kChunkSize, (end - is_zero.begin()) * kChunkSize))
+                .size();
     begin = end;
   }
   return make_request(field_prefix(v1::HashLeavesRequest::kDataFieldNumber, size), runs);
@@ -64,8 +63,8 @@ v1::FileRange ServerFile::range(uint64_t offset, uint64_t size) const {
   return range;
 }
 
-Stripes::Stripes(const ClientOptions& options, unsigned streams, size_t depth, Executor& local)
-    : options_(options), depth_(depth), local_(local) {
+Stripes::Stripes(const ClientOptions& options, unsigned streams, size_t depth, Runtime& runtime)
+    : options_(options), depth_(depth), runtime_(runtime) {
   for (unsigned stream = 0; stream < streams; ++stream)
     connections_.emplace_back(options.servers[stream % options.servers.size()], options);
 }
@@ -88,11 +87,10 @@ void Stripes::submit(Slice slice) {
 }
 
 void Stripes::serve(const Connection& connection) {
-  SendBuffers buffers;
   for (bool more = true; more;) {
     std::deque<Sent> sent;
     try {
-      more = run_one_call(connection, sent, buffers);
+      more = run_one_call(connection, sent);
     } catch (const Error& error) {
       recover(error, sent);
     }
@@ -100,7 +98,7 @@ void Stripes::serve(const Connection& connection) {
 }
 
 // Waits for work, and runs one call for as long as slices suit it. False when it is time to stop.
-bool Stripes::run_one_call(const Connection& connection, std::deque<Sent>& sent, SendBuffers& buffers) {
+bool Stripes::run_one_call(const Connection& connection, std::deque<Sent>& sent) {
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [&] { return stopping_ || !queue_.empty(); });
   if (stopping_) return false;
@@ -108,7 +106,8 @@ bool Stripes::run_one_call(const Connection& connection, std::deque<Sent>& sent,
   queue_.pop_front();
   lock.unlock();
 
-  const bool is_leaves = sent[0].slice.is_leaves();
+  const Slice::Kind kind = sent[0].slice.kind;
+  const bool is_leaves = kind == Slice::Kind::kLeaves;
   const std::shared_ptr<const Parameters> parameters = sent[0].slice.parameters;
   RawCall call(connection, is_leaves ? "HashLeaves" : "HashBatch");
   v1::HashLeavesRequest leaves_header;
@@ -116,7 +115,7 @@ bool Stripes::run_one_call(const Connection& connection, std::deque<Sent>& sent,
   v1::HashBatchRequest batch_header;
   *batch_header.mutable_header() = function_of(*parameters);
   call.write(is_leaves ? static_cast<google::protobuf::MessageLite&>(leaves_header) : batch_header);
-  send(call, sent, buffers);
+  send(call, sent);
   connection.widen_socket();
 
   while (true) {
@@ -125,7 +124,7 @@ bool Stripes::run_one_call(const Connection& connection, std::deque<Sent>& sent,
     if (call.has_ended()) throw call.status().ok() ? bad_response() : connection.error_of(call.status());
     lock.lock();
     if (sent.empty()) changed_.wait_for(lock, kLinger, [&] { return stopping_ || !queue_.empty(); });
-    const bool suits = !stopping_ && !queue_.empty() && queue_.front().goes_with(is_leaves, *parameters);
+    const bool suits = !stopping_ && !queue_.empty() && queue_.front().goes_with(kind, *parameters);
     if (stopping_ || (sent.empty() && !suits)) break;
     const bool takes = suits && call.can_write() && sent.size() < depth_;
     if (takes) {
@@ -133,7 +132,7 @@ bool Stripes::run_one_call(const Connection& connection, std::deque<Sent>& sent,
       queue_.pop_front();
     }
     lock.unlock();
-    takes ? send(call, sent, buffers) : call.wait(std::chrono::system_clock::now() + 2ms);
+    takes ? send(call, sent) : call.wait(std::chrono::system_clock::now() + 2ms);
   }
   lock.unlock();
 
@@ -145,20 +144,19 @@ bool Stripes::run_one_call(const Connection& connection, std::deque<Sent>& sent,
 }
 
 // Sends the newest of `sent`, or fails it if it cannot be read.
-void Stripes::send(RawCall& call, std::deque<Sent>& sent, SendBuffers& buffers) {
+void Stripes::send(RawCall& call, std::deque<Sent>& sent) {
   Sent& next = sent.back();
   const Range& input = next.slice.input;
   grpc::ByteBuffer request;
   try {
-    if (next.slice.job->cancelled) std::rethrow_exception(cancellation());
+    if (const std::exception_ptr error = next.slice.job->error()) std::rethrow_exception(error);
     if (const auto* file = dynamic_cast<const ServerFile*>(input.source.get())) {
       v1::HashLeavesRequest message;
       *message.mutable_file_range() = file->range(input.offset, input.size);
       request = make_request(message.SerializeAsString(), {});
     } else {
-      const SendBuffers::Lent data = buffers.lend(input.size);
-      if (input.size > 0) input.read(data.bytes.data());
-      request = next.slice.is_leaves() ? leaves_request(data, next.is_zero) : batch_request(next.slice, data.slice);
+      const grpc::Slice data = slice_of(input, runtime_.readers.buffers());
+      request = next.slice.is_leaves() ? leaves_request(data, next.is_zero) : batch_request(next.slice, data);
     }
   } catch (const Error&) {
     finish(std::move(next.slice), {{}, {}, std::current_exception()});
@@ -208,7 +206,8 @@ void Stripes::recover(const Error& error, std::deque<Sent>& sent) {
 
 void Stripes::finish(Slice slice, SliceResult result) {
   slice.input = {};
-  local_.post([done = std::move(slice.done), result = std::move(result)]() mutable { done(std::move(result)); });
+  runtime_.workers.post(
+      [done = std::move(slice.done), result = std::move(result)]() mutable { done(std::move(result)); });
 }
 
 }  // namespace hopsum::remote

@@ -16,7 +16,6 @@ class ServerFile : public Source {
 
   v1::FileRange range(uint64_t offset, uint64_t size) const;
 
-  void read(uint64_t /*offset*/, MutableBytes /*into*/) const override { throw std::logic_error("the file is remote"); }
   uint64_t slice_size() const override { return 16 * kSliceSize; }
 
  private:
@@ -28,8 +27,8 @@ class ServerFile : public Source {
 // What a stream had under way when it died goes back to the front of the queue.
 class Stripes {
  public:
-  // `local` runs the slices' callbacks. Each stream has at most `depth` slices unanswered.
-  Stripes(const ClientOptions& options, unsigned streams, size_t depth, Executor& local);
+  // The runtime's workers run the slices' callbacks. Each stream has at most `depth` slices unanswered.
+  Stripes(const ClientOptions& options, unsigned streams, size_t depth, Runtime& runtime);
   ~Stripes();
 
   void submit(Slice slice);
@@ -41,15 +40,15 @@ class Stripes {
   };
 
   void serve(const Connection& connection);
-  bool run_one_call(const Connection& connection, std::deque<Sent>& sent, SendBuffers& buffers);
-  void send(RawCall& call, std::deque<Sent>& sent, SendBuffers& buffers);
+  bool run_one_call(const Connection& connection, std::deque<Sent>& sent);
+  void send(RawCall& call, std::deque<Sent>& sent);
   bool receive(RawCall& call, std::deque<Sent>& sent);
   void recover(const Error& error, std::deque<Sent>& sent);
   void finish(Slice slice, SliceResult result);
 
   const ClientOptions& options_;
   const size_t depth_;
-  Executor& local_;
+  Runtime& runtime_;
   std::list<Connection> connections_;
 
   std::mutex mutex_;  // guards all below

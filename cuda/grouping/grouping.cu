@@ -1,47 +1,45 @@
 #include <thrust/device_vector.h>
+#include <thrust/system/cuda/execution_policy.h>
 
 #include "../resources.h"
 #include "dedup/group_thrust.h"
 #include "gpu/grouping.h"
-#include "hopsum/cuda.h"
 
 namespace hopsum::cuda {
 namespace {
 
-template <class T>
-using DeviceVector = thrust::device_vector<T>;
+// Thrust's own allocators throw when cudaFree fails, from destructors, which ends the process.
+template <class T, class Pointer>
+struct Allocator {
+  using value_type = T;
+  using pointer = Pointer;
 
-Groups group_on(int ordinal, std::span<const uint64_t> words, size_t width) {
-  const CurrentDevice current(ordinal);
+  Pointer allocate(size_t count) {
+    return Pointer(reinterpret_cast<T*>(allocate_on_device(count * sizeof(T)).release()));
+  }
+  void deallocate(Pointer memory, size_t /*count*/) noexcept { Releaser<cudaFree>()(thrust::raw_pointer_cast(memory)); }
+  bool operator==(const Allocator&) const = default;
+};
+
+template <class T>
+using DeviceVector = thrust::device_vector<T, Allocator<T, thrust::device_ptr<T>>>;
+
+size_t free_bytes() {
+  size_t free = 0, total = 0;
+  check(cudaMemGetInfo(&free, &total), "asking for the GPU's memory");
+  return free;
+}
+
+Groups group(std::span<const uint64_t> words, size_t width) {
   const DeviceMemory resident = allocate_on_device(words.size_bytes());
   check(cudaMemcpy(resident.get(), words.data(), words.size_bytes(), cudaMemcpyHostToDevice), "copying digests");
-  try {
-    return grouping::group_with_thrust<DeviceVector>(reinterpret_cast<const uint64_t*>(resident.get()),
-                                                     words.size() / width, width);
-  } catch (const std::exception& error) {
-    throw Error(ErrorKind::kUnavailable, error.what());
-  }
+  Allocator<char, char*> temporary;
+  return grouping::group_with_thrust<DeviceVector>(
+      thrust::cuda::par(temporary), reinterpret_cast<const uint64_t*>(resident.get()), words.size() / width, width);
 }
 
 }  // namespace
 
-GroupingDevice open_grouping_device() {
-  DeviceSurvey survey = find_devices();
-  GroupingDevice best;
-  for (int ordinal = 0; ordinal < static_cast<int>(survey.devices.size()); ++ordinal) {
-    try {
-      const CurrentDevice current(ordinal);
-      size_t free = 0, total = 0;
-      check(cudaMemGetInfo(&free, &total), "asking for the GPU's memory");
-      if (free <= best.free_bytes) continue;
-      best = {survey.devices[ordinal]->name(), free,
-              [ordinal](std::span<const uint64_t> words, size_t width) { return group_on(ordinal, words, width); }};
-    } catch (const Error& error) {
-      survey.why_none = error.what();
-    }
-  }
-  if (!best.group) throw Error(ErrorKind::kUnavailable, "no usable GPU: " + survey.why_none);
-  return best;
-}
+GpuGrouping gpu_grouping() { return {free_bytes, group}; }
 
 }  // namespace hopsum::cuda

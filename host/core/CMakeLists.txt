@@ -1,5 +1,6 @@
 add_layer(core_layer OBJECT
-  algorithm.cpp batch_plan.cpp hasher.cpp hopmac.cpp keccak_p.cpp kernel.cpp koala.cpp koala_batch.cpp sponges.cpp)
+  algorithm.cpp batch_plan.cpp gathered_tree.cpp hasher.cpp hopmac.cpp keccak_p.cpp kernel.cpp koala.cpp koala_batch.cpp
+  self_test.cpp sponges.cpp)
 
 # GCC's usual passes lengthen live ranges across a round and so spill. With 16 registers it does best to keep the
 # source's order; with 32, to schedule for register pressure. Each is worth about 10%.

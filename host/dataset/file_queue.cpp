@@ -2,162 +2,72 @@
 
 #include <algorithm>
 
-#include "engine/batch_submit.h"
 #include "support/line_reader.h"
 
 namespace hopsum {
 namespace {
 
-constexpr size_t kGroupFiles = 96;
-constexpr size_t kMaxGroups = 48;
-constexpr uint64_t kMaxSmallSize = uint64_t{64} << 10;
-constexpr uint64_t kMaxMiddlingSize = uint64_t{64} << 20;
-constexpr int kMaxOpenFiles = 128;
+constexpr size_t kGatheredFiles = 96;
 
-std::shared_ptr<File> open(const FileRequest& request) {
-  return request.found_by_walk ? File::open_regular(request.path) : open_input(request.path);
-}
-
-// Opening a FIFO or a device must wait for its turn.
-bool may_open_early(const FileRequest& request) {
-  struct stat status{};
-  return request.found_by_walk ||
-         (request.path != "-" && stat(request.path.c_str(), &status) == 0 && S_ISREG(status.st_mode));
-}
-
-Error error_of(const std::exception_ptr& thrown) {
-  try {
-    std::rethrow_exception(thrown);
-  } catch (const Error& error) {
-    return error;
-  } catch (const std::exception& other) {
-    return {ErrorKind::kIo, other.what()};
-  }
-}
+// A wait for less than this, or this soon after the last, is not worth flushing output for.
+constexpr uint64_t kMinLongSize = uint64_t{16} << 20;
+constexpr std::chrono::milliseconds kNoticeInterval{50};
 
 }  // namespace
 
-// Neighbouring files, which one task opens and reads. What it leaves unsettled is hashed alone.
-class FileQueue::Group : public std::enable_shared_from_this<Group> {
+class FileQueue::Entry : public FileBatch::Member {
  public:
-  struct Member {
-    FileRequest request;
-    FileOutcome outcome = {};
-    bool settled = false;
-  };
+  enum class State { kWaiting, kLong, kInTurn, kDone };
 
-  Group(FileQueue& queue, std::vector<FileRequest> requests) : queue_(queue) {
-    members.reserve(requests.size());
-    for (FileRequest& request : requests) members.push_back({std::move(request)});
+  Entry(FileRequest asked, const Options& options) : request(std::move(asked)), options_(options) {
+    if (request.function) parameters = request.function->unkeyed();
   }
 
-  void read_all() {
-    // Pages that no file reaches are never touched, and malloc keeps such a block for the next group.
-    packed_ = std::make_shared<Buffer>(members.size() * kMaxSmallSize + 1);
-    for (Member& member : members) {
-      const HashFunction* function = member.request.function.get();
-      if (function == nullptr || !function->unkeyed() || !may_open_early(member.request)) continue;
-      try {
-        start(member);
-      } catch (...) {
-        member.outcome.error = error_of(std::current_exception());
-        member.settled = true;
-      }
-    }
-    submit_small();
-    packed_.reset();
-    --unfinished;
+  std::shared_ptr<File> open_file() const {
+    return request.found_by_walk ? File::open_regular(request.path, options_.caching)
+                                 : open_input(request.path, options_.caching);
   }
 
-  std::vector<Member> members;
-  std::atomic<int> unfinished = 1;
+  FileRequest request;
+  FileOutcome outcome;
+  std::atomic<State> state = request.function ? State::kWaiting : State::kDone;
 
  private:
-  void start(Member& member) {
-    const std::shared_ptr<const Parameters>& inner = member.request.function->unkeyed();
-    const std::shared_ptr<File> file = open(member.request);
-    const uint64_t size = file->version().size;
-    member.outcome.version = file->version();
-    if (size > kMaxSmallSize) {
-      if (size <= kMaxMiddlingSize && inner->algorithm.is_tree()) start_middling(member, file);
-      return;
-    }
-    if (!suits_batches(*inner) || inner->length > 1024) return;
-    if (!small_.empty() && *small_[0]->request.function->unkeyed() != *inner) submit_small();
-    const size_t count = file->read_next(packed_->bytes().subspan(packed_size_, size + 1), size);
-    file->check_unchanged();
-    if (count != size) return;  // its stated size is wrong
-    small_.push_back(&member);
-    packed_size_ += size;
+  // Opening a FIFO or a device must wait for its turn.
+  FileBatch::Opened open() override {
+    struct stat status{};
+    if (!request.found_by_walk &&
+        (request.path == "-" || (stat(request.path.c_str(), &status) == 0 && !S_ISREG(status.st_mode))))
+      return {};
+    const std::shared_ptr<File> file = open_file();
+    return {file->version().size < options_.in_turn_size ? file : nullptr, file->version()};
   }
 
-  void start_middling(Member& member, const std::shared_ptr<File>& file) {
-    if (queue_.open_files_ >= kMaxOpenFiles || !file->prepare_ranges() || file->prefers_order()) return;
-    const std::shared_ptr<const Parameters>& inner = member.request.function->unkeyed();
-    const auto node = std::make_shared<HasherConsumer>(inner->algorithm);
-    ++queue_.open_files_;
-    ++unfinished;
-    const auto done = [this, self = shared_from_this(), &member, node, file, inner](const std::exception_ptr& error,
-                                                                                    Usage usage) {
-      try {
-        if (error) std::rethrow_exception(error);
-        file->check_unchanged();
-        member.outcome.digest = node->finish(*inner, std::move(usage));
-      } catch (...) {
-        member.outcome.error = error_of(std::current_exception());
-      }
-      member.settled = true;
-      --queue_.open_files_;
-      --unfinished;
-    };
-    const auto pipeline = std::make_shared<Pipeline>(queue_.executor_, inner->algorithm, node, done);
-    pipeline->push({file, 0, file->version().size});
-    pipeline->close();
+  Operation start(Engine& engine, FileBatch::Opened opened, OperationOptions options) override {
+    if (opened.version.size >= kMinLongSize) state = State::kLong;
+    return request.function->start(engine, std::move(opened.source), std::move(options));
   }
 
-  void submit_small() {
-    if (small_.empty()) return;
-    const std::shared_ptr<const Parameters> inner = small_[0]->request.function->unkeyed();
-    std::vector<uint32_t> lengths(small_.size());
-    std::ranges::transform(small_, lengths.begin(), [](const Member* member) { return member->outcome.version.size; });
-    const ByteView bytes = packed_->bytes().first(packed_size_).subspan(std::exchange(submitted_size_, packed_size_));
-    ++unfinished;
-    submit_batch(
-        queue_.executor_, std::make_shared<Job>(), inner, range_over(bytes, packed_), lengths,
-        [this, self = shared_from_this(), small = std::exchange(small_, {}), inner](const SliceResult& result) {
-          for (size_t index = 0; index < small.size(); ++index) settle(*small[index], result, index, inner->length);
-          --unfinished;
-        });
+  void finish(FileOutcome result) override {
+    outcome = std::move(result);
+    state = State::kDone;
   }
 
-  void settle(Member& member, const SliceResult& batch, size_t index, size_t length) {
-    member.settled = true;
-    if (batch.error) {
-      member.outcome.error = error_of(batch.error);
-      return;
-    }
-    // A batch that was split among back ends does not say which had this file.
-    const uint64_t size = member.outcome.version.size;
-    member.outcome.digest = HashOutput::of(copy_of(ByteView(batch.output).subspan(index * length, length)), size,
-                                           {{batch.usage.size() == 1 ? batch.usage.begin()->first : "mixed", size}});
-    queue_.executor_.progress += size;
-  }
+  void hand_to_owner() override { state = State::kInTurn; }
 
-  FileQueue& queue_;
-  std::shared_ptr<Buffer> packed_;
-  std::vector<Member*> small_;
-  size_t packed_size_ = 0, submitted_size_ = 0;
+  const Options& options_;
 };
 
 FileQueue::~FileQueue() {
-  for (const std::shared_ptr<Group>& group : groups_) executor_.work_until([&] { return group->unfinished == 0; });
+  batch_->cancel();
+  engine_.runtime().workers.work_until([&] { return batch_->is_idle(); });
 }
 
 void FileQueue::add(FileRequest request) {
-  gathering_.push_back(std::move(request));
-  if (gathering_.size() < kGroupFiles) return;
-  launch();
-  if (groups_.size() >= std::min<size_t>(2 * executor_.threads() + 2, kMaxGroups)) report_oldest();
+  const std::shared_ptr<Entry>& entry = entries_.emplace_back(std::make_shared<Entry>(std::move(request), options_));
+  if (entry->request.function) gathered_.push_back(entry);
+  if (++added_since_report_ == kGatheredFiles)
+    report_all_but(kGatheredFiles * std::min(2 * engine_.options().threads + 8, 64U));
 }
 
 void FileQueue::then(std::function<void()> action) {
@@ -165,47 +75,54 @@ void FileQueue::then(std::function<void()> action) {
 }
 
 void FileQueue::finish() {
-  launch();
-  while (!groups_.empty()) report_oldest();
+  // A lone file has nothing to share a batch with.
+  if (entries_.size() == 1 && gathered_.size() == 1) std::exchange(gathered_, {})[0]->hand_to_owner();
+  report_all_but(0);
 }
 
-void FileQueue::launch() {
-  const auto group = std::make_shared<Group>(*this, std::exchange(gathering_, {}));
-  groups_.push_back(group);
-  if (group->members.size() <= 1 || options_.caching == Caching::kDirect) {
-    group->unfinished = 0;
-  } else {
-    executor_.post([group] { group->read_all(); });
-  }
-}
-
-void FileQueue::report_oldest() {
-  const std::shared_ptr<Group> group = groups_.front();
-  if (group->unfinished > 0 && options_.before_waiting) options_.before_waiting();
-  executor_.work_until([&] { return group->unfinished == 0; });
-  groups_.pop_front();
-  for (Group::Member& member : group->members) {
-    if (member.request.function && !member.settled) hash_alone(member.request, member.outcome);
-    if (member.settled && !member.outcome.error)
-      member.outcome.digest = member.request.function->apply_key(std::move(member.outcome.digest));
+// And any others that are ready.
+void FileQueue::report_all_but(size_t count) {
+  added_since_report_ = 0;
+  batch_->add(std::exchange(gathered_, {}));
+  while (!entries_.empty() && (entries_.size() > count || entries_.front()->state >= Entry::State::kInTurn)) {
+    const std::shared_ptr<Entry> entry = std::move(entries_.front());
+    entries_.pop_front();
+    wait_for(*entry);
+    FileOutcome& outcome = entry->outcome;
+    if (entry->state == Entry::State::kInTurn) {
+      hash_here(*entry);
+    } else if (entry->request.function && !outcome.error) {
+      outcome.output = entry->request.function->apply_key(std::move(outcome.output));
+    }
     // With no GPU or daemon left, every later file would fail in the same way.
-    if (member.outcome.error && member.outcome.error->kind() == ErrorKind::kUnavailable)
-      throw Error(*member.outcome.error);
-    member.request.done(member.request.path, member.outcome);
-    member = {};
+    if (outcome.error && outcome.error->kind() == ErrorKind::kUnavailable) throw Error(*outcome.error);
+    entry->request.done(entry->request.path, outcome);
   }
 }
 
-void FileQueue::hash_alone(const FileRequest& request, FileOutcome& outcome) {
-  if (options_.before_waiting) options_.before_waiting();
-  try {
-    const std::shared_ptr<File> file = open(request);
-    outcome.version = file->version();
-    outcome.digest = options_.hash_alone ? options_.hash_alone(file, *request.function)
-                                         : request.function->hash(file, executor_, options_.caching);
-  } catch (const Error& error) {
-    outcome.error = error;
+void FileQueue::wait_for(Entry& entry) {
+  for (Entry::State state = entry.state; state != Entry::State::kDone; state = entry.state) {
+    const auto now = std::chrono::steady_clock::now();
+    if (options_.before_waiting && (state != Entry::State::kWaiting || now > last_notice_ + kNoticeInterval)) {
+      last_notice_ = now;
+      options_.before_waiting();
+    }
+    if (state == Entry::State::kInTurn) return;
+    engine_.runtime().workers.work_until([&] { return entry.state != state; });
   }
+}
+
+void FileQueue::hash_here(Entry& entry) {
+  try {
+    const std::shared_ptr<File> file = entry.open_file();
+    const HashFunction& function = *entry.request.function;
+    entry.outcome.version = file->version();
+    entry.outcome.output = file->version().size >= options_.in_turn_size ? options_.hash_in_turn(file, function)
+                                                                         : function.hash(engine_, file);
+  } catch (const Error& error) {
+    entry.outcome.error = error;
+  }
+  batch_->resume();
 }
 
 }  // namespace hopsum

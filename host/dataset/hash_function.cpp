@@ -19,26 +19,11 @@ koala::Prf keyed_prf(const Key& key) {
   return prf;
 }
 
-class KoalaSink : public MessageSink {
- public:
-  KoalaSink(const Key& key, std::atomic<uint64_t>& progress) : prf_(keyed_prf(key)), progress_(progress) {}
+struct KoalaConsumer : Consumer {
+  explicit KoalaConsumer(const Key& key) : prf(keyed_prf(key)) {}
+  void on_bytes(ByteView bytes) override { prf.absorb(bytes); }
 
-  void absorb(Range range) override {
-    size_ += range.size;
-    while (range.size > 0) {
-      const Range piece = range.take(std::min<uint64_t>(range.size, kSliceSize));
-      prf_.absorb(piece.view(scratch_));
-      progress_ += piece.size;
-    }
-  }
-
-  HashOutput finish() override { return HashOutput::of(copy_of(prf_.tag()), size_, {{"cpu", size_}}); }
-
- private:
-  koala::Prf prf_;
-  std::atomic<uint64_t>& progress_;
-  Buffer scratch_;
-  uint64_t size_ = 0;
+  koala::Prf prf;
 };
 
 }  // namespace
@@ -82,7 +67,7 @@ Bytes HashFunction::fingerprint() const {
 }
 
 HashOutput HashFunction::apply_key(HashOutput inner) const {
-  if (!key_) return inner;
+  if (!key_ || !unkeyed_) return inner;
   const auto wipe_and_delete = [](Hasher* hasher) {
     hasher->reset();
     delete hasher;
@@ -94,10 +79,22 @@ HashOutput HashFunction::apply_key(HashOutput inner) const {
   return inner;
 }
 
-HashOutput HashFunction::hash(const std::shared_ptr<File>& file, Executor& executor, Caching caching) const {
-  if (unkeyed_) return apply_key(hash_file(file, executor, *unkeyed_, caching));
-  KoalaSink sink(*key_, executor.progress);
-  return hash_file(file, file->prepare_ranges(caching), executor, sink);
+Operation HashFunction::start(Engine& engine, std::shared_ptr<Source> source, OperationOptions options) const {
+  if (unkeyed_) return engine.start(std::move(source), *unkeyed_, std::move(options));
+  const auto koala = std::make_shared<KoalaConsumer>(*key_);
+  options.product = Product::kBytes;
+  options.consumer = koala;
+  options.on_done = [koala, then = std::move(options.on_done)](const std::exception_ptr& error, HashOutput read) {
+    then(error, HashOutput::of(copy_of(koala->prf.tag()), read.size, std::move(read.usage)));
+  };
+  return engine.start(std::move(source), parameters_, std::move(options));
+}
+
+HashOutput HashFunction::hash(Engine& engine, std::shared_ptr<Source> source) const {
+  HashOutput inner;
+  const auto keep = [&](const std::exception_ptr& /*thrown by wait*/, HashOutput output) { inner = std::move(output); };
+  start(engine, std::move(source), {.on_done = keep}).wait();
+  return apply_key(std::move(inner));
 }
 
 }  // namespace hopsum

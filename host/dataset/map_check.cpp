@@ -7,7 +7,6 @@
 
 #include "core/encoding.h"
 #include "core/sponges.h"
-#include "engine/message.h"
 
 namespace hopsum {
 namespace {
@@ -45,7 +44,17 @@ class TolerantSource : public Source {
     }
   }
   Extent extent_at(uint64_t offset) const override { return source_->extent_at(offset); }
-  bool prefers_order() const override { return source_->prefers_order(); }
+  bool is_cached(uint64_t offset, uint64_t size) const override { return source_->is_cached(offset, size); }
+  uint64_t disk() const override { return source_->disk(); }
+
+  ByteView read_uncached(uint64_t offset, size_t size, MutableBytes room) const override {
+    try {
+      return source_->read_uncached(offset, size, room);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kIo) throw;
+      return Source::read_uncached(offset, size, room);
+    }
+  }
 
   std::vector<ByteRange> unreadable() const { return merged(unreadable_); }
 
@@ -66,7 +75,7 @@ class TolerantSource : public Source {
 };
 
 // Holds leaves against a map's, from leaf number `first` on; the first chunk is number 0.
-class Comparer : public TreeConsumer {
+class Comparer : public Consumer {
  public:
   Comparer(MapReader map, std::string name, uint64_t first)
       : map_(std::move(map)), name_(std::move(name)), leaf_(first) {
@@ -126,7 +135,7 @@ void LeafMap::check_customization(ByteView customization) const {
   }
 }
 
-Damage LeafMap::check(const Range& data, ByteView customization, Executor& executor, ByteRange part) const {
+Damage LeafMap::check(const Range& data, ByteView customization, Engine& engine, ByteRange part) const {
   check_customization(customization);
   if (part.length == 0 || (part.offset > 0 && part.offset >= end_.size)) {
     throw Error(ErrorKind::kInvalidArgument,
@@ -144,7 +153,7 @@ Damage LeafMap::check(const Range& data, ByteView customization, Executor& execu
   const auto check_edge = [&](uint64_t offset, uint64_t size, ByteView suffix, const Bytes& saved) {
     Buffer scratch;
     if (offset < begin || offset + size > present_end || size == 0) return;
-    if (chunk_cv(algorithm(), tolerant.part(offset, size).view(scratch), suffix) != saved)
+    if (chunk_cv(algorithm(), scratch.view_of(tolerant.part(offset, size)), suffix) != saved)
       ranges.push_back({offset, size});
   };
   check_edge(0, std::min<uint64_t>(end_.size, kChunkSize), {}, end_.first_cv);
@@ -153,9 +162,10 @@ Damage LeafMap::check(const Range& data, ByteView customization, Executor& execu
                  leaves_end = std::min(present_end, end_.tail_offset());
   if (leaves_begin < leaves_end) {
     const auto comparer = std::make_shared<Comparer>(start_, path_, leaves_begin / kChunkSize);
-    BlockingPipeline pipeline(executor, algorithm(), comparer, leaves_begin);
-    pipeline.push(tolerant.part(leaves_begin, leaves_end - leaves_begin));
-    pipeline.finish();
+    engine
+        .start(tolerant.part(leaves_begin, leaves_end - leaves_begin), {algorithm()},
+               {Product::kChainingValues, comparer, leaves_begin})
+        .wait();
     std::ranges::copy(comparer->differing, std::back_inserter(ranges));
   }
   check_edge(end_.tail_offset(), end_.size - end_.tail_offset(), encode_suffix(customization), end_.tail_cv);
@@ -195,7 +205,7 @@ std::optional<HashOutput> LeafMap::implied_digest(const Range& data, ByteView cu
   if (data.size < first_size || end_.size > data.size + kMaxMissingSize) return std::nullopt;
   Buffer scratch;
   const ByteView first_chunk =
-      Range{std::make_shared<TolerantSource>(data.source), data.offset, first_size}.view(scratch);
+      scratch.view_of({std::make_shared<TolerantSource>(data.source), data.offset, first_size});
   Hasher hasher(algorithm());
   hasher.absorb(first_chunk);
   MapReader leaves = start_;
@@ -209,7 +219,7 @@ std::optional<HashOutput> LeafMap::implied_digest(const Range& data, ByteView cu
   } else {
     hasher.finish(customization);
   }
-  return HashOutput{end_.size, {}, [hasher](MutableBytes output) mutable { hasher.squeeze(output); }};
+  return HashOutput::of(hasher);
 }
 
 }  // namespace hopsum

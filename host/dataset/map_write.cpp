@@ -4,32 +4,30 @@
 
 #include "core/encoding.h"
 #include "dataset/map_file.h"
+#include "engine/runtime.h"
 
 namespace hopsum {
 namespace {
 
-class MappingConsumer : public HasherConsumer {
+class MappingConsumer : public Consumer {
  public:
-  MappingConsumer(const Algorithm& algorithm, std::string name) : HasherConsumer(algorithm), name_(std::move(name)) {}
+  explicit MappingConsumer(std::string name) : name_(std::move(name)) {}
 
   void on_bytes(ByteView bytes) override {
-    std::ranges::copy(bytes, std::back_inserter(hasher.size() < kChunkSize ? first_chunk_ : tail_));
-    HasherConsumer::on_bytes(bytes);
+    std::ranges::copy(bytes, std::back_inserter(first_chunk_.size() < kChunkSize ? first_chunk_ : tail_));
   }
   void on_chaining_values(ByteView cvs) override {
     with_error_prefix(name_, [&] { writer->add(cvs); });
-    HasherConsumer::on_chaining_values(cvs);
   }
   void on_zero_leaves(uint64_t count) override {
     with_error_prefix(name_, [&] { writer->add_zero_leaves(count); });
-    HasherConsumer::on_zero_leaves(count);
   }
 
-  void end_map(ByteView customization) {
-    const Algorithm& algorithm = hasher.algorithm();
+  void end_map(const Parameters& parameters, uint64_t size) {
+    const Algorithm& algorithm = parameters.algorithm;
     const Bytes tail_cv =
-        tail_.empty() ? Bytes(algorithm.cv_size) : chunk_cv(algorithm, tail_, encode_suffix(customization));
-    with_error_prefix(name_, [&] { writer->finish({hasher.size(), chunk_cv(algorithm, first_chunk_), tail_cv}); });
+        tail_.empty() ? Bytes(algorithm.cv_size) : chunk_cv(algorithm, tail_, encode_suffix(parameters.customization));
+    with_error_prefix(name_, [&] { writer->finish({size, chunk_cv(algorithm, first_chunk_), tail_cv}); });
   }
 
   std::optional<MapWriter> writer;
@@ -49,7 +47,8 @@ std::string why_not_reusable(const MapHeader& earlier, const MapHeader& now) {
 }
 
 // Folds in the leaves that an earlier run saved, or says why not.
-std::string take_up(const File& file, const MapHeader& header, int descriptor, MappingConsumer& node) {
+std::string take_up(const File& file, const MapHeader& header, int descriptor, MappingConsumer& mapper,
+                    Hasher& hasher) {
   if (RecordReader(descriptor).file_size() == 0) return "there is no earlier work";
   MapReader earlier(descriptor);
   if (header.version == FileVersion{}) return "a device or a pipe has no times that would show a change";
@@ -58,45 +57,44 @@ std::string take_up(const File& file, const MapHeader& header, int descriptor, M
 
   Bytes first_chunk(kChunkSize);
   file.read(0, first_chunk);
-  node.on_bytes(first_chunk);
+  mapper.on_bytes(first_chunk);
+  hasher.absorb(first_chunk);
   for (LeafRun run; (run = earlier.next_sound()).count > 0;) {
-    if (run.count > (header.version.size - node.hasher.size()) / kChunkSize)
+    if (run.count > (header.version.size - hasher.size()) / kChunkSize)
       throw Error(ErrorKind::kIo, "the map is damaged");
-    run.fold_into(node.hasher);
+    run.fold_into(hasher);
   }
-  node.writer.emplace(descriptor, header.algorithm, earlier.sound_size());
+  mapper.writer.emplace(descriptor, header.algorithm, earlier.sound_size());
   return "";
 }
 
 }  // namespace
 
-HashOutput hash_with_map(const std::shared_ptr<File>& file, Executor& executor, const Parameters& parameters,
-                         WorkFile& map, const MapWriteOptions& options) {
-  const std::optional<uint64_t> size = file->prepare_ranges(options.caching);
+HashOutput hash_with_map(const std::shared_ptr<File>& file, Engine& engine, const Parameters& parameters, WorkFile& map,
+                         const MapWriteOptions& options) {
+  const std::optional<uint64_t> size = file->size();
+  const bool has_version = file->is_regular() && size == file->version().size;
   const MapHeader header{parameters.algorithm, MapHeader::digest_of(parameters.customization),
-                         size && file->is_regular() ? file->version() : FileVersion{}, file_clock_ns()};
-  const auto node = std::make_shared<MappingConsumer>(parameters.algorithm, map.path());
+                         has_version ? file->version() : FileVersion{}, file_clock_ns()};
+  const auto mapper = std::make_shared<MappingConsumer>(map.path());
+  Hasher earlier(parameters.algorithm);
   with_error_prefix(map.path(), [&] {
     if (options.resume) {
-      const std::string why_over = take_up(*file, header, map.descriptor(), *node);
-      if (options.on_resume) options.on_resume(node->hasher.size(), why_over);
+      const std::string why_over = take_up(*file, header, map.descriptor(), *mapper, earlier);
+      if (options.on_resume) options.on_resume(earlier.size(), why_over);
     }
-    if (!node->writer) node->writer.emplace(map.descriptor(), header);
+    if (!mapper->writer) mapper->writer.emplace(map.descriptor(), header);
   });
 
-  const uint64_t done = node->hasher.size();
-  executor.progress += done;
-  BlockingPipeline pipeline(executor, parameters.algorithm, node, done);
-  if (size) {
-    pipeline.push({file, done, *size - done});
-  } else {
-    pour(*file, executor, [&](Range range) { pipeline.push(std::move(range)); });
-  }
-  Usage usage = pipeline.finish();
+  const uint64_t done = earlier.size();
+  engine.runtime().progress += done;
+  OpenOperation operation = engine.open(parameters, {.consumer = mapper, .absorbed = std::move(earlier)});
+  size ? operation.append(Range{file, done, *size - done}) : operation.append(file);
+  operation.close();
+  HashOutput output = operation.wait();
   file->check_unchanged();
-  if (done > 0) usage["supplied"] += done;
-  node->end_map(parameters.customization);
-  return node->finish(parameters, std::move(usage));
+  mapper->end_map(parameters, output.size);
+  return output;
 }
 
 }  // namespace hopsum

@@ -9,7 +9,7 @@ TreeDigest::TreeDigest(std::shared_ptr<const HashFunction> function)
   Parameters each = function_->parameters();
   each.length = each.algorithm.default_length;
   file_function_ = std::make_shared<const HashFunction>(each, function_->key());
-  listing_.on_bytes(bytes_of("hopsum tree 1\n"));
+  listing_.absorb(bytes_of("hopsum tree 1\n"));
 }
 
 void TreeDigest::add_file(std::string_view relative, const HashOutput& digest) {
@@ -19,11 +19,12 @@ void TreeDigest::add_file(std::string_view relative, const HashOutput& digest) {
 }
 
 void TreeDigest::add(char kind, std::string_view relative, ByteView value) {
-  listing_.on_bytes(Packer().number<uint8_t>(kind).sized(bytes_of(relative)).sized(value).bytes);
+  listing_.absorb(Packer().number<uint8_t>(kind).sized(bytes_of(relative)).sized(value).bytes);
 }
 
 HashOutput TreeDigest::finish() {
-  HashOutput digest = function_->apply_key(listing_.finish(*function_->unkeyed(), std::move(usage_)));
+  listing_.finish(function_->unkeyed()->customization, function_->unkeyed()->domain);
+  HashOutput digest = function_->apply_key(HashOutput::of(listing_, std::move(usage_)));
   digest.size = size_;
   return digest;
 }

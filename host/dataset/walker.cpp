@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <deque>
 
-#include "engine/scheduler.h"
+#include "engine/io_tasks.h"
 
 namespace hopsum {
 namespace {
@@ -15,8 +15,10 @@ namespace {
 using Kind = WalkEntry::Kind;
 
 // With the threads that read files, this keeps well within 256 descriptors.
-constexpr size_t kMaxListingsAhead = 8;
-constexpr int kMaxOpenFolders = 32;
+constexpr size_t kMaxListingsAhead = 16;
+constexpr int kMaxOpenFolders = 16;
+
+constexpr uint64_t kBytesPerEntry = 256;  // about what its name and its inode take on a disk
 
 struct Listing {
   struct Child {
@@ -85,12 +87,9 @@ bool any_matches_a_folder_of(const std::vector<std::string>& patterns, const std
 
 class Walk {
  public:
-  Walk(const std::string& top, const WalkOptions& options, Executor& executor,
+  Walk(const std::string& top, const WalkOptions& options, Engine& engine,
        const std::function<void(const WalkEntry&)>& visit)
-      : options_(options),
-        executor_(executor),
-        visit_(visit),
-        prefix_size_(top.size() + (top.ends_with('/') ? 0 : 1)) {}
+      : options_(options), engine_(engine), visit_(visit), prefix_size_(top.size() + (top.ends_with('/') ? 0 : 1)) {}
 
   // PATH_MAX bounds the depth.
   void enter(const std::string& path, const FileVersion& version, const Listing& listing) {
@@ -119,7 +118,7 @@ class Walk {
       } else if (child.type == DT_DIR) {
         const std::shared_ptr<Listing> inner = std::move(ahead.front());
         ahead.pop_front();
-        executor_.work_until([&] { return inner->ready.load(); });
+        engine_.runtime().workers.work_until([&] { return inner->ready.load(); });
         enter(child_path, child.version, *inner);
       } else if (child.type == DT_REG) {
         visit_({Kind::kFile, child_path, relative(child_path), child.version});
@@ -146,8 +145,11 @@ class Walk {
   std::shared_ptr<Listing> list_ahead(std::string path) {
     auto listing = std::make_shared<Listing>();
     ++*open_;
-    executor_.post([listing, path = std::move(path), with_versions = options_.with_versions, open = open_] {
+    const auto work = [listing, path = std::move(path), with_versions = options_.with_versions](bool /*is_cold*/) {
       list(path, false, with_versions, *listing);
+      return listing->children.size() * kBytesPerEntry;
+    };
+    listers_->post(work, [listing, open = open_] {
       --*open;
       listing->ready = true;
     });
@@ -155,9 +157,10 @@ class Walk {
   }
 
   const WalkOptions& options_;
-  Executor& executor_;
+  Engine& engine_;
   const std::function<void(const WalkEntry&)>& visit_;
   size_t prefix_size_;
+  const std::shared_ptr<IoTasks> listers_ = std::make_shared<IoTasks>(engine_.runtime());
   std::shared_ptr<std::atomic<int>> open_ = std::make_shared<std::atomic<int>>(0);
 };
 
@@ -173,13 +176,13 @@ bool Filter::admits_with_its_folders(const std::string& relative) const {
   return !any_matches_a_folder_of(excludes, relative) && admits(relative, false);
 }
 
-void walk(const std::string& folder, const WalkOptions& options, Executor& executor,
+void walk(const std::string& folder, const WalkOptions& options, Engine& engine,
           const std::function<void(const WalkEntry&)>& visit) {
   Listing listing;
   list(folder, true, options.with_versions, listing);
   struct stat status{};
   if (stat(folder.c_str(), &status) != 0) listing.error = errno;
-  Walk(folder, options, executor, visit).enter(folder, FileVersion::of(status), listing);
+  Walk(folder, options, engine, visit).enter(folder, FileVersion::of(status), listing);
 }
 
 bool is_folder(const std::string& path) {
@@ -188,7 +191,7 @@ bool is_folder(const std::string& path) {
 }
 
 uint64_t measure(const std::vector<std::string>& paths, const Filter& filter, const std::atomic<bool>& stop) {
-  Scheduler alone({.backend = Backend::kCpu, .threads = 1});
+  Engine alone({.backend = Backend::kCpu, .threads = 1, .caller_works = true});
   uint64_t total = 0;
   for (const std::string& path : paths) {
     struct stat status{};

@@ -4,13 +4,13 @@
 #include <cstring>
 
 #include "dedup/chunker.h"
-#include "engine/parallel.h"
 
 namespace hopsum::dedup {
 namespace {
 
 constexpr size_t kReadSize = size_t{256} << 10;
 constexpr size_t kRoundSizePerThread = size_t{2} << 20, kMinRoundSize = size_t{8} << 20, kMaxRoundReads = 8192;
+constexpr uint64_t kPrefetchSize = uint64_t{32} << 20;
 
 // The pieces that one method cuts the data into.
 struct Pieces {
@@ -38,14 +38,15 @@ class Estimator {
     // Files are equal exactly when their pieces are, so they need no hashing of their own.
     if (options.blocks || !options.chunks) cutters_.push_back({Method::kBlocks});
     if (options.chunks) cutters_.push_back({Method::kChunks});
-    buffer_ = Buffer(std::max(kMinRoundSize, kRoundSizePerThread * context.executor.threads()) +
+    buffer_ = Buffer(std::max(kMinRoundSize, kRoundSizePerThread * context.engine.options().threads) +
                      std::max(options.block_size, chunker_.max_size()));
   }
 
   std::vector<Savings> run() {
     while (file_ < scanned_.files.size()) {
       plan_round();
-      parallel_for(context_.executor, reads_.size(), [&](size_t index) { read(reads_[index]); });
+      prefetch();
+      context_.engine.runtime().workers.for_each(reads_.size(), [&](size_t index) { read(reads_[index]); });
       for (Part& part : parts_) gather(part);
       for (Cutter& cutter : cutters_) cut_and_hash(cutter);
       for (size_t index = 0; index < parts_.size(); ++index) account(index);
@@ -115,6 +116,29 @@ class Estimator {
     }
   }
 
+  // Has readers bring what the next rounds need into the page cache, in order, so that the cores need not wait.
+  void prefetch() {
+    for (const Read& read : reads_) bytes_planned_ += read.size + kPageSize;
+    while (ahead_file_ < scanned_.files.size() && bytes_ahead_ < bytes_planned_ + kPrefetchSize) {
+      const ScannedFile& file = scanned_.files[ahead_file_];
+      const uint64_t size = std::min<uint64_t>(kMinRoundSize, file.version.size - ahead_offset_);
+      const auto fetch = [path = file.path, offset = ahead_offset_, size](bool /*is_cold*/) -> uint64_t {
+        try {
+          File::open_regular(path)->prefetch(offset, size);
+          return size;
+        } catch (const Error&) {
+          return 0;  // its own round will say why
+        }
+      };
+      prefetchers_->post(fetch, [] {});
+      bytes_ahead_ += size + (size + kReadSize - 1) / kReadSize * kPageSize;
+      ahead_offset_ += size;
+      if (ahead_offset_ < file.version.size) continue;
+      ++ahead_file_;
+      ahead_offset_ = 0;
+    }
+  }
+
   void next_file() {
     ++file_;
     offset_ = 0;
@@ -129,7 +153,6 @@ class Estimator {
     } catch (const Error& error) {
       read.error = error.what();
     }
-    context_.executor.progress += read.size;
   }
 
   // Adds the boundaries whose windows straddle two reads.
@@ -164,7 +187,9 @@ class Estimator {
       if (part.ends_file() || !part.error.empty()) cutter.cut_to = 0;
     }
     cutter.part_starts.push_back(cutter.round.size());
-    cutter.round_digests = context_.engine.hash_batch(cutter.round, context_.parameters).digest;
+    Result hashed = context_.engine.hash_batch(cutter.round, context_.parameters);
+    cutter.round_digests = std::move(hashed.digest);
+    if (&cutter != cutters_.data()) context_.engine.runtime().progress -= hashed.size;  // each byte counts once
   }
 
   void account(size_t index) {
@@ -215,6 +240,10 @@ class Estimator {
   std::vector<Read> reads_;
   size_t file_ = 0;      // the next to read
   uint64_t offset_ = 0;  // in it
+
+  const std::shared_ptr<IoTasks> prefetchers_ = std::make_shared<IoTasks>(context_.engine.runtime());
+  size_t ahead_file_ = 0;
+  uint64_t ahead_offset_ = 0, bytes_ahead_ = 0, bytes_planned_ = 0;
 };
 
 }  // namespace

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "dataset/file_queue.h"
-#include "engine/parallel.h"
 
 namespace hopsum::dedup {
 namespace {
@@ -38,9 +37,9 @@ void keep_those_with_a_match(std::vector<Candidate>& candidates) {
 // Both ends, since many formats differ in a header or in a trailer.
 void take_samples(std::vector<Candidate>& candidates, const Scan& scanned, const Context& context) {
   std::vector<std::string> errors(candidates.size());
-  parallel_for(context.executor, candidates.size(), [&](size_t index) {
+  std::make_shared<IoTasks>(context.engine.runtime())->for_each(candidates.size(), [&](size_t index) -> uint64_t {
     Candidate& candidate = candidates[index];
-    if (candidate.size < kMinSampledSize) return;
+    if (candidate.size < kMinSampledSize) return 0;
     std::array<uint8_t, 2 * kSampleSize> sample;
     try {
       read_scanned(scanned.files[candidate.file],
@@ -50,6 +49,7 @@ void take_samples(std::vector<Candidate>& candidates, const Scan& scanned, const
     } catch (const Error& error) {
       errors[index] = error.what();
     }
+    return sample.size();
   });
   size_t kept = 0;
   for (size_t index = 0; index < candidates.size(); ++index) {
@@ -95,11 +95,11 @@ std::vector<DuplicateSet> find_duplicate_files(const Scan& scanned, const Contex
     digests.insert(digests.end(), digest.begin(), digest.end());
     hashed.push_back(&file);
   };
-  FileQueue queue(context.executor, {});
+  FileQueue queue(context.engine, {});
   for (const Candidate& candidate : candidates) {
     const ScannedFile& file = scanned.files[candidate.file];
     if (const std::optional<Bytes> known = options.recall ? options.recall(file.version) : std::nullopt) {
-      context.executor.progress += candidate.size;
+      context.engine.runtime().progress += candidate.size;
       add(file, *known);
       continue;
     }
@@ -107,7 +107,7 @@ std::vector<DuplicateSet> find_duplicate_files(const Scan& scanned, const Contex
                  if (!outcome.error && outcome.version != file.version) outcome.error = file_changed();
                  outcome.require_stated_size();
                  outcome.error ? context.on_failure(path, outcome.error->what())
-                               : add(file, outcome.digest.first(length));
+                               : add(file, outcome.output.first(length));
                }});
   }
   queue.finish();

@@ -8,16 +8,6 @@ namespace {
 
 Error unconfirmed() { return {ErrorKind::kUnavailable, "it returned groups that the CPU does not confirm"}; }
 
-}  // namespace
-
-void check_digests_to_group(ByteView digests, size_t digest_size) {
-  if (digest_size < kMinGroupedDigestSize || digest_size > kMaxGroupedDigestSize || digests.size() % digest_size != 0) {
-    throw Error(ErrorKind::kInvalidArgument, "digests to group are whole, and 16 to 64 bytes each");
-  }
-  if (digests.size() / digest_size > kMaxGroupedDigests)
-    throw Error(ErrorKind::kLimit, "at most 2^31 - 1 digests can be grouped at once");
-}
-
 void check_group_bounds(const Groups& groups, size_t count) {
   uint32_t begin = 0;
   for (const uint32_t end : groups.ends) {
@@ -26,6 +16,16 @@ void check_group_bounds(const Groups& groups, size_t count) {
   }
   if (begin != groups.members.size() || std::ranges::any_of(groups.members, [&](uint32_t at) { return at >= count; }))
     throw unconfirmed();
+}
+
+}  // namespace
+
+void check_digests_to_group(ByteView digests, size_t digest_size) {
+  if (digest_size < kMinGroupedDigestSize || digest_size > kMaxGroupedDigestSize || digests.size() % digest_size != 0) {
+    throw Error(ErrorKind::kInvalidArgument, "digests to group are whole, and 16 to 64 bytes each");
+  }
+  if (digests.size() / digest_size > kMaxGroupedDigests)
+    throw Error(ErrorKind::kLimit, "at most 2^31 - 1 digests can be grouped at once");
 }
 
 void confirm_groups(const Groups& groups, ByteView digests, size_t digest_size) {

@@ -20,11 +20,11 @@ class Updater {
         context_(context),
         own_path_(fs::canonical(index.path())),
         function_(std::make_shared<const HashFunction>(context.parameters)),
-        queue_(context.executor, {.before_waiting = [this] { commit_if_due(); }}) {}
+        queue_(context.engine, {.before_waiting = [this] { commit_if_due(); }}) {}
 
   void update_folder(const std::string& folder, const Filter& filter) {
     start_rows(inside(folder), past(folder));
-    walk(folder, {filter, true}, context_.executor, [&](const WalkEntry& entry) {
+    walk(folder, {filter, true}, context_.engine, [&](const WalkEntry& entry) {
       if (entry.kind == Kind::kFile) update_file(entry.path, entry.version);
       if (entry.kind == Kind::kUnreadable) context_.on_failure(entry.path, entry.why);
       if (entry.kind == Kind::kUnreadable || entry.kind == Kind::kFiltered) unseen_.insert(entry.path);
@@ -87,7 +87,7 @@ class Updater {
     if (is_listed) next_row();
     if (unchanged) {
       ++counts.unchanged;
-      context_.executor.progress += version.size;
+      context_.engine.runtime().progress += version.size;
       return;
     }
     if (is_listed) index_.erase(path);
@@ -99,9 +99,9 @@ class Updater {
              return;
            }
            index_.put({name, outcome.version, outcome.version.was_settled_at(asked_ns),
-                       outcome.digest.first(context_.parameters.length)});
+                       outcome.output.first(context_.parameters.length)});
            ++counts.hashed;
-           counts.hashed_bytes += outcome.digest.size;
+           counts.hashed_bytes += outcome.output.size;
            commit_if_due();
          }});
   }

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "dedup/json_record.h"
-#include "engine/parallel.h"
 #include "support/line_reader.h"
 #include "support/records.h"
 #include "support/text.h"
@@ -53,19 +52,17 @@ void RepeatedLines::add_file(uint32_t file, const Context& context, const LineOp
       lines_.push_back({reader.line_number(), file, static_cast<uint32_t>(line->size())});
       size += texts.emplace_back(*line).size();
     }
-    parallel_for(context.executor, are_records_ ? (texts.size() + kLinesPerTask - 1) / kLinesPerTask : 0,
-                 [&](size_t task) {
-                   for (size_t index = task * kLinesPerTask; index < std::min(texts.size(), (task + 1) * kLinesPerTask);
-                        ++index) {
-                     texts[index] = with_error_prefix("line " + std::to_string(lines_[first + index].number),
-                                                      [&] { return canonical_record(texts[index], options.field); });
-                   }
-                 });
+    const size_t tasks = are_records_ ? (texts.size() + kLinesPerTask - 1) / kLinesPerTask : 0;
+    context.engine.runtime().workers.for_each(tasks, [&](size_t task) {
+      for (size_t index = task * kLinesPerTask; index < std::min(texts.size(), (task + 1) * kLinesPerTask); ++index) {
+        texts[index] = with_error_prefix("line " + std::to_string(lines_[first + index].number),
+                                         [&] { return canonical_record(texts[index], options.field); });
+      }
+    });
     std::vector<ByteView> messages(texts.size());
     std::ranges::transform(texts, messages.begin(), bytes_of);
     const Result result = context.engine.hash_batch(messages, context.parameters);
     digests_.insert(digests_.end(), result.digest.begin(), result.digest.end());
-    context.executor.progress += result.size;
   }
 }
 

@@ -67,7 +67,7 @@ Scan scan(const std::vector<std::string>& paths, const Filter& filter, const Con
     if (stat(path.c_str(), &status) != 0) {
       context.on_failure(path, system_error(errno).what());
     } else if (S_ISDIR(status.st_mode)) {
-      walk(path, {filter, true}, context.executor, visit);
+      walk(path, {filter, true}, context.engine, visit);
     } else if (S_ISREG(status.st_mode)) {
       // By its real name: listed as a duplicate, the link would be kept and the data removed, or the reverse.
       visit({Kind::kFile, fs::is_symlink(path) ? fs::canonical(path).string() : path, "", FileVersion::of(status)});

@@ -1,3 +1,4 @@
 add_layer(engine_layer OBJECT
-  batch_submit.cpp cores.cpp engine.cpp message.cpp offload.cpp pipeline.cpp scheduler.cpp self_test.cpp)
+  batch_operation.cpp cores.cpp dispatcher.cpp engine.cpp gpu_batch.cpp gpu_checks.cpp gpu_pool.cpp io_tasks.cpp
+  message_operation.cpp operation.cpp placement.cpp workers.cpp)
 target_link_libraries(hopsum_engine_layer PUBLIC hopsum_input_layer)

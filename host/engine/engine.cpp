@@ -1,11 +1,11 @@
 #include "hopsum/engine.h"
 
 #include <algorithm>
+#include <utility>
 
-#include "core/batch_plan.h"
-#include "engine/batch_submit.h"
-#include "engine/message.h"
-#include "engine/scheduler.h"
+#include "core/kernel.h"
+#include "engine/cores.h"
+#include "engine/operation_state.h"
 
 namespace hopsum {
 namespace {
@@ -13,97 +13,132 @@ namespace {
 // Below this, waking another core costs about what it saves.
 constexpr size_t kMinSharedSize = size_t{3} << 20;
 
-// Messages that lie apart, read as if they lay one after another.
-class ScatteredSource : public Source {
- public:
-  explicit ScatteredSource(std::span<const ByteView> messages) : messages_(messages), ends_(messages.size()) {
-    uint64_t end = 0;
-    for (size_t index = 0; index < messages.size(); ++index) {
-      adjacent_ = adjacent_ && messages[index].data() == messages[0].data() + end;
-      ends_[index] = end += messages[index].size();
-    }
+EngineOptions with_threads(EngineOptions options) {
+  if (options.threads == 0) options.threads = available_cores();
+  return options;
+}
+
+// Throws unless they can be hashed.
+size_t size_of_digests(const std::vector<MessageRun>& messages, const Parameters& parameters) {
+  parameters.validate();
+  size_t count = 0;
+  for (const MessageRun& run : messages) {
+    count += run.lengths.size();
+    uint64_t left = run.bytes.size;
+    if (!std::ranges::all_of(run.lengths,
+                             [&](uint64_t length) { return length <= std::exchange(left, left - length); }) ||
+        left > 0)
+      throw Error(ErrorKind::kInvalidArgument, "the lengths of the messages do not add up to their bytes");
   }
-
-  uint64_t size() const { return ends_.back(); }
-  const uint8_t* memory() const override { return adjacent_ ? messages_[0].data() : nullptr; }
-
-  // A slice is always whole messages.
-  void read(uint64_t offset, MutableBytes into) const override {
-    size_t index = std::ranges::upper_bound(ends_, offset) - ends_.begin();
-    for (auto next = into.begin(); next != into.end(); ++index) next = std::ranges::copy(messages_[index], next).out;
-  }
-
- private:
-  std::span<const ByteView> messages_;
-  std::vector<uint64_t> ends_;
-  bool adjacent_ = true;
-};
+  if (count > Bytes().max_size() / parameters.length)
+    throw Error(ErrorKind::kLimit, "the digests of this batch would not fit in memory");
+  return count * parameters.length;
+}
 
 }  // namespace
 
-Engine::Engine(const EngineOptions& options) : executor_(std::make_unique<Scheduler>(options)) {}
-Engine::Engine(std::unique_ptr<Executor> executor) : executor_(std::move(executor)) {}
+Runtime::Runtime(EngineOptions chosen) : options(with_threads(std::move(chosen))) {}
+
+Runtime::~Runtime() {
+  workers.stop();
+  gpus->stop();
+}
+
+Engine::Engine(const EngineOptions& options) : runtime_(std::make_unique<Runtime>(options)) {
+  if (options.backend != Backend::kGpu) return;
+  start_gpus();
+  wait_for_gpus();
+  runtime_->gpus->require_one();
+}
+
 Engine::~Engine() = default;
 
+Operation Engine::start(std::shared_ptr<Source> source, const Parameters& parameters, OperationOptions options) {
+  OpenOperation operation = open_message(*runtime_, parameters, std::move(options), source->size());
+  operation.append(std::move(source));
+  operation.close();
+  return operation;
+}
+
+Operation Engine::start(Range range, const Parameters& parameters, OperationOptions options) {
+  OpenOperation operation = open_message(*runtime_, parameters, std::move(options), range.size);
+  operation.append(std::move(range));
+  operation.close();
+  return operation;
+}
+
+// Chaining values, or a late customization, could not follow bytes that went elsewhere whole.
+OpenOperation Engine::open(const Parameters& parameters, OperationOptions options) {
+  if (!options.consumer) options.consumer = std::make_shared<Consumer>();
+  return open_message(*runtime_, parameters, std::move(options), std::nullopt);
+}
+
+Operation Engine::start_batch(std::vector<MessageRun> messages, const Parameters& parameters, MutableBytes digests,
+                              OperationOptions options) {
+  if (digests.size() != size_of_digests(messages, parameters))
+    throw Error(ErrorKind::kInvalidArgument, "the room for the digests is not their size");
+  return hopsum::start_batch(*runtime_, std::move(messages), parameters, digests, std::move(options));
+}
+
 Result Engine::hash(ByteView message, const Parameters& parameters) {
-  if (const CpuKernel* kernel = executor_->local_kernel(); kernel != nullptr && message.size() < kMinSharedSize) {
-    Hasher hasher(parameters.algorithm, *kernel);
-    hasher.finish_with(message, parameters.customization, parameters.domain);
-    Result result{Bytes(parameters.length), message.size(), {{"cpu", message.size()}}};
-    hasher.squeeze(result.digest);
-    return result;
-  }
-  const std::unique_ptr<MessageSink> sink = executor_->open_message(parameters, message.size());
-  sink->absorb(range_over(message));
-  return sink->finish().result(parameters.length);
+  if (message.size() >= kMinSharedSize || options().backend == Backend::kGpu || runtime_->daemons)
+    return start(range_over(message), parameters).wait().result(parameters.length);
+  Hasher hasher(parameters.algorithm, *options().kernel);
+  hasher.finish_with(message, parameters.customization, parameters.domain);
+  Result result{Bytes(parameters.length), message.size(), {{"cpu", message.size()}}};
+  hasher.squeeze(result.digest);
+  return result;
 }
 
 Result Engine::hash_file(const std::string& path, const Parameters& parameters) {
-  return with_error_prefix(
-      path, [&] { return hopsum::hash_file(File::open(path), *executor_, parameters).result(parameters.length); });
+  return with_error_prefix(path, [&] { return start(open_file(path), parameters).wait().result(parameters.length); });
 }
 
 Result Engine::hash_batch(std::span<const ByteView> messages, const Parameters& parameters) {
-  parameters.validate();
-  const auto shared_parameters = std::make_shared<const Parameters>(parameters);
-  const auto goes_alone = [&](ByteView message) {
-    return message.size() > kMaxBatchItemSize || !suits_batches(parameters);
-  };
-  Result result;
-  const auto append = [&](Bytes digests, uint64_t size, const Usage& usage) {
-    if (result.digest.empty()) {
-      result.digest = std::move(digests);
-    } else {
-      result.digest.insert(result.digest.end(), digests.begin(), digests.end());
-    }
-    result.size += size;
-    add_usage(result.usage, usage);
-  };
+  std::vector<MessageRun> run(1, {range_over_all(messages), {}});
+  run[0].lengths.resize(messages.size());
+  std::ranges::transform(messages, run[0].lengths.begin(), &ByteView::size);
+  return hash_runs(std::move(run), parameters);
+}
 
-  while (!messages.empty()) {
-    const auto run = messages.first(std::ranges::find_if(messages, goes_alone) - messages.begin());
-    if (run.empty()) {
-      Result alone = hash(messages[0], parameters);
-      append(std::move(alone.digest), alone.size, alone.usage);
-      messages = messages.subspan(1);
-      continue;
-    }
-    const auto source = std::make_shared<ScatteredSource>(run);
-    std::vector<uint32_t> lengths(run.size());
-    std::ranges::transform(run, lengths.begin(), &ByteView::size);
-    SliceResult batch;
-    std::atomic<bool> done = false;
-    submit_batch(*executor_, std::make_shared<Job>(), shared_parameters, {source, 0, source->size()}, lengths,
-                 [&](SliceResult finished) {
-                   batch = std::move(finished);
-                   done = true;
-                 });
-    executor_->work_until([&] { return done.load(); });
-    if (batch.error) std::rethrow_exception(batch.error);
-    append(std::move(batch.output), source->size(), batch.usage);
-    messages = messages.subspan(run.size());
-  }
-  return result;
+Result Engine::hash_runs(std::vector<MessageRun> messages, const Parameters& parameters) {
+  Bytes digests(size_of_digests(messages, parameters));
+  HashOutput output = hopsum::start_batch(*runtime_, std::move(messages), parameters, digests, {}).wait();
+  return {std::move(digests), output.size, std::move(output.usage)};
+}
+
+void Engine::start_gpus() { runtime_->gpus->start_all(); }
+void Engine::wait_for_gpus() { runtime_->gpus->wait_until_started(); }
+
+// No bytes, but on that GPU, are what ties a slice to it.
+void Engine::run_on_gpu(std::function<void(int gpu)> work, std::optional<int> gpu) {
+  std::exception_ptr error;
+  std::atomic<bool> is_done = false;
+  runtime_->dispatcher.submit({.kind = Slice::Kind::kGpuWork,
+                               .job = std::make_shared<Job>(),
+                               .parameters = nullptr,
+                               .input = gpu ? range_over({nullptr, Memory::Kind::kDevice, *gpu}, 0) : Range(),
+                               .work = std::move(work),
+                               .done = [&](const SliceResult& result) {
+                                 error = result.error;
+                                 is_done = true;
+                               }});
+  runtime_->workers.work_until([&] { return is_done.load(); });
+  if (error) std::rethrow_exception(error);
+}
+
+const EngineOptions& Engine::options() const { return runtime_->options; }
+
+EngineStatus Engine::status() const {
+  EngineStatus status;
+  runtime_->gpus->describe(status);
+  runtime_->dispatcher.describe(status);
+  if (status.devices.empty() && status.why_no_gpu.empty())
+    status.why_no_gpu = status.is_starting_gpus ? "GPUs are still starting" : "no GPU has been needed";
+  const std::string threads = std::to_string(options().threads) + (options().threads == 1 ? " thread" : " threads");
+  status.devices.insert(status.devices.begin(), {"cpu", options().kernel->name + (", " + threads), ""});
+  status.can_serve = options().backend != Backend::kGpu || runtime_->gpus->in_service() > 0;
+  return status;
 }
 
 }  // namespace hopsum

@@ -4,19 +4,17 @@
 #include <linux/magic.h>
 #include <poll.h>
 #include <sys/sysmacros.h>
-#include <sys/uio.h>
 #include <sys/vfs.h>
 
 #include <algorithm>
-#include <chrono>
-#include <fstream>
-#include <random>
+
+#include "input/page_cache.h"
 
 namespace hopsum {
 namespace {
 
-constexpr uint64_t kLargeFileSize = uint64_t{64} << 20;
 constexpr int kPipeSize = 1 << 20;
+constexpr int kStopCheckMs = 100;
 
 // Others have reported holes where there was data; OpenZFS did.
 bool reports_holes_truly(int descriptor) {
@@ -27,16 +25,17 @@ bool reports_holes_truly(int descriptor) {
   return type == EXT4_SUPER_MAGIC || type == kXfsMagic || type == BTRFS_SUPER_MAGIC || type == TMPFS_MAGIC;
 }
 
-// Samples the page cache. The places vary, since a miss makes the kernel fetch that page.
-bool is_cold(int descriptor, uint64_t size) {
-  std::mt19937_64 random(std::chrono::steady_clock::now().time_since_epoch().count());
-  int misses = 0;
-  for (int probe = 0; probe < 8; ++probe) {
-    uint8_t byte = 0;
-    const iovec into{&byte, 1};
-    if (preadv2(descriptor, &into, 1, static_cast<off_t>(random() % size), RWF_NOWAIT) < 0 && errno == EAGAIN) ++misses;
+// Reads until `into` is full or `wanted` bytes have come, and throws if the file ends before that. False if it cannot
+// take a direct read that is aligned to pages.
+bool read_at(int descriptor, uint64_t offset, MutableBytes into, size_t wanted, bool is_direct) {
+  for (size_t done = 0; done < wanted;) {
+    const ssize_t count = pread(descriptor, into.data() + done, into.size() - done, static_cast<off_t>(offset + done));
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0 && errno == EINVAL && is_direct) return false;
+    done += check_system(count);
+    if (done < wanted && (count == 0 || (is_direct && done % 512 != 0))) throw file_changed();
   }
-  return misses >= 2;
+  return true;
 }
 
 }  // namespace
@@ -64,23 +63,29 @@ int64_t file_clock_ns() {
   return now.tv_sec * 1'000'000'000 + now.tv_nsec;
 }
 
-std::shared_ptr<File> File::open(const std::string& path) {
+std::shared_ptr<Source> open_file(const std::string& path, Caching caching) { return File::open(path, caching); }
+
+std::shared_ptr<File> File::open(const std::string& path, Caching caching) {
   if (path.find('\0') != std::string::npos) throw Error(ErrorKind::kInvalidArgument, "the name holds a zero byte");
-  return std::make_shared<File>(Descriptor(check_system(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY))));
+  return std::make_shared<File>(Descriptor(check_system(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY))),
+                                caching);
 }
 
-std::shared_ptr<File> File::standard_input() {
-  return std::make_shared<File>(Descriptor(check_system(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3))));
+std::shared_ptr<File> File::standard_input(Caching caching) {
+  auto file = std::make_shared<File>(Descriptor(check_system(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3))), caching);
+  file->is_standard_input_ = true;
+  file->start_ = std::max<off_t>(0, lseek(STDIN_FILENO, 0, SEEK_CUR));
+  return file;
 }
 
-std::shared_ptr<File> File::open_regular(const std::string& path) {
+std::shared_ptr<File> File::open_regular(const std::string& path, Caching caching) {
   constexpr int kFlags = O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NOFOLLOW | O_NONBLOCK;
-  auto file = std::make_shared<File>(Descriptor(check_system(::open(path.c_str(), kFlags))));
+  auto file = std::make_shared<File>(Descriptor(check_system(::open(path.c_str(), kFlags))), caching);
   if (!file->is_regular()) throw Error(ErrorKind::kChanged, "it is no longer a regular file");
   return file;
 }
 
-File::File(Descriptor descriptor) : descriptor_(std::move(descriptor)) {
+File::File(Descriptor descriptor, Caching caching) : descriptor_(std::move(descriptor)), caching_(caching) {
   struct stat status{};
   check_system(fstat(descriptor_.get(), &status));
   if (S_ISDIR(status.st_mode)) throw system_error(EISDIR);
@@ -93,55 +98,95 @@ File::File(Descriptor descriptor) : descriptor_(std::move(descriptor)) {
 
 // The flag is shared with whoever else has this file open as standard input.
 File::~File() {
-  if (direct_) fcntl(descriptor_.get(), F_SETFL, fcntl(descriptor_.get(), F_GETFL) & ~O_DIRECT);
+  if (layout_.is_direct) fcntl(descriptor_.get(), F_SETFL, fcntl(descriptor_.get(), F_GETFL) & ~O_DIRECT);
 }
 
-std::optional<uint64_t> File::prepare_ranges(Caching caching) {
-  const int descriptor = descriptor_.get();
-  // Standard input may have been read in part already.
-  if (!(is_regular() || is_block_device()) || lseek(descriptor, 0, SEEK_CUR) != 0) return std::nullopt;
-  uint64_t size = version_.size;
-  if (is_block_device()) {
-    size = check_system(lseek(descriptor, 0, SEEK_END));
+const File::Layout& File::layout() const {
+  std::call_once(has_layout_, [&] {
+    const std::optional<uint64_t> size = true_size();
+    if (!size) return;
+    const int descriptor = descriptor_.get();
+    layout_.size = *size - std::min(*size, start_);
+    layout_.trusts_holes = may_have_holes_ && reports_holes_truly(descriptor);
+    layout_.is_direct =
+        caching_ == Caching::kDirect && fcntl(descriptor, F_SETFL, fcntl(descriptor, F_GETFL) | O_DIRECT) == 0;
+    if (is_standard_input_) lseek(descriptor, 0, SEEK_END);
+  });
+  if (caching_ == Caching::kDirect && layout_.size && !layout_.is_direct)
+    throw Error(ErrorKind::kIo, "cannot bypass the page cache: its file system has no direct I/O");
+  return layout_;
+}
+
+std::optional<uint64_t> File::true_size() const {
+  if (is_block_device()) return check_system(lseek(descriptor_.get(), 0, SEEK_END));
+  if (!is_regular()) return std::nullopt;
+  // Only file systems with no disk of their own, such as /proc, misstate sizes. Elsewhere the test would cost a seek.
+  const uint64_t size = version_.size;
+  if (major(disk_) != 0) return size;
+  // An unreadable last sector says nothing about the size, and is reported when its turn comes.
+  uint8_t last[2];
+  const ssize_t count = pread(descriptor_.get(), last, 2, size == 0 ? 0 : static_cast<off_t>(size - 1));
+  const bool is_true = count == (size == 0 ? 0 : 1) || (count < 0 && errno == EIO && size > 0);
+  return is_true ? std::optional(size) : std::nullopt;
+}
+
+// A second one, since cached parts are still read through the first. Negative if there can be none.
+int File::direct_descriptor() const {
+  if (caching_ == Caching::kDirect && layout().is_direct) return descriptor_.get();
+  std::call_once(has_direct_twin_, [&] {
+    const std::string name = "/proc/thread-self/fd/" + std::to_string(descriptor_.get());
+    direct_twin_ = Descriptor(::open(name.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_DIRECT));
+  });
+  return direct_twin_.get();
+}
+
+void File::read(uint64_t offset, MutableBytes into) const {
+  if (caching_ == Caching::kDirect) {
+    const Buffer room(into.size() + 2 * kPageSize);
+    std::ranges::copy(read_uncached(offset, into.size(), room.bytes()), into.begin());
   } else {
-    // An unreadable last sector says nothing about the size, and is reported when its turn comes.
-    uint8_t last[2];
-    const ssize_t count = pread(descriptor, last, 2, size == 0 ? 0 : static_cast<off_t>(size - 1));
-    if (count != (size == 0 ? 0 : 1) && !(count < 0 && errno == EIO && size > 0)) return std::nullopt;
+    read_at(descriptor_.get(), start_ + offset, into, into.size(), false);
   }
-
-  trusts_holes_ = may_have_holes_ && reports_holes_truly(descriptor);
-  if (caching == Caching::kDirect && !enable_direct()) throw system_error(errno, "cannot bypass the page cache");
-  const bool from_disk = direct_ || (size > kPipeSize && is_cold(descriptor, size));
-  if (caching == Caching::kDirectWhenCold && from_disk && size >= kLargeFileSize) enable_direct();
-  prefers_order_ = from_disk && is_spinning_disk(disk_);
-  return size;
 }
 
-bool File::enable_direct() {
-  direct_ = fcntl(descriptor_.get(), F_SETFL, fcntl(descriptor_.get(), F_GETFL) | O_DIRECT) == 0;
-  return direct_;
+ByteView File::read_uncached(uint64_t offset, size_t size, MutableBytes room) const {
+  const size_t lead = (start_ + offset) % kPageSize;
+  const int direct = direct_descriptor();
+  if (direct >= 0 &&
+      read_at(direct, start_ + offset - lead, room.first(round_up(lead + size, kPageSize)), lead + size, true))
+    return room.subspan(lead, size);
+  if (caching_ == Caching::kDirect) throw system_error(EINVAL, "cannot bypass the page cache");
+  return Source::read_uncached(offset, size, room);
 }
 
-size_t File::read_next(MutableBytes into, std::optional<size_t> expected_end) {
+size_t File::read_next(MutableBytes into, const std::atomic<bool>* stop) {
+  if (caching_ == Caching::kDirect && size()) {
+    into = into.first(std::min<uint64_t>(into.size(), *size() - position_));
+    read(std::exchange(position_, position_ + into.size()), into);
+    return into.size();
+  }
+  // A read of one byte more than the stated size, that stops just short, has met the end. That spares a small file a
+  // call.
+  const bool tests_size = is_regular() && position_ == 0 && into.size() == version_.size + 1;
   size_t done = 0;
-  while (done < into.size()) {
+  for (bool must_poll = stop != nullptr; done < into.size() && (stop == nullptr || !*stop);) {
+    pollfd readable{descriptor_.get(), POLLIN, 0};
+    if (must_poll && !is_regular() && poll(&readable, 1, kStopCheckMs) <= 0) continue;
     const ssize_t count = ::read(descriptor_.get(), into.data() + done, into.size() - done);
-    if (count == 0) break;
     if (count > 0) {
       done += count;
-      if (done == expected_end) break;
+      position_ += count;
+      if (tests_size && done == version_.size) break;
+    } else if (count == 0) {
+      break;
     } else if (errno == EAGAIN && !is_regular()) {
-      pollfd readable{descriptor_.get(), POLLIN, 0};
-      poll(&readable, 1, -1);
+      must_poll = true;
     } else if (errno != EINTR) {
       throw system_error(errno);
     }
   }
   return done;
 }
-
-void File::seek_to_end() { lseek(descriptor_.get(), 0, SEEK_END); }
 
 void File::check_unchanged() const {
   if (!is_regular()) return;
@@ -150,45 +195,28 @@ void File::check_unchanged() const {
   if (FileVersion::of(status) != version_) throw file_changed();
 }
 
-size_t File::read_at(uint64_t offset, MutableBytes into) const {
-  size_t done = 0;
-  while (done < into.size()) {
-    const ssize_t count =
-        pread(descriptor_.get(), into.data() + done, into.size() - done, static_cast<off_t>(offset + done));
-    if (count < 0 && errno == EINTR) continue;
-    done += check_system(count);
-    if (count == 0 || (direct_ && done % 512 != 0)) break;
-  }
-  return done;
-}
-
-void File::read(uint64_t offset, MutableBytes into) const {
-  if (!direct_ || (offset | into.size() | reinterpret_cast<uintptr_t>(into.data())) % kPageSize == 0) {
-    if (read_at(offset, into) < into.size()) throw file_changed();
-    return;
-  }
-  const size_t lead = offset % kPageSize;
-  const Buffer aligned((lead + into.size() + kPageSize - 1) / kPageSize * kPageSize);
-  if (read_at(offset - lead, aligned.bytes()) < lead + into.size()) throw file_changed();
-  std::copy_n(aligned.data() + lead, into.size(), into.data());
-}
-
 Extent File::extent_at(uint64_t offset) const {
-  if (!trusts_holes_) return {};
-  const off_t data = lseek(descriptor_.get(), static_cast<off_t>(offset), SEEK_DATA);
-  if (data < 0) return {.is_hole = errno == ENXIO};
-  if (static_cast<uint64_t>(data) > offset) return {true, static_cast<uint64_t>(data)};
-  const off_t hole = lseek(descriptor_.get(), data, SEEK_HOLE);
-  return hole > data ? Extent{false, static_cast<uint64_t>(hole)} : Extent{};
+  if (!may_have_holes_ || !layout().trusts_holes) return {};
+  const auto place = static_cast<off_t>(start_ + offset);
+  const off_t data = lseek(descriptor_.get(), place, SEEK_DATA);
+  const bool is_last_hole = data < 0 && errno == ENXIO;
+  const off_t end = data == place ? lseek(descriptor_.get(), data, SEEK_HOLE) : data;
+  if (is_standard_input_) lseek(descriptor_.get(), 0, SEEK_END);
+  return end > place ? Extent{data > place, end - start_} : Extent{.is_hole = is_last_hole};
 }
 
-bool is_spinning_disk(dev_t disk) {
-  const std::string device = "/sys/dev/block/" + std::to_string(major(disk)) + ":" + std::to_string(minor(disk));
-  // A partition's queue is its parent's.
-  for (const char* attribute : {"/queue/rotational", "/../queue/rotational"}) {
-    if (int spins = 0; std::ifstream(device + attribute) >> spins) return spins != 0;
+bool File::is_cached(uint64_t offset, uint64_t size) const {
+  return caching_ != Caching::kDirect && seems_cached(descriptor_.get(), disk_, start_ + offset, size);
+}
+
+void File::prefetch(uint64_t offset, uint64_t size) const {
+  if (is_cached(offset, size)) return;
+  // The kernel cuts a request short at its own limit on reading ahead, which may be this low.
+  constexpr uint64_t kStep = uint64_t{128} << 10;
+  for (uint64_t done = 0; done < size; done += kStep) {
+    posix_fadvise(descriptor_.get(), static_cast<off_t>(start_ + offset + done),
+                  static_cast<off_t>(std::min(kStep, size - done)), POSIX_FADV_WILLNEED);
   }
-  return false;
 }
 
 Bytes read_whole(File& file, size_t limit) {

@@ -1,21 +1,74 @@
-#include "input/source.h"
+#include "hopsum/source.h"
 
 #include <algorithm>
 #include <utility>
 
+#include "hopsum/error.h"
+
 namespace hopsum {
 namespace {
 
+// Enough for a thread on every multiprocessor of a large GPU.
+constexpr uint64_t kDeviceSliceSize = uint64_t{64} << 20;
+
 class MemorySource : public Source {
  public:
-  MemorySource(const uint8_t* bytes, std::shared_ptr<const void> owner) : bytes_(bytes), owner_(std::move(owner)) {}
+  MemorySource(Memory memory, std::shared_ptr<const void> owner) : memory_(memory), owner_(std::move(owner)) {}
+
   void read(uint64_t offset, MutableBytes into) const override {
-    std::copy_n(bytes_ + offset, into.size(), into.data());
+    if (memory_.is_on_device()) throw Error(ErrorKind::kInvalidArgument, "data on a GPU is hashed only by that GPU");
+    std::copy_n(memory_.data + offset, into.size(), into.data());
   }
-  const uint8_t* memory() const override { return bytes_; }
+  Memory memory(uint64_t offset, uint64_t /*size*/) const override {
+    return {memory_.data + offset, memory_.kind, memory_.gpu};
+  }
+  uint64_t slice_size() const override { return memory_.is_on_device() ? kDeviceSliceSize : kSliceSize; }
 
  private:
-  const uint8_t* bytes_;
+  Memory memory_;
+  std::shared_ptr<const void> owner_;
+};
+
+class ScatteredSource : public Source {
+ public:
+  ScatteredSource(std::span<const ByteView> pieces, std::shared_ptr<const void> owner) : owner_(std::move(owner)) {
+    const uint8_t* adjacent = nullptr;
+    for (const ByteView piece : pieces) {
+      if (piece.empty()) continue;
+      if (piece.data() != adjacent) runs_.push_back({piece.data(), size_, 0});
+      runs_.back().end = size_ += piece.size();
+      adjacent = piece.data() + piece.size();
+    }
+  }
+
+  std::optional<uint64_t> size() const override { return size_; }
+
+  void read(uint64_t offset, MutableBytes into) const override {
+    for (auto run = run_at(offset); !into.empty(); ++run) {
+      const size_t count = std::min<uint64_t>(into.size(), run->end - offset);
+      std::copy_n(run->data + (offset - run->begin), count, into.data());
+      into = into.subspan(count);
+      offset += count;
+    }
+  }
+
+  Memory memory(uint64_t offset, uint64_t size) const override {
+    const auto run = run_at(offset);
+    return run != runs_.end() && offset + size <= run->end ? Memory{run->data + (offset - run->begin)} : Memory();
+  }
+
+ private:
+  struct Run {
+    const uint8_t* data;
+    uint64_t begin, end;
+  };
+
+  std::vector<Run>::const_iterator run_at(uint64_t offset) const {
+    return std::ranges::upper_bound(runs_, offset, {}, &Run::end);
+  }
+
+  std::vector<Run> runs_;
+  uint64_t size_ = 0;
   std::shared_ptr<const void> owner_;
 };
 
@@ -42,6 +95,19 @@ class JoinedSource : public Source {
 
 }  // namespace
 
+void Source::read(uint64_t /*offset*/, MutableBytes /*into*/) const {
+  throw Error(ErrorKind::kInvalidArgument, "this source cannot be read at an offset");
+}
+
+size_t Source::read_next(MutableBytes /*into*/, const std::atomic<bool>* /*stop*/) {
+  throw Error(ErrorKind::kInvalidArgument, "this source is not a stream");
+}
+
+ByteView Source::read_uncached(uint64_t offset, size_t size, MutableBytes room) const {
+  read(offset, room.first(size));
+  return room.first(size);
+}
+
 Range Range::take(uint64_t count) {
   if (count == size) return std::exchange(*this, {});
   Range taken = part(0, count);
@@ -50,16 +116,17 @@ Range Range::take(uint64_t count) {
   return taken;
 }
 
-ByteView Range::view(Buffer& scratch) const {
-  if (size == 0) return {};
-  if (const uint8_t* memory = source->memory()) return {memory + offset, size};
-  const MutableBytes room = scratch.room_for(size);
-  read(room.data());
-  return room;
+Range range_over(ByteView bytes, std::shared_ptr<const void> owner) {
+  return range_over(Memory{bytes.data()}, bytes.size(), std::move(owner));
 }
 
-Range range_over(ByteView bytes, std::shared_ptr<const void> owner) {
-  return {std::make_shared<MemorySource>(bytes.data(), std::move(owner)), 0, bytes.size()};
+Range range_over(Memory memory, uint64_t size, std::shared_ptr<const void> owner) {
+  return {std::make_shared<MemorySource>(memory, std::move(owner)), 0, size};
+}
+
+Range range_over_all(std::span<const ByteView> pieces, std::shared_ptr<const void> owner) {
+  const auto source = std::make_shared<ScatteredSource>(pieces, std::move(owner));
+  return {source, 0, *source->size()};
 }
 
 Range range_owning(Bytes bytes) {
@@ -72,12 +139,6 @@ Range range_of_zeros(uint64_t count) { return {std::make_shared<ZeroSource>(), 0
 Range join_ranges(Range first, Range second) {
   const uint64_t size = first.size + second.size;
   return {std::make_shared<JoinedSource>(std::move(first), std::move(second)), 0, size};
-}
-
-Range load(const Range& range) {
-  const auto buffer = std::make_shared<Buffer>(range.size);
-  range.read(buffer->data());
-  return range_over(buffer->bytes(), buffer);
 }
 
 }  // namespace hopsum

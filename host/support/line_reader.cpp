@@ -29,8 +29,8 @@ std::optional<std::string_view> LineReader::next() {
   return line;
 }
 
-std::shared_ptr<File> open_input(const std::string& path) {
-  return path == "-" ? File::standard_input() : File::open(path);
+std::shared_ptr<File> open_input(const std::string& path, Caching caching) {
+  return path == "-" ? File::standard_input(caching) : File::open(path, caching);
 }
 
 }  // namespace hopsum

@@ -1,5 +1,4 @@
 #include "calls/wire.h"
-#include "engine/batch_submit.h"
 
 namespace hopsum::server {
 namespace {
@@ -13,6 +12,8 @@ class BatchCall : public Call {
     v1::HashBatchResponse response;  // with the failures in place, and a result waiting for each other item
     bool is_packed = false, ready = false;
     Hold hold;
+    Bytes digests;
+    std::optional<Operation> operation;
   };
 
   void handle(Range request) override {
@@ -34,18 +35,21 @@ class BatchCall : public Call {
     const auto batch = std::make_shared<Batch>();
     batch->is_packed = message.has_packed();
     batch->hold = hold(count * (parameters_->length + (batch->is_packed ? 0 : 128)));
-    std::vector<uint32_t> lengths;
+    std::vector<uint64_t> lengths;
     std::string data = batch->is_packed ? take_packed(*message.mutable_packed(), batch->response, lengths)
                                         : take_items(message.items(), batch->response, lengths);
-    {
-      const std::lock_guard lock(order_mutex_);
-      if (job_->cancelled) return;
-      batches_.push_back(batch);
-    }
-    submit_batch(context_.executor, job_, parameters_, range_of(std::move(data), std::move(request)), lengths,
-                 [this, self = shared_from_this(), batch](const SliceResult& result) {
-                   guard([&] { complete(*batch, result); });
-                 });
+    batch->digests.resize(lengths.size() * parameters_->length);
+    std::vector<MessageRun> run(1, {range_of(std::move(data), std::move(request)), {}});
+    run[0].lengths = std::move(lengths);
+    const auto done = [this, self = shared_from_this(), batch](const std::exception_ptr& error,
+                                                               const HashOutput& output) {
+      guard([&] { error ? std::rethrow_exception(error) : complete(*batch, output.usage); });
+    };
+    const std::lock_guard lock(order_mutex_);
+    if (stopped_) return;
+    batches_.push_back(batch);
+    batch->operation.emplace(
+        context_.engine.start_batch(std::move(run), *parameters_, batch->digests, {.on_done = done}));
   }
 
   void handle_end() override {
@@ -62,8 +66,11 @@ class BatchCall : public Call {
     check_limit(parameters.length, kMaxBatchOutputLength, "bytes of output for an item");
     parameters_ = std::make_shared<const Parameters>(std::move(parameters));
     at_end([this] {
-      job_->cancelled = true;
       const std::lock_guard lock(order_mutex_);
+      stopped_ = true;
+      for (const std::shared_ptr<Batch>& batch : batches_) {
+        if (batch->operation) batch->operation->cancel();
+      }
       batches_.clear();
     });
   }
@@ -75,7 +82,7 @@ class BatchCall : public Call {
   }
 
   static std::string take_items(const v1::HashBatchRequest::Items& items, v1::HashBatchResponse& response,
-                                std::vector<uint32_t>& lengths) {
+                                std::vector<uint64_t>& lengths) {
     std::string data;
     for (const v1::HashBatchRequest::Item& item : items.items()) {
       v1::HashBatchResponse::Result& result = *response.add_results();
@@ -91,7 +98,7 @@ class BatchCall : public Call {
   }
 
   static std::string take_packed(v1::HashBatchRequest::Packed& packed, v1::HashBatchResponse& response,
-                                 std::vector<uint32_t>& lengths) {
+                                 std::vector<uint64_t>& lengths) {
     std::string data = std::move(*packed.mutable_data());
     uint64_t total = 0;
     for (const int32_t length : packed.lengths()) total += non_negative(length, "an item's length");
@@ -117,16 +124,16 @@ class BatchCall : public Call {
     return data;
   }
 
-  void complete(Batch& batch, const SliceResult& result) {
-    if (result.error) std::rethrow_exception(result.error);
-    std::string_view digests = chars_of(result.output);
+  void complete(Batch& batch, const Usage& usage) {
+    const Bytes all_digests = std::move(batch.digests);
+    std::string_view digests = chars_of(all_digests);
     if (batch.is_packed) batch.response.set_packed_digests(digests);
     for (v1::HashBatchResponse::Result& item : *batch.response.mutable_results()) {
       if (item.has_failure()) continue;
       item.set_digest(digests.substr(0, parameters_->length));
       digests.remove_prefix(parameters_->length);
     }
-    put_usage(result.usage, *batch.response.mutable_usage());
+    put_usage(usage, *batch.response.mutable_usage());
     std::unique_lock lock(order_mutex_);
     batch.ready = true;
     respond_in_order(lock);
@@ -142,11 +149,10 @@ class BatchCall : public Call {
   }
 
   std::shared_ptr<const Parameters> parameters_;
-  const std::shared_ptr<Job> job_ = std::make_shared<Job>();
 
-  std::mutex order_mutex_;  // guards the two below
+  std::mutex order_mutex_;  // guards the three below
   std::deque<std::shared_ptr<Batch>> batches_;
-  bool closed_ = false;
+  bool closed_ = false, stopped_ = false;
 };
 
 }  // namespace

@@ -16,6 +16,7 @@ class HeldSource : public Source {
  public:
   HeldSource(Range request, std::shared_ptr<const void> hold) : hold_(std::move(hold)), request_(std::move(request)) {}
   void read(uint64_t offset, MutableBytes into) const override { request_.part(offset, into.size()).read(into.data()); }
+  Memory memory(uint64_t offset, uint64_t size) const override { return request_.part(offset, size).memory(); }
 
  private:
   std::shared_ptr<const void> hold_;
@@ -71,7 +72,7 @@ void Call::on_request(Range request) {
     Range held{std::make_shared<HeldSource>(std::move(request), hold(size)), 0, size};
     if (const std::optional<Range> data = lone_data_field(held); data && handle_data(*data)) return;
     // Parsing, and opening files, are for the workers.
-    context_.executor.post([self = shared_from_this(), held = std::move(held)]() mutable {
+    context_.engine.runtime().workers.post([self = shared_from_this(), held = std::move(held)]() mutable {
       self->guard([&] { self->handle(std::move(held)); });
       self->done_handling();
     });
@@ -202,7 +203,8 @@ void Call::proceed(const Lock& /*lock*/) {
     if (finished_) port_.finish(*ending_);
     return;
   }
-  const bool has_room = held_ == 0 || (held_ < context_.executor.window() * kSliceSize && !context_.held.is_tight());
+  const bool has_room =
+      held_ == 0 || (held_ < context_.engine.runtime().runner().window() * kSliceSize && !context_.held.is_tight());
   if (has_room && !reading_ && !handling_ && !input_closed_) {
     reading_ = true;
     port_.read();

@@ -6,7 +6,7 @@
 
 #include "calls/call_limits.h"
 #include "calls/roots.h"
-#include "engine/executor.h"
+#include "engine/runtime.h"
 
 namespace hopsum::server {
 
@@ -52,10 +52,10 @@ struct Budget {
 };
 
 struct Context {
-  Executor& executor;
+  Engine& engine;
   const Roots& roots;
   Limits limits;
-  GroupingOptions grouping = {};
+  GpuGrouping gpu_grouping = {};
   Budget held{limits.held_memory()}, grouped{limits.grouping_memory()};
   std::atomic<int> live_calls = 0;
 };

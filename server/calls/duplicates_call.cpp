@@ -43,9 +43,8 @@ class DuplicatesCall : public Call {
   }
 
   void group() {
-    GroupingOptions options = context_.grouping;
-    options.cancelled = &cancelled_;
-    const Groups groups = group_digests(digests_, digest_size_, options);
+    const Groups groups = group_digests(context_.engine, digests_, digest_size_,
+                                        {context_.gpu_grouping, &cancelled_, shared_from_this()});
 
     v1::FindDuplicatesResponse response;
     size_t room = kIndicesPerResponse;

@@ -1,7 +1,5 @@
-#include <list>
-
 #include "calls/wire.h"
-#include "engine/message.h"
+#include "dataset/file_batch.h"
 
 namespace hopsum::server {
 namespace {
@@ -9,109 +7,111 @@ namespace {
 constexpr uint64_t kMinProgressStep = 256 * Limits::kMiB;
 constexpr uint64_t kMaxProgressSteps = 1000;
 
+// Files begun whose results have not been written, so that a client that does not listen stops the work.
+constexpr uint64_t kMaxUnwritten = 256, kMaxUnwrittenBytes = 4 * Limits::kMiB;
+
 class FilesCall : public Call {
  public:
   using Call::Call;
 
  private:
+  class RequestedFile : public FileBatch::Member {
+   public:
+    RequestedFile(std::shared_ptr<FilesCall> call, int index) : call_(std::move(call)), index_(index) {
+      parameters = call_->parameters_;
+    }
+
+   private:
+    const std::string& path() const { return call_->request_.paths(index_); }
+
+    FileBatch::Opened open() override {
+      const std::shared_ptr<File> file = call_->context_.roots.open(path());
+      FileVersion version = file->version();
+      if (file->is_block_device()) version.size = *file->size();
+      return {file, version};
+    }
+
+    Operation start(Engine& engine, FileBatch::Opened opened, OperationOptions options) override {
+      const ServedFile served = ServedFile::of(std::static_pointer_cast<File>(opened.source), path());
+      const uint64_t total = served.whole.size;
+      const uint64_t step = std::max(kMinProgressStep, std::bit_ceil(total / kMaxProgressSteps));
+      options.on_progress = [=, this, also = options.on_progress,
+                             next = step](const OperationProgress& progress) mutable {
+        also(progress);
+        for (; next <= progress.done_bytes && next < total; next += step) call_->report_progress(index_, next, total);
+      };
+      OpenOperation operation = engine.open(*parameters, std::move(options));
+      operation.append(served.whole);
+      operation.then([file = served.file](Usage& /*usage*/) { file->check_unchanged(); });
+      operation.close();
+      return operation;
+    }
+
+    void finish(FileOutcome outcome) override {
+      call_->guard([&] { call_->report(index_, outcome); });
+    }
+
+    const std::shared_ptr<FilesCall> call_;
+    const int index_;
+  };
+
   void handle(Range request) override {
-    if (received_) refuse("HashFiles takes one request");
-    received_ = true;
+    if (parameters_) refuse("HashFiles takes one request");
     parse(request, request_,
           RepeatedLimit{{v1::HashFilesRequest::kPathsFieldNumber}, Limits::kPaths, "paths in one request"});
-    parameters_ = parameters_of(request_.function());
+    parameters_ = std::make_shared<const Parameters>(parameters_of(request_.function()));
     request_hold_ = keep(context_.held, request_.SpaceUsedLong());
-    at_end([this] {
-      const std::lock_guard lock(files_mutex_);
-      stopped_ = true;
-      for (const std::weak_ptr<Pipeline>& running : pipelines_) {
-        if (const auto pipeline = running.lock()) pipeline->cancel();
-      }
-    });
+    at_end([batch = batch_] { batch->cancel(); });
   }
 
   void handle_end() override {
-    if (!received_) refuse("HashFiles takes one request");
+    if (!parameters_) refuse("HashFiles takes one request");
     if (request_.paths().empty()) succeed();
-    for (unsigned lane = 0; lane < std::min(context_.executor.threads(), 8U); ++lane) post_next_file();
+    add_files(0);
   }
 
-  void post_next_file() {
-    context_.executor.post([this, self = shared_from_this()] { guard([&] { next_file(); }); });
-  }
-
-  void next_file() {
+  // A quarter of the window at a time, so that small ones have company.
+  void add_files(int written) {
+    const int window =
+        static_cast<int>(std::clamp<uint64_t>(kMaxUnwrittenBytes / parameters_->length, 4, kMaxUnwritten));
+    std::vector<std::shared_ptr<FileBatch::Member>> files;
     std::unique_lock lock(files_mutex_);
-    if (stopped_ || started_ == request_.paths_size()) return;
-    const int index = started_++;
+    if (begun_ - written > window - window / 4) return;
+    for (; begun_ < std::min(written + window, request_.paths_size()); ++begun_)
+      files.push_back(std::make_shared<RequestedFile>(std::static_pointer_cast<FilesCall>(shared_from_this()), begun_));
     lock.unlock();
-    try {
-      hash(index, ServedFile::open(context_.roots, request_.paths(index)));
-    } catch (const Error&) {
-      report(index, []() -> HashOutput { throw; });
-    }
+    batch_->add(std::move(files));
   }
 
-  void hash(int index, ServedFile served) {
-    const auto node = std::make_shared<HasherConsumer>(parameters_.algorithm);
-    const auto done = [=, this, self = shared_from_this(), file = served.file](const std::exception_ptr& error,
-                                                                               Usage usage) {
-      guard([&] {
-        report(index, [&] {
-          if (error) std::rethrow_exception(error);
-          file->check_unchanged();
-          return node->finish(parameters_, std::move(usage));
-        });
-      });
-    };
-    const auto pipeline = std::make_shared<Pipeline>(context_.executor, parameters_.algorithm, node, done);
-    {
-      const std::lock_guard lock(files_mutex_);
-      std::erase_if(pipelines_, [](const std::weak_ptr<Pipeline>& finished) { return finished.expired(); });
-      pipelines_.push_back(pipeline);
-      if (stopped_) pipeline->cancel();
-    }
-
-    const uint64_t total = served.whole.size;
-    const uint64_t step = std::max(kMinProgressStep, std::bit_ceil(total / kMaxProgressSteps));
-    for (uint64_t reached = step; reached < total; reached += step) {
-      pipeline->push(served.whole.take(step));
-      pipeline->then([=, this](Usage& /*usage*/) {
-        v1::HashFilesResponse response;
-        response.set_index(index);
-        response.mutable_progress()->set_done_bytes(static_cast<int64_t>(reached));
-        response.mutable_progress()->set_total_bytes(static_cast<int64_t>(total));
-        respond(response.SerializeAsString(), nullptr);
-      });
-    }
-    pipeline->push(std::move(served.whole));
-    pipeline->close();
-  }
-
-  void report(int index, const std::function<HashOutput()>& outcome) {
+  void report_progress(int index, uint64_t done, uint64_t total) {
     v1::HashFilesResponse response;
     response.set_index(index);
-    try {
-      put_digest(outcome(), parameters_, *response.mutable_result());
-    } catch (const Error&) {
-      put_failure(std::current_exception(), *response.mutable_failure());
+    response.mutable_progress()->set_done_bytes(static_cast<int64_t>(done));
+    response.mutable_progress()->set_total_bytes(static_cast<int64_t>(total));
+    respond(response.SerializeAsString(), nullptr);
+  }
+
+  void report(int index, const FileOutcome& outcome) {
+    v1::HashFilesResponse response;
+    response.set_index(index);
+    if (outcome.error) {
+      put_failure(std::make_exception_ptr(*outcome.error), *response.mutable_failure());
+    } else {
+      put_digest(outcome.output, *parameters_, *response.mutable_result());
     }
-    // The next file starts when this result has been written, so a client that does not listen stops the work.
     respond(response.SerializeAsString(),
-            Hold(nullptr, [this, held = hold(parameters_.length)](const void*) { post_next_file(); }));
+            Hold(nullptr, [this, held = hold(parameters_->length)](const void*) { add_files(++written_); }));
     if (++reported_ == request_.paths_size()) succeed();
   }
 
   v1::HashFilesRequest request_;
-  Parameters parameters_;
+  std::shared_ptr<const Parameters> parameters_;
   Hold request_hold_;
-  bool received_ = false;
-  std::atomic<int> reported_ = 0;
+  const std::shared_ptr<FileBatch> batch_ = std::make_shared<FileBatch>(context_.engine);
+  std::atomic<int> reported_ = 0, written_ = 0;
 
-  std::mutex files_mutex_;  // guards the three below
-  std::list<std::weak_ptr<Pipeline>> pipelines_;
-  int started_ = 0;
-  bool stopped_ = false;
+  std::mutex files_mutex_;  // guards the one below
+  int begun_ = 0;
 };
 
 }  // namespace

@@ -1,5 +1,4 @@
 #include "calls/wire.h"
-#include "engine/message.h"
 
 namespace hopsum::server {
 namespace {
@@ -43,35 +42,33 @@ class HashCall : public Call {
         refuse("a request has no part");
     }
     // The request counts as held until its work is done, so that small ones cannot pile up.
-    pipeline_->then([request](Usage& /*usage*/) {});
+    operation_->then([request](Usage& /*usage*/) {});
   }
 
   void handle_end() override {
     if (!ended_) refuse("the stream closed before its end request, so the message may be cut short");
-    pipeline_->close();
+    operation_->close(parameters_.customization);
   }
 
   void begin(const v1::Function& function) {
-    if (pipeline_) refuse("a call has only one header");
+    if (operation_) refuse("a call has only one header");
     parameters_ = parameters_of(function);
     customization_hold_ = keep(context_.held, parameters_.customization.size());
-    const auto node = std::make_shared<HasherConsumer>(parameters_.algorithm);
-    pipeline_ = std::make_shared<Pipeline>(
-        context_.executor, parameters_.algorithm, node,
-        [this, self = shared_from_this(), node](const std::exception_ptr& error, Usage usage) {
-          guard([&] {
-            if (error) std::rethrow_exception(error);
-            v1::HashResponse response;
-            put_digest(node->finish(parameters_, std::move(usage)), parameters_, response);
-            respond(response.SerializeAsString(), hold(parameters_.length));
-            succeed();
-          });
-        });
-    at_end([pipeline = pipeline_] { pipeline->cancel(); });
+    const auto done = [this, self = shared_from_this()](const std::exception_ptr& error, const HashOutput& output) {
+      guard([&] {
+        if (error) std::rethrow_exception(error);
+        v1::HashResponse response;
+        put_digest(output, parameters_, response);
+        respond(response.SerializeAsString(), hold(parameters_.length));
+        succeed();
+      });
+    };
+    operation_.emplace(context_.engine.open(parameters_, {.on_done = done}));
+    at_end([this] { operation_->cancel(); });
   }
 
   void expect_part() const {
-    if (!pipeline_) refuse("the first request must be the header");
+    if (!operation_) refuse("the first request must be the header");
     if (ended_) refuse("a request came after the end");
   }
 
@@ -82,7 +79,7 @@ class HashCall : public Call {
 
   void push(Range range) {
     count(range.size);
-    pipeline_->push(std::move(range));
+    operation_->append(std::move(range));
   }
 
   void push_zeros(uint64_t bytes) {
@@ -99,13 +96,13 @@ class HashCall : public Call {
       refuse("chaining values must start at a non-zero multiple of 8192 bytes");
     if (cvs.size() % algorithm.cv_size != 0) refuse("the chaining values are not a whole number");
     count(cvs.size() / algorithm.cv_size * kChunkSize);
-    pipeline_->push_chaining_values(copy_of(cvs));
+    operation_->append_chaining_values(copy_of(cvs));
   }
 
   void push_file_range(const v1::FileRange& request) {
     FileRanges::Part part = files_.resolve(context_.roots, request);
     push(std::move(part.range));
-    pipeline_->then([file = part.file, open = hold(kSliceSize)](Usage& /*usage*/) { file->check_unchanged(); });
+    operation_->then([file = part.file, open = hold(kSliceSize)](Usage& /*usage*/) { file->check_unchanged(); });
   }
 
   void note_end(const v1::HashRequest::End& end) {
@@ -124,7 +121,7 @@ class HashCall : public Call {
 
   Parameters parameters_;
   Hold customization_hold_;
-  std::shared_ptr<Pipeline> pipeline_;
+  std::optional<OpenOperation> operation_;
   FileRanges files_;
   uint64_t size_ = 0, zeros_ = 0;
   bool ended_ = false;

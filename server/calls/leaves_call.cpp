@@ -1,11 +1,10 @@
 #include "calls/wire.h"
 #include "core/sponges.h"
-#include "engine/pipeline.h"
 
 namespace hopsum::server {
 namespace {
 
-class CvCollector : public TreeConsumer {
+class CvCollector : public Consumer {
  public:
   explicit CvCollector(const Algorithm& algorithm) : algorithm_(algorithm) {}
 
@@ -47,30 +46,32 @@ class LeavesCall : public Call {
   }
 
   void handle_end() override {
-    if (!pipeline_) refuse("the first request must be the header");
-    pipeline_->close();
+    if (!operation_) refuse("the first request must be the header");
+    operation_->close();
   }
 
   void begin(const Algorithm& algorithm) {
-    if (pipeline_) refuse("a call has only one header");
+    if (operation_) refuse("a call has only one header");
     if (!algorithm.is_tree()) refuse("only KT128, KT256 and M14 have leaves");
     cv_size_ = algorithm.cv_size;
     collector_ = std::make_shared<CvCollector>(algorithm);
-    const auto done = [this, self = shared_from_this()](const std::exception_ptr& error, const Usage& /*usage*/) {
+    const auto done = [this, self = shared_from_this()](const std::exception_ptr& error, const HashOutput& /*output*/) {
       guard([&] { error ? std::rethrow_exception(error) : succeed(); });
     };
-    pipeline_ = std::make_shared<Pipeline>(context_.executor, algorithm, collector_, done, kChunkSize);
-    at_end([pipeline = pipeline_] { pipeline->cancel(); });
+    operation_.emplace(context_.engine.open(
+        {algorithm},
+        {.product = Product::kChainingValues, .consumer = collector_, .position = kChunkSize, .on_done = done}));
+    at_end([this] { operation_->cancel(); });
   }
 
   void hash(FileRanges::Part part) {
-    if (!pipeline_) refuse("the first request must be the header");
+    if (!operation_) refuse("the first request must be the header");
     if (part.range.size % kChunkSize != 0) refuse("leaves are whole multiples of 8192 bytes");
     check_limit(part.range.size, Limits::kLeafRangeSize, "bytes in a file range");
     // An open file counts too, so that a call cannot pile up descriptors.
     const Hold reply = hold(part.range.size / kChunkSize * cv_size_ + (part.file ? kSliceSize : 0));
-    pipeline_->push(std::move(part.range));
-    pipeline_->then([this, reply, file = part.file, version = part.version](Usage& usage) {
+    operation_->append(std::move(part.range));
+    operation_->then([this, reply, file = part.file, version = part.version](Usage& usage) {
       v1::HashLeavesResponse response;
       if (file) {
         file->check_unchanged();
@@ -83,7 +84,7 @@ class LeavesCall : public Call {
   }
 
   std::shared_ptr<CvCollector> collector_;
-  std::shared_ptr<Pipeline> pipeline_;
+  std::optional<OpenOperation> operation_;
   FileRanges files_;
   size_t cv_size_ = 0;
 };

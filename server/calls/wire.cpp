@@ -44,7 +44,7 @@ std::optional<Range> lone_data_field(const Range& request) {
 
 void parse(const Range& request, google::protobuf::MessageLite& message, const std::optional<RepeatedLimit>& repeated) {
   thread_local Buffer scratch;
-  const ByteView bytes = request.view(scratch);
+  const ByteView bytes = scratch.view_of(request);
   if (repeated) {
     CodedInputStream input(bytes.data(), static_cast<int>(bytes.size()));
     check_limit(count_fields(input, repeated->path), repeated->limit, repeated->what);
@@ -105,10 +105,8 @@ void put_failure(const std::exception_ptr& error, v1::Failure& into) {
   into.set_message(status.message);
 }
 
-ServedFile ServedFile::open(const Roots& roots, const std::string& path) {
-  const std::shared_ptr<File> file = roots.open(path);
-  if (const std::optional<uint64_t> size = file->prepare_ranges(Caching::kDirectWhenCold))
-    return {file, {file, 0, *size}, path};
+ServedFile ServedFile::of(const std::shared_ptr<File>& file, const std::string& path) {
+  if (const std::optional<uint64_t> size = file->size()) return {file, {file, 0, *size}, path};
   file->check_unchanged();
   return {file,
           range_owning(with_error_prefix("its stated size is wrong", [&] { return read_whole(*file, kSliceSize); })),
@@ -125,7 +123,7 @@ v1::FileVersion ServedFile::version() const {
 }
 
 FileRanges::Part FileRanges::resolve(const Roots& roots, const v1::FileRange& request) {
-  if (!last_.file || last_.path != request.path()) last_ = ServedFile::open(roots, request.path());
+  if (!last_.file || last_.path != request.path()) last_ = ServedFile::of(roots.open(request.path()), request.path());
   const v1::FileVersion version = last_.version(), &wanted = request.version();
   const auto fields = [](const v1::FileVersion& of) {
     return std::tuple(of.size_bytes(), of.modified_nanos(), of.changed_nanos(), of.inode());

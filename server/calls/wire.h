@@ -39,7 +39,7 @@ struct ServedFile {
   Range whole;
   std::string path;
 
-  static ServedFile open(const Roots& roots, const std::string& path);
+  static ServedFile of(const std::shared_ptr<File>& file, const std::string& path);
   v1::FileVersion version() const;
 };
 

@@ -2,7 +2,7 @@
 #include <cstdio>
 
 #include "core/kernel.h"
-#include "engine/self_test.h"
+#include "core/self_test.h"
 #include "hopsum/engine.h"
 #include "hopsum/koala.h"
 #include "support/reference.h"

@@ -3,7 +3,6 @@
 #include <condition_variable>
 
 #include "calls/call.h"
-#include "engine/scheduler.h"
 #include "hopsum/v1/hash.pb.h"
 #include "support/support.h"
 
@@ -119,9 +118,9 @@ class CallTest : public ::testing::Test {
   }
 
   Scratch scratch_;
-  Scheduler scheduler_{{.threads = 3}, Scheduler::Callers::kNeverWork};
+  Engine engine_{{.backend = Backend::kCpu, .threads = 3}};
   server::Roots roots_{{std::filesystem::path(scratch_.write("root/empty", "")).parent_path()}};
-  server::Context context_{scheduler_, roots_, {.memory = 256 * kMiB}, {.backend = Backend::kCpu, .threads = 1}};
+  server::Context context_{engine_, roots_, {.memory = 256 * kMiB}};
   std::vector<std::string> responses_;
 };
 

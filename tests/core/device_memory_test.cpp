@@ -1,5 +1,6 @@
 #include "../../cuda/resources.h"
 #include "hopsum/cuda.h"
+#include "support/cuda_spy.h"
 #include "support/support.h"
 
 namespace hopsum::test {
@@ -43,6 +44,62 @@ TEST_F(GpuMemory, IsHashedAcrossSegments) {
   const Result result = hasher.hash(pageable.data(), pageable.size());
   EXPECT_EQ(result.digest, hash(pageable));
   EXPECT_EQ(result.usage.at("gpu0"), pageable.size() - kChunkSize);
+}
+
+TEST_F(GpuMemory, OfManyTensorsIsHashedInOneBatchAtAnyAlignment) {
+  cuda::DeviceHasher hasher;
+  std::mt19937_64 random(24);
+  Bytes data = random_bytes(2 * kMiB);
+  const cuda::Registration pinned = cuda::pin(data);
+  std::vector<cuda::DeviceMemory> allocations;
+  std::vector<ByteView> tensors{{}, ByteView(data).subspan(3, kMiB)};
+  std::vector<ByteView> on_host = tensors;
+  for (int index = 0; index < 40; ++index) {
+    const size_t size = index % 4 == 0   ? 168 << index / 4
+                        : index % 4 == 1 ? index * kChunkSize
+                                         : 1 + random() % (size_t{16} << random() % 17);
+    const size_t offset = index % 3 == 0 ? random() % 8 : 0;
+    uint8_t* place = allocations.emplace_back(cuda::allocate_on_device(offset + size)).get() + offset;
+    on_host.push_back(ByteView(data).subspan(random() % kMiB, size));
+    cuda::copy_async(place, on_host.back().data(), size, nullptr);
+    tensors.emplace_back(place, size);
+  }
+  for (const Algorithm& algorithm : kTrees) {
+    const Parameters parameters{algorithm, 48, pattern(algorithm.id * 100)};
+    EXPECT_EQ(hasher.hash_batch(tensors, nullptr, parameters).digest, hash_batch(on_host, parameters))
+        << algorithm.name;
+  }
+}
+
+TEST_F(GpuMemory, OfOneRunOfShortMessagesIsHashedInPlace) {
+  const Bytes data = random_bytes(1000 * 336);
+  const cuda::DeviceMemory memory = cuda::allocate_on_device(data.size());
+  cuda::copy_async(memory.get(), data.data(), data.size(), nullptr);
+  const ByteView whole(memory.get(), data.size());
+  std::vector<MessageRun> run = cuda::locate(0, {&whole, 1});
+  run[0].lengths.assign(1000, 336);
+  run[0].lengths.push_back(0);
+  std::vector<ByteView> items(1001);
+  for (size_t index = 0; index < 1000; ++index) items[index] = ByteView(data).subspan(index * 336, 336);
+  EXPECT_EQ(Engine({.find_devices = cuda::find_devices}).hash_runs(run).digest, hash_batch(items));
+}
+
+TEST_F(GpuMemory, IsHashedWithoutTouchingTheProgramsLastError) {
+  const Bytes data = random_bytes(kMiB);
+  const cuda::DeviceMemory memory = cuda::allocate_on_device(data.size());
+  cuda::copy_async(memory.get(), data.data(), data.size(), nullptr);
+  void* huge = nullptr;
+  ASSERT_EQ(cudaMalloc(&huge, size_t{1} << 50), cudaErrorMemoryAllocation);
+  EXPECT_EQ(cuda::DeviceHasher().hash(memory.get(), data.size()).digest, hash(data));
+  EXPECT_EQ(cudaGetLastError(), cudaErrorMemoryAllocation);
+}
+
+TEST_F(GpuMemory, OnASecondGpuMakesNoContextOnTheFirst) {
+  if (cuda::find_devices().devices.size() < 2) GTEST_SKIP() << "there is only one GPU";
+  const Bytes data = random_bytes(kMiB);
+  selected_gpus = 0;
+  EXPECT_EQ(cuda::DeviceHasher(1).hash(data.data(), data.size()).usage.at("gpu1"), kMiB - kChunkSize);
+  EXPECT_EQ(selected_gpus, 0b10);
 }
 
 }  // namespace

@@ -1,8 +1,6 @@
 // One suite for every back end. The CUDA instances are skipped on a machine with no GPU.
 #include <thread>
 
-#include "engine/message.h"
-#include "engine/scheduler.h"
 #include "hopsum/cuda.h"
 #include "support/fake_device.h"
 #include "support/reference.h"
@@ -19,7 +17,7 @@ class EngineOn : public ::testing::TestWithParam<std::string> {
     if (name.starts_with("cpu")) {
       options_ = {.backend = Backend::kCpu, .threads = name == "cpu-1" ? 1U : 4U};
     } else if (name.starts_with("fake")) {
-      options_ = options_with(backend, {std::make_shared<FakeDevice>("gpu0"), std::make_shared<FakeDevice>("gpu1")});
+      options_ = options_with(backend, {std::make_shared<FakeDevice>(0), std::make_shared<FakeDevice>(1)});
     } else {
       const DeviceSurvey survey = cuda::find_devices();
       if (survey.devices.empty()) GTEST_SKIP() << survey.why_none;
@@ -64,21 +62,22 @@ TEST_P(EngineOn, MatchesTheReferenceAroundEveryUnitOfWork) {
 }
 
 TEST_P(EngineOn, TakesAnySequenceOfDataAndZeros) {
-  Scheduler scheduler(options_);
-  scheduler.start_gpus();
+  Engine engine(options_);
+  start_gpus_of(engine);
   std::mt19937_64 random(9);
   for (int trial = 0; trial < 20; ++trial) {
     const Parameters parameters{kKeccakFunctions[trial % 5]};
-    const std::unique_ptr<MessageSink> sink = scheduler.open_message(parameters, {});
+    OpenOperation operation = engine.open(parameters);
     Bytes message;
     for (int part = 0; part < 12; ++part) {
       const size_t size = random() % 4 == 0 ? kChunkSize * (random() % 3) : random() % (size_t{2} << random() % 21);
       const bool zeros = random() % 3 == 0;
       const Bytes bytes = zeros ? Bytes(size) : random_bytes(size, random());
-      sink->absorb(zeros ? range_of_zeros(size) : range_owning(bytes));
+      operation.append(zeros ? range_of_zeros(size) : range_owning(bytes));
       message.insert(message.end(), bytes.begin(), bytes.end());
     }
-    ASSERT_EQ(sink->finish().first(parameters.length), hash(message, parameters)) << trial;
+    operation.close();
+    ASSERT_EQ(operation.wait().first(parameters.length), hash(message, parameters)) << trial;
   }
 }
 
@@ -112,12 +111,31 @@ TEST_P(EngineOn, KeepsConcurrentMessagesApart) {
 }
 
 TEST_P(EngineOn, ReleasesEverySourceOfAnAbandonedMessage) {
-  Scheduler scheduler(options_);
+  Engine engine(options_);
   const auto data = std::make_shared<Bytes>(random_bytes(20 * kMiB));
   for (int trial = 0; trial < 5; ++trial) {
-    scheduler.open_message({}, {})->absorb(range_over(*data, data));
+    engine.start(range_over(*data, data));
     EXPECT_EQ(data.use_count(), 1);
   }
+}
+
+TEST_P(EngineOn, RunsAnOperationByItselfAndHandsOverItsChainingValues) {
+  struct Collector : Consumer {
+    void on_chaining_values(ByteView more) override { cvs.insert(cvs.end(), more.begin(), more.end()); }
+    Bytes cvs;
+  };
+  Engine engine(options_);
+  const Bytes message = random_bytes(5 * kMiB + 9);
+  const auto collector = std::make_shared<Collector>();
+  Operation operation = engine.start(range_over(message), {}, {.consumer = collector});
+  while (operation.progress().done_bytes < message.size()) std::this_thread::yield();
+  EXPECT_EQ(operation.wait().first(32), hash(message));
+  EXPECT_EQ(collector->cvs, hash_leaves(ByteView(message).first(5 * kMiB).subspan(kChunkSize)));
+
+  Operation endless = engine.start(range_of_zeros(uint64_t{1} << 60));
+  endless.cancel();
+  EXPECT_THAT([&] { endless.wait(); }, fails_with("cancelled"));
+  EXPECT_THAT([&] { engine.hash_runs({{range_over(message), {1, 2}}}); }, fails_with("do not add up"));
 }
 
 }  // namespace

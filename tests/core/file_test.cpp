@@ -1,10 +1,11 @@
+#include "input/file.h"
+
 #include <fcntl.h>
 
 #include <thread>
 
 #include "engine/cores.h"
-#include "engine/message.h"
-#include "engine/scheduler.h"
+#include "hopsum/engine.h"
 #include "support/support.h"
 
 namespace hopsum::test {
@@ -26,7 +27,6 @@ TEST(FileHashing, SkipsHolesAndKeepsTheStandardDigest) {
     const Result result = engine.hash_file(scratch.path("image"), {algorithm});
     EXPECT_EQ(result.digest, hash(image, {algorithm}));
     const auto file = File::open(scratch.path("image"));
-    file->prepare_ranges();
     if (!algorithm.is_tree() || file->extent_at(0).end == Extent().end) continue;
     EXPECT_GT(result.usage.at("zeros"), 22 * kMiB);
   }
@@ -62,46 +62,58 @@ TEST(FileHashing, ReadsAFileWhoseStatedSizeIsWrong) {
 
 TEST(FileHashing, GivesNoDigestForAFileThatChanges) {
   const Scratch scratch;
-  Scheduler scheduler;
+  Engine engine;
   const std::string path = scratch.write("file", random_bytes(5 * kMiB));
   const auto rewritten = File::open(path);
   std::this_thread::sleep_for(std::chrono::milliseconds(20));
   scratch.overwrite("file", 77, bytes_of("x"));
-  EXPECT_THAT([&] { hash_file(rewritten, scheduler, {}); }, fails_with("changed"));
+  EXPECT_THAT([&] { engine.start(rewritten).wait(); }, fails_with("changed"));
 
   const auto truncated = File::open(path);
-  const std::unique_ptr<MessageSink> sink = scheduler.open_message({}, truncated->prepare_ranges());
+  ASSERT_EQ(truncated->size(), 5 * kMiB);
   std::filesystem::resize_file(path, 2 * kMiB);
-  sink->absorb({truncated, 0, 5 * kMiB});
-  EXPECT_THAT([&] { sink->finish(); }, fails_with("changed"));
+  EXPECT_THAT([&] { engine.start(Range{truncated, 0, 5 * kMiB}).wait(); }, fails_with("changed"));
   EXPECT_THAT([&] { Engine().hash_file(scratch.path()); }, fails_with("Is a directory"));
 }
 
 TEST(FileHashing, BypassesThePageCache) {
   const Scratch scratch;
-  Scheduler scheduler;
+  Engine engine;
   for (const size_t size : {size_t{0}, size_t{511}, size_t{512}, kChunkSize + 1, 3 * kMiB + 4097}) {
     const Bytes message = random_bytes(size);
     const std::string path = scratch.write("file", message);
     if (!Descriptor(open(path.c_str(), O_RDONLY | O_DIRECT))) GTEST_SKIP() << "this file system has no direct I/O";
-    EXPECT_EQ(hash_file(File::open(path), scheduler, {}, Caching::kDirect).first(32), hash(message)) << size;
+    EXPECT_EQ(engine.start(open_file(path, Caching::kDirect)).wait().first(32), hash(message)) << size;
   }
 }
 
-TEST(FileHashing, ReadsASpinningDiskInOrder) {
-  class Disk : public Source {
-    void read(uint64_t offset, MutableBytes into) const override {
-      std::ranges::fill(into, 7);
-      if (into.size() <= kChunkSize) return;  // the first chunk and the tail
-      EXPECT_EQ(head_.exchange(offset + into.size()), offset);
+TEST(FileHashing, TakesAnyMixOfCachedAndUncachedPartsAndHoles) {
+  const Scratch scratch;
+  Bytes image = random_bytes(45 * kMiB + 777);
+  std::fill(&image[9 * kMiB + kPageSize], &image[30 * kMiB + kPageSize], 0);
+  scratch.write("image", ByteView(image).first(9 * kMiB + kPageSize));
+  const std::string path =
+      scratch.overwrite("image", 30 * kMiB + kPageSize, ByteView(image).subspan(30 * kMiB + kPageSize));
+  Engine engine;
+  for (const size_t cached_from : {image.size(), 4 * kMiB, 33 * kMiB}) {
+    for (const size_t start : {size_t{0}, size_t{1}, kPageSize}) {
+      scratch.read("image");
+      evict(path, cached_from);
+      EXPECT_EQ(engine.start(Range{open_file(path), start, image.size() - start}).wait().first(32),
+                hash(ByteView(image).subspan(start)));
     }
-    bool prefers_order() const override { return true; }
-    mutable std::atomic<uint64_t> head_ = kChunkSize;
-  };
-  Scheduler scheduler({.threads = 4});
-  const std::unique_ptr<MessageSink> sink = scheduler.open_message({}, {});
-  sink->absorb({std::make_shared<Disk>(), 0, 50 * kMiB});
-  EXPECT_EQ(sink->finish().first(32), hash(Bytes(50 * kMiB, 7)));
+  }
+}
+
+TEST(FileHashing, StopsWaitingForAPipeWhenCancelled) {
+  std::array<int, 2> ends{};
+  ASSERT_EQ(pipe(ends.data()), 0);
+  const Descriptor silent(ends[1]);
+  Engine engine;
+  Operation operation = engine.start(std::make_shared<File>(Descriptor(ends[0])));
+  std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  operation.cancel();
+  EXPECT_THAT([&] { operation.wait(); }, fails_with("cancelled"));
 }
 
 TEST(Cores, FollowTheTightestCgroupQuota) {

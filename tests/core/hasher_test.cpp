@@ -1,6 +1,6 @@
 #include "core/batch_plan.h"
 #include "core/kernels.h"
-#include "engine/self_test.h"
+#include "core/self_test.h"
 #include "hopsum/hopmac.h"
 #include "support/reference.h"
 

@@ -102,6 +102,36 @@ TEST_F(Hopsum, TakesNamesAndCustomizationsLiterally) {
   EXPECT_EQ(output_of("hopsum --custom= %%"), digest_of("abc") + "  %%\n");
 }
 
+TEST_F(Hopsum, DirectNeverGoesThroughTheCache) {
+  const Bytes data = random_bytes(5 * kMiB + 123);
+  const std::string large = scratch_.write("d/large", data),
+                    small = scratch_.write("d/small", ByteView(data).first(5000));
+  const std::string digests = output_of("hopsum -r d");
+  for (const std::string& path : {large, small}) evict(path);
+  if (cached_pages(large) > 0 || run("hopsum --direct d/small").status != 0)
+    GTEST_SKIP() << "this file system has no disk";
+  EXPECT_EQ(output_of("hopsum --direct -r d"), digests);
+  EXPECT_EQ(output_of("(dd bs=1001 skip=1 count=0 status=none; hopsum --direct --no-names; cat) <d/large"),
+            hex(hash(ByteView(data).subspan(1001))) + "\n");
+  EXPECT_EQ(cached_pages(large) + cached_pages(small), 0);
+}
+
+TEST_F(Hopsum, GivesTheSameDigestsForUncachedFilesInEveryMode) {
+  std::mt19937_64 random(25);
+  std::vector<std::string> paths(300);
+  for (size_t index = 0; index < paths.size(); ++index)
+    paths[index] = scratch_.write("d/" + std::to_string(index % 7) + "/" + std::to_string(index),
+                                  random_bytes(random() % (size_t{2} << random() % 22), index % 3));
+  output_of("hopsum -r d -o m");
+  for (const std::string command : {"hopsum -r d", "hopsum -r d -a turboshake128", "hopsum -c m", "hopsum --tree d",
+                                    "hopsum-dedup find d", "hopsum-dedup estimate d"}) {
+    output_of("cat d/*/* >/dev/null");
+    const std::string cached = output_of(command);
+    for (const std::string& path : paths) evict(path);
+    EXPECT_EQ(output_of("ulimit -n 256; " + command), cached) << command;
+  }
+}
+
 TEST_F(Hopsum, NeverPassesTheCpuOffAsAGpu) {
   const std::string devices = output_of("hopsum --devices");
   EXPECT_THAT(output_of("hopsum --self-test"), HasSubstr("cpu scalar: OK"));

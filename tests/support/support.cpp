@@ -1,9 +1,13 @@
 #include "support/support.h"
 
+#include <fcntl.h>
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <cstring>
 #include <fstream>
 
+#include "input/descriptor.h"
 #include "support/reference.h"
 
 namespace hopsum::test {
@@ -99,6 +103,21 @@ std::string Scratch::overwrite(const std::string& name, uint64_t offset, ByteVie
 
 std::string Scratch::read(const std::string& name) const {
   return (std::ostringstream() << std::ifstream(root_ / name, std::ios::binary).rdbuf()).str();
+}
+
+void evict(const std::string& path, size_t size) {
+  const Descriptor file(check_system(open(path.c_str(), O_RDONLY)));
+  fdatasync(file.get());
+  posix_fadvise(file.get(), 0, static_cast<off_t>(size), POSIX_FADV_DONTNEED);
+}
+
+size_t cached_pages(const std::string& path) {
+  const size_t size = std::filesystem::file_size(path);
+  void* mapped = mmap(nullptr, size, PROT_READ, MAP_SHARED, Descriptor(open(path.c_str(), O_RDONLY)).get(), 0);
+  Bytes pages((size + 4095) / 4096);
+  check_system(mincore(mapped, size, pages.data()));
+  munmap(mapped, size);
+  return std::ranges::count_if(pages, [](uint8_t page) { return (page & 1) != 0; });
 }
 
 }  // namespace hopsum::test

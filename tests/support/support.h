@@ -63,6 +63,10 @@ class Scratch {
   std::filesystem::path root_;
 };
 
+// Takes the start of a file, or all of it, out of the page cache; and counts the pages that are in it.
+void evict(const std::string& path, size_t size = 0);
+size_t cached_pages(const std::string& path);
+
 inline auto fails_with(const std::string& words) { return ::testing::ThrowsMessage<Error>(HasSubstr(words)); }
 
 }  // namespace hopsum::test

@@ -6,7 +6,6 @@
 #include "dedup/estimate.h"
 #include "dedup/find.h"
 #include "dedup/json_record.h"
-#include "engine/scheduler.h"
 #include "support/support.h"
 
 namespace hopsum::test {
@@ -38,13 +37,11 @@ class Dedup : public ::testing::Test {
   dedup::Scan scan() { return dedup::scan({scratch_.path()}, {}, context_); }
 
   Scratch scratch_;
-  Engine engine_;
-  Scheduler scheduler_{{.threads = 3}};
+  Engine engine_{{.threads = 3}};
   std::set<std::string> failed_;
   dedup::Context context_{engine_,
-                          scheduler_,
                           {},
-                          [](ByteView digests, size_t size) { return group_digests(digests, size, {.threads = 1}); },
+                          [this](ByteView digests, size_t size) { return group_digests(engine_, digests, size); },
                           [this](const std::string& path, const std::string& /*why*/) { failed_.insert(path); }};
 };
 

@@ -3,6 +3,8 @@
 #include <map>
 
 #include "hopsum/cuda.h"
+#include "support/cuda_spy.h"
+#include "support/fake_device.h"
 #include "support/support.h"
 
 namespace hopsum::test {
@@ -40,20 +42,21 @@ Sets sets_of(const Groups& groups) {
   return sets;
 }
 
-void expect_like_the_model(const GroupingOptions& options, const std::string& backend) {
+void expect_like_the_model(Engine& engine, const GroupingOptions& options, const std::string& backend) {
   for (const auto& [count, size] : {std::pair{2, 32}, {3000, 16}, {3000, 21}, {5000, 32}, {2500, 64}}) {
     const Bytes digests = digests_with_repeats(count, size, size != 16);
-    const Groups groups = group_digests(digests, size, options);
+    const Groups groups = group_digests(engine, digests, size, options);
     EXPECT_EQ(sets_of(groups), model(digests, size)) << count << " " << size;
     EXPECT_THAT(groups.backend, HasSubstr(backend));
   }
-  EXPECT_EQ(group_digests(Bytes(32 * 3000), 32, options).members.size(), 3000);
+  EXPECT_EQ(group_digests(engine, Bytes(32 * 3000), 32, options).members.size(), 3000);
 }
 
 TEST(Grouping, MatchesTheModelOnTheHost) {
-  expect_like_the_model({.backend = Backend::kCpu}, "cpu");
-  EXPECT_EQ(group_digests({}, 32).size(), 0);
-  EXPECT_THAT([] { group_digests(Bytes(33), 32); }, fails_with("whole"));
+  Engine engine({.backend = Backend::kCpu, .threads = 3});
+  expect_like_the_model(engine, {}, "cpu");
+  EXPECT_EQ(group_digests(engine, {}, 32).size(), 0);
+  EXPECT_THAT([&] { group_digests(engine, Bytes(33), 32); }, fails_with("whole"));
 }
 
 TEST(Grouping, MatchesTheModelOnManyThreadsAndParts) {
@@ -61,30 +64,78 @@ TEST(Grouping, MatchesTheModelOnManyThreadsAndParts) {
   GTEST_SKIP() << "prebuilt OpenMP hides its barriers from ThreadSanitizer";
 #endif
   const Bytes digests = digests_with_repeats(600'000, 16, true);
-  EXPECT_EQ(sets_of(group_digests(digests, 16, {.backend = Backend::kCpu, .threads = 3})), model(digests, 16));
+  Engine engine({.backend = Backend::kCpu, .threads = 3});
+  EXPECT_EQ(sets_of(group_digests(engine, digests, 16)), model(digests, 16));
 }
 
-TEST(Grouping, TakesNoWrongGroupFromADevice) {
+// `spoil` gets the groups of each real part, and may hang, throw or change them.
+GroupingOptions on_a_fake_gpu(const std::function<void(Groups&)>& spoil) {
+  const auto group = [spoil](std::span<const uint64_t> words, size_t width) {
+    Groups groups = group_part_on_host(words, width, 1);
+    if (words.size() > 100) spoil(groups);
+    return groups;
+  };
+  return {{[] { return 16 * kMiB; }, group}};
+}
+
+TEST(Grouping, TakesNoWrongGroupFromADeviceAndNeverUsesItAgain) {
   const Bytes digests = digests_with_repeats(3000, 32, false);
-  const auto faulty = [] {
-    return GroupingDevice{"gpu0", kMiB, [](std::span<const uint64_t> words, size_t width) {
-                            Groups groups = group_part_on_host(words, width, 1);
-                            if (words.size() > 100) ++groups.members[0];
-                            return groups;
-                          }};
-  };
-  EXPECT_THAT([&] { group_digests(digests, 32, {Backend::kGpu, 1, faulty}); }, fails_with("does not confirm"));
+  Engine engine(options_with(Backend::kGpu, {std::make_shared<FakeDevice>(0), std::make_shared<FakeDevice>(1)}));
+  std::atomic<int> parts = 0;
+  const GroupingOptions wrong_once = on_a_fake_gpu([&](Groups& groups) { groups.members[0] += parts++ == 0 ? 1 : 0; });
+  for (int run = 0; run < 3; ++run) {
+    const Groups groups = group_digests(engine, digests, 32, wrong_once);
+    EXPECT_EQ(sets_of(groups), model(digests, 32));
+    EXPECT_EQ(groups.backend, "gpu1");
+  }
+  EXPECT_THAT(engine.status().devices.at(1).fault, HasSubstr("does not confirm"));
+  const GroupingOptions wrong = on_a_fake_gpu([](Groups& groups) { ++groups.members[0]; });
+  EXPECT_THAT([&] { group_digests(engine, digests, 32, wrong); }, fails_with("does not confirm"));
+  EXPECT_FALSE(engine.status().can_serve);
 }
 
-TEST(GpuGrouping, MatchesTheModelWholeAndInParts) {
-  if (const DeviceSurvey survey = cuda::find_devices(); survey.devices.empty()) GTEST_SKIP() << survey.why_none;
-  expect_like_the_model({Backend::kGpu, 1, cuda::open_grouping_device}, "gpu");
-  const auto cramped = [] {
-    GroupingDevice device = cuda::open_grouping_device();
-    device.free_bytes = 200'000;
-    return device;
-  };
-  expect_like_the_model({Backend::kGpu, 1, cramped}, "gpu");
+TEST(Grouping, GivesUpOnADeviceThatHangs) {
+  EngineOptions options = options_with(Backend::kGpu, {std::make_shared<FakeDevice>()});
+  options.gpu_timeout = std::chrono::seconds(1);
+  Engine engine(options);
+  const auto released = std::make_shared<std::atomic<bool>>(false);
+  const GroupingOptions hanging = on_a_fake_gpu([released](Groups& /*groups*/) { released->wait(false); });
+  EXPECT_THAT([&] { group_digests(engine, digests_with_repeats(3000, 32, false), 32, hanging); },
+              fails_with("did not answer within 1000 ms"));
+  *released = true;
+  released->notify_all();
+}
+
+TEST(Grouping, OpensOnlyTheDeviceThatItUses) {
+  const auto first = std::make_shared<FakeDevice>(0), second = std::make_shared<FakeDevice>(1);
+  EngineOptions options = options_with(Backend::kAuto, {first, second});
+  options.gpu_start_bytes.reset();
+  Engine engine(options);
+  EXPECT_EQ(group_digests(engine, digests_with_repeats(3000, 32, false), 32, on_a_fake_gpu({})).backend, "cpu");
+  EXPECT_EQ(first->queues_opened, 0);
+  engine.run_on_gpu([](int gpu) { EXPECT_EQ(gpu, 0); });
+  EXPECT_EQ(second->queues_opened, 0);
+}
+
+class GpuGroupingTest : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    if (const DeviceSurvey survey = cuda::find_devices(); survey.devices.empty()) GTEST_SKIP() << survey.why_none;
+    engine_.emplace(EngineOptions{.backend = Backend::kGpu, .find_devices = cuda::find_devices});
+  }
+
+  std::optional<Engine> engine_;
+};
+
+TEST_F(GpuGroupingTest, MatchesTheModelWholeAndInParts) {
+  expect_like_the_model(*engine_, {cuda::gpu_grouping()}, "gpu");
+  expect_like_the_model(*engine_, {{[] { return 200'000; }, cuda::gpu_grouping().group}}, "gpu");
+}
+
+TEST_F(GpuGroupingTest, SurvivesMemoryThatCannotBeFreed) {
+  freeing_fails = true;
+  expect_like_the_model(*engine_, {cuda::gpu_grouping()}, "gpu");
+  freeing_fails = false;
 }
 
 }  // namespace

@@ -1,6 +1,5 @@
 #include "dataset/map_check.h"
 #include "dataset/map_write.h"
-#include "engine/scheduler.h"
 #include "support/support.h"
 
 namespace hopsum::test {
@@ -14,7 +13,7 @@ class LeafMapTest : public ::testing::Test {
                        const MapWriteOptions& options = {}) {
     WorkFile file(scratch_.path(name));
     file.keep();
-    return hash_with_map(File::open(data), scheduler_, parameters, file, options);
+    return hash_with_map(File::open(data), engine_, parameters, file, options);
   }
 
   LeafMap map_of(const std::string& name, const Bytes& data, const Parameters& parameters = {}) {
@@ -30,7 +29,7 @@ class LeafMapTest : public ::testing::Test {
   }
 
   Scratch scratch_;
-  Scheduler scheduler_;
+  Engine engine_;
 };
 
 TEST_F(LeafMapTest, LocatesDamageInAnyChunkAndProvesItself) {
@@ -39,16 +38,15 @@ TEST_F(LeafMapTest, LocatesDamageInAnyChunkAndProvesItself) {
       const Parameters parameters{kTrees[size % 3], 32, pattern(custom_size)};
       const Bytes data = image(size);
       const LeafMap map = map_of("map", data, parameters);
-      EXPECT_TRUE(map.check(range_over(data), parameters.customization, scheduler_).is_intact());
+      EXPECT_TRUE(map.check(range_over(data), parameters.customization, engine_).is_intact());
       for (size_t offset = 0; offset < size; offset += kChunkSize) {
         SCOPED_TRACE(::testing::Message() << size << " " << custom_size << " " << offset);
         Bytes damaged = data;
         const Ranges chunk{{offset, std::min(kChunkSize, size - offset)}};
         damaged[offset + chunk[0].length - 1] ^= 1;
-        EXPECT_EQ(map.check(range_over(damaged), parameters.customization, scheduler_).ranges, chunk);
-        EXPECT_EQ(map.check(range_over(damaged), parameters.customization, scheduler_, {offset, 1}).ranges, chunk);
-        EXPECT_EQ(map.check(range_over(damaged), parameters.customization, scheduler_, {0, 1}).ranges.empty(),
-                  offset > 0);
+        EXPECT_EQ(map.check(range_over(damaged), parameters.customization, engine_).ranges, chunk);
+        EXPECT_EQ(map.check(range_over(damaged), parameters.customization, engine_, {offset, 1}).ranges, chunk);
+        EXPECT_EQ(map.check(range_over(damaged), parameters.customization, engine_, {0, 1}).ranges.empty(), offset > 0);
         const LeafMap forged = map_of("forged", damaged, parameters);
         EXPECT_EQ(map.compare(forged).ranges, chunk);
         // The true map is proven by any copy with a sound first chunk; a map fitted to the damage never is.
@@ -66,13 +64,13 @@ TEST_F(LeafMapTest, LocatesDamageInAnyChunkAndProvesItself) {
 TEST_F(LeafMapTest, ReportsAChangedLength) {
   Bytes data = image(12 * kChunkSize + 10);
   const LeafMap map = map_of("map", data);
-  const Damage shorter = map.check(range_over(ByteView(data).first(10 * kChunkSize + 1)), {}, scheduler_);
+  const Damage shorter = map.check(range_over(ByteView(data).first(10 * kChunkSize + 1)), {}, engine_);
   EXPECT_EQ(shorter.ranges, (Ranges{{10 * kChunkSize, 2 * kChunkSize + 10}}));
   data.push_back(0);
-  const Damage longer = map.check(range_over(data), {}, scheduler_);
+  const Damage longer = map.check(range_over(data), {}, engine_);
   EXPECT_EQ(longer.ranges, Ranges());
   EXPECT_FALSE(longer.is_intact());
-  EXPECT_THAT([&] { map.check(range_over(data), bytes_of("other"), scheduler_); }, fails_with("another customization"));
+  EXPECT_THAT([&] { map.check(range_over(data), bytes_of("other"), engine_); }, fails_with("another customization"));
 }
 
 TEST_F(LeafMapTest, GoesOnPastUnreadableSectorsAndReadsOnlyTheRangeAsked) {
@@ -89,10 +87,10 @@ TEST_F(LeafMapTest, GoesOnPastUnreadableSectorsAndReadsOnlyTheRangeAsked) {
   };
   const auto disk = std::make_shared<Disk>();
   const LeafMap map = map_of("map", disk->data);
-  EXPECT_TRUE(map.check({disk, 0, disk->data.size()}, {}, scheduler_, {8500 * kChunkSize + 1, kChunkSize}).is_intact());
+  EXPECT_TRUE(map.check({disk, 0, disk->data.size()}, {}, engine_, {8500 * kChunkSize + 1, kChunkSize}).is_intact());
   EXPECT_EQ(disk->bytes_read, 2 * kChunkSize);
 
-  const Damage damage = map.check({disk, 0, disk->data.size()}, {}, scheduler_);
+  const Damage damage = map.check({disk, 0, disk->data.size()}, {}, engine_);
   EXPECT_EQ(damage.ranges, (Ranges{{0, kChunkSize}, {5 * kChunkSize, kChunkSize}, {5000 * kChunkSize, kChunkSize}}));
   EXPECT_EQ(damage.unreadable, damage.ranges);
 }
@@ -109,7 +107,7 @@ TEST_F(LeafMapTest, IsRefusedByNameWhenTornOrAltered) {
     if (trial % 3 == 1) altered[at] = static_cast<char>(altered[at] ^ (1 + random() % 255));
     if (trial % 3 == 2) altered.insert(at, sound.substr(random() % sound.size(), 1 + random() % 60));
     const std::string path = scratch_.write("altered", altered);
-    ASSERT_THAT([&] { LeafMap(path).check(range_over(data), {}, scheduler_); }, fails_with(path)) << trial;
+    ASSERT_THAT([&] { LeafMap(path).check(range_over(data), {}, engine_); }, fails_with(path)) << trial;
   }
 }
 

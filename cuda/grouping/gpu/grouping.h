@@ -4,7 +4,7 @@
 
 namespace hopsum::cuda {
 
-// The GPU with the most free memory, for GroupingOptions::open_device. Throws with the reason if there is none.
-GroupingDevice open_grouping_device();
+// For GroupingOptions::gpu. Empty in a build without CUDA.
+GpuGrouping gpu_grouping();
 
 }  // namespace hopsum::cuda

@@ -1,7 +1,7 @@
 // The CUDA back end. This header needs no CUDA toolkit.
+//
+// CUDA is called on threads of hopsum's own, so the caller's current device and last error stay as they are.
 #pragma once
-
-#include <memory>
 
 #include "hopsum/engine.h"
 
@@ -10,22 +10,32 @@ namespace hopsum::cuda {
 // The visible GPUs, or why there are none. For EngineOptions::find_devices.
 DeviceSurvey find_devices();
 
-// Hashes data that is already on a GPU. Only the first chunk, the tail, the chaining values and a few leaves sampled
-// for checking cross the bus. One object is for one thread at a time; keep it, since it owns pinned buffers.
+// Waits for the work now in `stream` (a cudaStream_t) of the GPU with this ordinal, and finds where each message lies:
+// in that GPU's memory, where an engine hashes it in place; in pinned memory, which needs no staging; or elsewhere.
+std::vector<MessageRun> locate(int ordinal, std::span<const ByteView> messages, void* stream = nullptr);
+
+// An engine that uses one GPU, for data that is already there. Only each message's first chunk and tail, the chaining
+// values and a sample of the leaves cross the bus. Thread-safe; keep it, since it owns pinned buffers.
 class DeviceHasher {
  public:
   // Throws with the reason unless the GPU with this ordinal passes its known-answer tests.
   explicit DeviceHasher(int ordinal = 0);
-  ~DeviceHasher();
 
-  // Hashes `size` bytes at `data`, of any alignment, once the work now in `stream` (a cudaStream_t) has run.
-  // Blocks until the digest is known. The algorithm must be a tree: KT128, KT256 or M14.
+  // Hashes `size` bytes at `data`, of any alignment, once the work now in `stream` has run. Blocks until the digest is
+  // known. The algorithm must be a tree: KT128, KT256 or M14.
   // `data` may also be host memory, which is then copied in as it is hashed; pinned memory goes at the bus's speed.
   Result hash(const void* data, uint64_t size, void* stream = nullptr, const Parameters& parameters = {});
 
+  // The same for many messages, such as a model's tensors. The result's `digest` holds the digests one after another.
+  Result hash_batch(std::span<const ByteView> messages, void* stream = nullptr, const Parameters& parameters = {});
+
  private:
-  class Ring;
-  std::unique_ptr<Ring> ring_;
+  int ordinal_;
+  Engine engine_;
 };
+
+// DeviceHasher::hash_batch on any engine that has the GPU.
+Result hash_batch(Engine& engine, int ordinal, std::span<const ByteView> messages, void* stream = nullptr,
+                  const Parameters& parameters = {});
 
 }  // namespace hopsum::cuda

@@ -37,6 +37,17 @@ int hopsum_hash_file(hopsum_engine* engine, const hopsum_function* function, con
 int hopsum_hash_device(hopsum_engine* engine, const hopsum_function* function, int gpu, const void* data, uint64_t size,
                        void* stream, uint8_t* output, size_t output_size);
 
+typedef struct hopsum_buffer {
+  const void* data;
+  uint64_t size;
+} hopsum_buffer;
+
+/* The same for many messages, such as a model's tensors, and far faster than a call for each.
+ * `outputs` gets `count` digests of `output_size` bytes, one after another. */
+int hopsum_hash_device_batch(hopsum_engine* engine, const hopsum_function* function, int gpu,
+                             const hopsum_buffer* messages, size_t count, void* stream, uint8_t* outputs,
+                             size_t output_size);
+
 /* One message in pieces, on the calling thread. The first squeeze ends the message; later ones continue the output. */
 typedef struct hopsum_hasher hopsum_hasher;
 hopsum_hasher* hopsum_hasher_new(const hopsum_function* function);

@@ -14,6 +14,11 @@ namespace hopsum {
 inline constexpr size_t kMaxBatchItemSize = size_t{2} << 20;
 inline constexpr size_t kMaxBatchOutputLength = size_t{64} << 10;
 
+// Whether the customization and the output are short enough for batches.
+inline bool suits_batches(const Parameters& parameters) {
+  return parameters.length <= kMaxBatchOutputLength && parameters.customization.size() <= kMaxBatchOutputLength;
+}
+
 // The jobs only point at the messages, the scratch memory and the digests, which may all be on a GPU.
 class BatchPlan {
  public:

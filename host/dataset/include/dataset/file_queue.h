@@ -1,42 +1,30 @@
 #pragma once
 
-#include <deque>
-
+#include "dataset/file_batch.h"
 #include "dataset/hash_function.h"
 
 namespace hopsum {
 
-struct FileOutcome {
-  std::optional<Error> error;
-  HashOutput digest;
-  FileVersion version;
-
-  // For a digest that is to stand for `version`.
-  void require_stated_size() {
-    if (!error && digest.size != version.size) error = Error(ErrorKind::kIo, "its stated size is wrong");
-  }
-};
-
 struct FileRequest {
-  std::string path = {};  // "-" is standard input, unless it was met in a walk
+  std::string path = {};  // "-" is standard input, unless a walk found it
   bool found_by_walk = false;
   std::shared_ptr<const HashFunction> function = {};  // null for an entry that only keeps its place in the order
   std::function<void(const std::string& path, FileOutcome&)> done = {};
 };
 
-// Hashes many files at once, and reports on them in order, on the thread that adds them.
-// Small files share SIMD lanes and GPU batches, middling ones run side by side, and a large one has all the cores.
+// A FileBatch of named files, that reports on them in order, on the thread that adds them.
 class FileQueue {
  public:
   struct Options {
-    Caching caching = Caching::kCached;
-    // Hashes a file that goes alone, instead of the function's own way.
-    std::function<HashOutput(const std::shared_ptr<File>&, const HashFunction&)> hash_alone = {};
-    // Called before anything that may take long, with all earlier files reported.
+    Caching caching = Caching::kAuto;
+    // Called before a wait that may be long, with all earlier files reported.
     std::function<void()> before_waiting = {};
+    // Files of at least this size go to `hash_in_turn`, once all earlier ones have been reported.
+    uint64_t in_turn_size = UINT64_MAX;
+    std::function<HashOutput(const std::shared_ptr<File>&, const HashFunction&)> hash_in_turn = {};
   };
 
-  FileQueue(Executor& executor, Options options) : executor_(executor), options_(std::move(options)) {}
+  FileQueue(Engine& engine, Options options) : engine_(engine), options_(std::move(options)) {}
   FileQueue(const FileQueue&) = delete;
   FileQueue& operator=(const FileQueue&) = delete;
   ~FileQueue();
@@ -49,17 +37,19 @@ class FileQueue {
   void finish();
 
  private:
-  class Group;
+  class Entry;
 
-  void launch();
-  void report_oldest();
-  void hash_alone(const FileRequest& request, FileOutcome& outcome);
+  void report_all_but(size_t count);
+  void wait_for(Entry& entry);
+  void hash_here(Entry& entry);
 
-  Executor& executor_;
+  Engine& engine_;
   const Options options_;
-  std::vector<FileRequest> gathering_;
-  std::deque<std::shared_ptr<Group>> groups_;
-  std::atomic<int> open_files_ = 0;
+  const std::shared_ptr<FileBatch> batch_ = std::make_shared<FileBatch>(engine_);
+  std::deque<std::shared_ptr<Entry>> entries_;
+  std::vector<std::shared_ptr<FileBatch::Member>> gathered_;
+  size_t added_since_report_ = 0;
+  std::chrono::steady_clock::time_point last_notice_ = std::chrono::steady_clock::now();
 };
 
 }  // namespace hopsum

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "engine/message.h"
+#include "hopsum/engine.h"
+#include "input/file.h"
 
 namespace hopsum {
 
@@ -19,7 +20,7 @@ class Key {
   size_t size_ = 0;
 };
 
-// Any function of the family, keyed or not. Only the unkeyed part ever reaches an executor.
+// Any function of the family, keyed or not. The key never reaches a daemon or a GPU.
 class HashFunction {
  public:
   // Throws if the function and the key do not go together.
@@ -38,7 +39,10 @@ class HashFunction {
   const std::shared_ptr<const Parameters>& unkeyed() const { return unkeyed_; }
   HashOutput apply_key(HashOutput inner) const;
 
-  HashOutput hash(const std::shared_ptr<File>& file, Executor& executor, Caching caching) const;
+  // `options.on_done` gets what `apply_key` takes.
+  Operation start(Engine& engine, std::shared_ptr<Source> source, OperationOptions options) const;
+
+  HashOutput hash(Engine& engine, std::shared_ptr<Source> source) const;
 
  private:
   Parameters parameters_;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "dataset/map_file.h"
-#include "engine/executor.h"
+#include "hopsum/engine.h"
 
 namespace hopsum {
 
@@ -31,7 +31,7 @@ class LeafMap {
   uint64_t size() const { return end_.size; }
 
   // Compares the chunks of `data` that overlap `part` with the map, and reads no others.
-  Damage check(const Range& data, ByteView customization, Executor& executor, ByteRange part = {0, UINT64_MAX}) const;
+  Damage check(const Range& data, ByteView customization, Engine& engine, ByteRange part = {0, UINT64_MAX}) const;
 
   // Where the input of `later` differs from this one's.
   Damage compare(const LeafMap& later) const;

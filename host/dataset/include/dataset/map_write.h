@@ -1,12 +1,12 @@
 #pragma once
 
-#include "engine/message.h"
+#include "hopsum/engine.h"
+#include "input/file.h"
 #include "support/output_file.h"
 
 namespace hopsum {
 
 struct MapWriteOptions {
-  Caching caching = Caching::kCached;
   bool resume = false;
   // Hears where a resumed run goes on from, or why it starts over.
   std::function<void(uint64_t offset, const std::string& why_over)> on_resume = {};
@@ -14,7 +14,7 @@ struct MapWriteOptions {
 
 // Hashes `file` with a tree function, and writes its leaf map to `map` in the same pass.
 // To resume, `map` holds what an earlier run wrote; it throws if that is something else.
-HashOutput hash_with_map(const std::shared_ptr<File>& file, Executor& executor, const Parameters& parameters,
-                         WorkFile& map, const MapWriteOptions& options);
+HashOutput hash_with_map(const std::shared_ptr<File>& file, Engine& engine, const Parameters& parameters, WorkFile& map,
+                         const MapWriteOptions& options);
 
 }  // namespace hopsum

@@ -23,7 +23,7 @@ class TreeDigest {
   void add(char kind, std::string_view relative, ByteView value);
 
   std::shared_ptr<const HashFunction> function_, file_function_;
-  HasherConsumer listing_;
+  Hasher listing_;
   uint64_t size_ = 0;
   Usage usage_;
 };

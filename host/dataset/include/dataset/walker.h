@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/executor.h"
+#include "hopsum/engine.h"
 #include "input/file.h"
 
 namespace hopsum {
@@ -35,7 +35,7 @@ struct WalkOptions {
 
 // Visits all under `folder`, in the byte order of the paths, on the calling thread. Other threads list folders ahead.
 // It follows no link, opens only folders, and holds none open.
-void walk(const std::string& folder, const WalkOptions& options, Executor& executor,
+void walk(const std::string& folder, const WalkOptions& options, Engine& engine,
           const std::function<void(const WalkEntry&)>& visit);
 
 bool is_folder(const std::string& path);

@@ -1,4 +1,4 @@
-// Sort, then reduce by key. The same source runs on a GPU and on the host's cores: `Vector` picks the Thrust system.
+// Sort, then reduce by key. The same source runs on a GPU and on the host's cores: `Policy` picks the Thrust system.
 #pragma once
 
 #include <thrust/copy.h>
@@ -57,27 +57,27 @@ struct MoreThanOne {
 };
 
 // `words` is in the system's memory.
-template <template <class> class Vector>
-Groups group_with_thrust(const uint64_t* words, uint32_t count, size_t width) {
-  using System = thrust::iterator_system_t<typename Vector<uint32_t>::iterator>;
+template <template <class> class Vector, class Policy>
+Groups group_with_thrust(const Policy& policy, const uint64_t* words, uint32_t count, size_t width) {
+  using System = typename thrust::iterator_system<typename Vector<uint32_t>::iterator>::type;
   Vector<uint32_t> order(count);
   Vector<uint64_t> keys(count);
   const auto sort_by_word = [&](size_t word) {
-    thrust::transform(order.begin(), order.end(), keys.begin(), WordOf{words, width, word});
-    thrust::stable_sort_by_key(keys.begin(), keys.end(), order.begin());
+    thrust::transform(policy, order.begin(), order.end(), keys.begin(), WordOf{words, width, word});
+    thrust::stable_sort_by_key(policy, keys.begin(), keys.end(), order.begin());
   };
   const SameDigest same{words, thrust::raw_pointer_cast(keys.data()), thrust::raw_pointer_cast(order.data()), width};
   const thrust::counting_iterator<uint32_t, System> places(0);
 
   // One radix sort nearly always does. If two digests differ only later, sort by every word, from the last.
-  thrust::sequence(order.begin(), order.end());
+  thrust::sequence(policy, order.begin(), order.end());
   sort_by_word(0);
-  if (thrust::count_if(places + 1, places + count, TiedButDifferent{same}) > 0) {
+  if (thrust::count_if(policy, places + 1, places + count, TiedButDifferent{same}) > 0) {
     for (size_t word = width; word-- > 0;) sort_by_word(word);
   }
 
   Vector<uint32_t> sizes(count), kept(count);
-  const auto sizes_end = thrust::reduce_by_key(places, places + count, thrust::constant_iterator<uint32_t>(1),
+  const auto sizes_end = thrust::reduce_by_key(policy, places, places + count, thrust::constant_iterator<uint32_t>(1),
                                                thrust::make_discard_iterator(), sizes.begin(), same)
                              .second;
   const auto fetch = [&](auto end) {
@@ -86,8 +86,9 @@ Groups group_with_thrust(const uint64_t* words, uint32_t count, size_t width) {
     return values;
   };
   Groups groups;
-  groups.ends = fetch(thrust::copy_if(sizes.begin(), sizes_end, kept.begin(), MoreThanOne{}));
-  groups.members = fetch(thrust::copy_if(order.begin(), order.end(), places, kept.begin(), HasTwin{same, count}));
+  groups.ends = fetch(thrust::copy_if(policy, sizes.begin(), sizes_end, kept.begin(), MoreThanOne{}));
+  groups.members =
+      fetch(thrust::copy_if(policy, order.begin(), order.end(), places, kept.begin(), HasTwin{same, count}));
   for (size_t group = 1; group < groups.ends.size(); ++group) groups.ends[group] += groups.ends[group - 1];
   return groups;
 }

@@ -29,26 +29,24 @@ struct Groups {
 // Groups digests of `width` words each, in any order of groups.
 using GroupPart = std::function<Groups(std::span<const uint64_t> words, size_t width)>;
 
-struct GroupingDevice {
-  std::string name;
-  size_t free_bytes = 0;
+// Both work on the calling thread's current GPU.
+struct GpuGrouping {
+  std::function<size_t()> free_bytes;
   GroupPart group;
 };
 
 struct GroupingOptions {
-  Backend backend = Backend::kAuto;
-  unsigned threads = 0;
-  std::function<GroupingDevice()> open_device = {};  // throws if there is none
-  std::function<void(const std::string&)> on_gpu_fault = {};
+  GpuGrouping gpu = {};
   const std::atomic<bool>* cancelled = nullptr;
+  std::shared_ptr<const void> owner = {};  // of the digests; without it, a GPU works from a copy
 };
 
-// Compares whole digests. Groups come in the order of their first members. What a GPU reports is checked on the CPU.
-Groups group_digests(ByteView digests, size_t digest_size, const GroupingOptions& options = {});
+// Compares whole digests. Groups come in the order of their first members. It follows the engine's back end and uses
+// its GPUs; what one reports is checked on the CPU.
+Groups group_digests(Engine& engine, ByteView digests, size_t digest_size, const GroupingOptions& options = {});
 
-// These throw unless the input can be grouped; unless `groups` is well formed; and unless each group is truly equal.
+// These throw unless the input can be grouped; and unless `groups` is well formed and each is truly equal.
 void check_digests_to_group(ByteView digests, size_t digest_size);
-void check_group_bounds(const Groups& groups, size_t count);
 void confirm_groups(const Groups& groups, ByteView digests, size_t digest_size);
 
 // Working memory beyond the digests themselves, on the host or on a device.

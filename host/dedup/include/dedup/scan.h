@@ -2,13 +2,13 @@
 
 #include "dataset/walker.h"
 #include "dedup/grouping.h"
+#include "engine/io_tasks.h"
 
 namespace hopsum::dedup {
 
 // What every kind of deduplication works with.
 struct Context {
   Engine& engine;
-  Executor& executor;  // the engine's
   Parameters parameters;
   std::function<Groups(ByteView digests, size_t digest_size)> group;
   std::function<void(const std::string& path, const std::string& why)> on_failure;

@@ -1,19 +1,14 @@
 #pragma once
 
 #include <chrono>
-#include <functional>
-#include <limits>
-#include <map>
-#include <memory>
-#include <string>
 
 #include "hopsum/device.h"
-#include "hopsum/hasher.h"
+#include "hopsum/operation.h"
 
 namespace hopsum {
 
 enum class Backend {
-  kAuto,  // the CPU starts at once, and GPUs join when they are ready
+  kAuto,  // the CPU starts at once, and GPUs join where that is faster
   kCpu,
   kGpu,  // whole leaves and batches go to GPUs or fail
 };
@@ -23,8 +18,9 @@ struct EngineOptions {
   unsigned threads = 0;            // 0: as many as the affinity mask and the cgroup quota allow
   DeviceFinder find_devices = {};  // hopsum::cuda::find_devices, to use GPUs
 
-  // Under kAuto, GPUs start once this many bytes have been queued. Starting one costs more than a small input does.
-  uint64_t gpu_start_bytes = uint64_t{256} << 20;
+  // Under kAuto, GPUs start once the work left would outlast their start. If set, once this many bytes have been
+  // queued.
+  std::optional<uint64_t> gpu_start_bytes = {};
 
   // The most pinned memory, over all GPUs. Each can use 144 MiB, and needs 15.
   size_t staging_limit = std::numeric_limits<size_t>::max();
@@ -32,26 +28,37 @@ struct EngineOptions {
   // The share of every GPU batch that the CPU recomputes before any of it is used; at least eight items.
   double verify_share = 1.0 / 256;
 
-  // A GPU that takes this long over one batch is taken out of service.
+  // A GPU that takes this long over one batch is taken out of service. Nothing waits longer for GPUs to be found.
   std::chrono::milliseconds gpu_timeout{30'000};
 
-  // Hears why a GPU was refused or taken out of service. Called on any thread.
+  // Hears why a GPU was refused or taken out of service. Called on any thread; it must not call the engine.
   std::function<void(const std::string&)> on_gpu_fault = {};
 
   const CpuKernel* kernel = &best_cpu_kernel();
+
+  // Counts the caller as one of the threads, for a program that spends its time in `wait`.
+  bool caller_works = false;
 };
 
-// How many bytes each back end hashed: "cpu", "gpu0" and so on. Holes count as "zeros", and the leaves of ready-made
-// chaining values as "supplied".
-using Usage = std::map<std::string, uint64_t, std::less<>>;
+struct DeviceStatus {
+  std::string name, description;
+  std::string fault;  // empty while it is in service
+};
 
-struct Result {
-  Bytes digest;
-  uint64_t size = 0;  // of the input
+struct EngineStatus {
+  std::vector<DeviceStatus> devices;  // the CPU, then each GPU that has started or failed to
+  std::string why_no_gpu;
+  bool is_starting_gpus = false;
+  bool can_serve = true;  // false once the back end is the GPU and none is left
+
+  // Totals since the engine was made, and then what is in hand now.
   Usage usage;
+  uint64_t batches = 0, batch_bytes = 0, batch_capacity_bytes = 0;
+  std::chrono::nanoseconds queued{}, gathering{}, on_device{}, verifying{};
+  uint64_t queued_slices = 0, pinned_bytes = 0, pinned_bytes_in_use = 0;
 };
 
-class Executor;
+struct Runtime;
 
 // Hashes on all cores and GPUs. Any number of threads may call one engine at once.
 class Engine {
@@ -60,18 +67,38 @@ class Engine {
   explicit Engine(const EngineOptions& options = {});
   virtual ~Engine();
 
+  // These return at once, and throw only for bad arguments.
+  Operation start(std::shared_ptr<Source> source, const Parameters& parameters = {}, OperationOptions options = {});
+  Operation start(Range range, const Parameters& parameters = {}, OperationOptions options = {});
+  OpenOperation open(const Parameters& parameters = {}, OperationOptions options = {});
+
+  // The same for many messages, whose digests it writes one after another. Only `on_done` and `bytes_to_follow` apply.
+  Operation start_batch(std::vector<MessageRun> messages, const Parameters& parameters, MutableBytes digests,
+                        OperationOptions options = {});
+
+  // These start an operation and wait for it. For a batch, the result's `digest` holds the digests one after another.
   Result hash(ByteView message, const Parameters& parameters = {});
-
-  // Reads a file, a device or a pipe to its end. Throws if a file changes meanwhile.
   Result hash_file(const std::string& path, const Parameters& parameters = {});
-
-  // The result's `digest` holds the digests one after another.
   Result hash_batch(std::span<const ByteView> messages, const Parameters& parameters = {});
+  Result hash_runs(std::vector<MessageRun> messages, const Parameters& parameters = {});
 
- protected:
-  explicit Engine(std::unique_ptr<Executor> executor);
+  // Starts every GPU now, unless the back end is the CPU; and waits until each is in service or refused.
+  void start_gpus();
+  void wait_for_gpus();
 
-  std::unique_ptr<Executor> executor_;
+  // Runs other work on a thread whose current device is `gpu`, or any in service, and waits for it. If it throws or
+  // overruns, that GPU is taken out of service, and it is run on another or this throws. It owns all that it uses,
+  // since it may then still be running.
+  void run_on_gpu(std::function<void(int gpu)> work, std::optional<int> gpu = {});
+
+  const EngineOptions& options() const;  // with the number of threads filled in
+  EngineStatus status() const;
+
+  // For hopsum's own programs.
+  Runtime& runtime() const { return *runtime_; }
+
+ private:
+  std::unique_ptr<Runtime> runtime_;
 };
 
 }  // namespace hopsum

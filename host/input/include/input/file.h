@@ -3,11 +3,12 @@
 #include <sys/stat.h>
 
 #include <compare>
+#include <mutex>
 #include <optional>
 #include <string>
 
+#include "input/buffer.h"
 #include "input/descriptor.h"
-#include "input/source.h"
 
 namespace hopsum {
 
@@ -29,24 +30,20 @@ inline Error file_changed() { return {ErrorKind::kChanged, "the file changed whi
 // The clock that file times come from.
 int64_t file_clock_ns();
 
-enum class Caching {
-  kCached,
-  kDirect,          // bypass the page cache, or fail
-  kDirectWhenCold,  // bypass it for a large file that is not in it
-};
-
 // An open input: a file, a device or a pipe. It is never mapped, since truncation would then kill the process.
 // Errors name the cause and leave the file's name to the caller.
 class File : public Source {
  public:
-  static std::shared_ptr<File> open(const std::string& path);
-  static std::shared_ptr<File> standard_input();
+  static std::shared_ptr<File> open(const std::string& path, Caching caching = Caching::kAuto);
 
-  // For a name that was met, not given: follows no link, and throws unless it is still a regular file.
-  static std::shared_ptr<File> open_regular(const std::string& path);
+  // What is left of it. Asking for its size uses that up for others, as reading it would.
+  static std::shared_ptr<File> standard_input(Caching caching = Caching::kAuto);
+
+  // For a name that a walk found: follows no link, and throws unless it is still a regular file.
+  static std::shared_ptr<File> open_regular(const std::string& path, Caching caching = Caching::kAuto);
 
   // Throws for a directory.
-  explicit File(Descriptor descriptor);
+  explicit File(Descriptor descriptor, Caching caching = Caching::kAuto);
   ~File() override;
 
   mode_t mode() const { return mode_; }
@@ -54,36 +51,45 @@ class File : public Source {
   bool is_block_device() const { return S_ISBLK(mode_); }
   const FileVersion& version() const { return version_; }  // when it was opened
 
-  // Readies the file for `read` and returns its size. Returns nothing for a pipe, or a file whose stated size is
-  // wrong: those are for `read_next`.
-  std::optional<uint64_t> prepare_ranges(Caching caching = Caching::kCached);
-
-  // The next bytes in order. Fills `into` unless the input ends; a short read that stops at `expected_end` is the end.
-  size_t read_next(MutableBytes into, std::optional<size_t> expected_end = {});
-
-  // Moves the position that `read_next`, and other processes with this descriptor, go on from.
-  void seek_to_end();
-
-  // Throws if a regular file has changed since it was opened.
-  void check_unchanged() const;
+  // Nothing for a pipe, or for a file whose stated size is wrong.
+  std::optional<uint64_t> size() const override { return layout().size; }
 
   void read(uint64_t offset, MutableBytes into) const override;
+  size_t read_next(MutableBytes into, const std::atomic<bool>* stop) override;
+  size_t read_next(MutableBytes into) { return read_next(into, nullptr); }
   Extent extent_at(uint64_t offset) const override;
-  bool prefers_order() const override { return prefers_order_; }
+  void check_unchanged() const override;
+  bool is_cached(uint64_t offset, uint64_t size) const override;
+  ByteView read_uncached(uint64_t offset, size_t size, MutableBytes room) const override;
+  uint64_t disk() const override { return disk_; }
+
+  // Has the system start fetching these bytes into the page cache.
+  void prefetch(uint64_t offset, uint64_t size) const;
 
  private:
-  size_t read_at(uint64_t offset, MutableBytes into) const;
-  bool enable_direct();
+  struct Layout {
+    std::optional<uint64_t> size;
+    bool trusts_holes = false, is_direct = false;
+  };
+
+  // Worked out on first use, since a small file that is read in one go needs none of it.
+  const Layout& layout() const;
+  std::optional<uint64_t> true_size() const;
+  int direct_descriptor() const;
 
   Descriptor descriptor_;
+  Caching caching_;
   mode_t mode_ = 0;
   dev_t disk_ = 0;
   FileVersion version_;
-  bool may_have_holes_ = false, trusts_holes_ = false, prefers_order_ = false, direct_ = false;
-};
+  bool may_have_holes_ = false, is_standard_input_ = false;
+  uint64_t start_ = 0;     // of the message in the file
+  uint64_t position_ = 0;  // of `read_next` in the message
 
-// Whether the block device with this number says that it spins.
-bool is_spinning_disk(dev_t disk);
+  mutable std::once_flag has_layout_, has_direct_twin_;
+  mutable Layout layout_;
+  mutable Descriptor direct_twin_;
+};
 
 // All of a small file or pipe. Throws past `limit` bytes.
 Bytes read_whole(File& file, size_t limit);

@@ -25,6 +25,6 @@ class LineReader {
 };
 
 // "-" is standard input.
-std::shared_ptr<File> open_input(const std::string& path);
+std::shared_ptr<File> open_input(const std::string& path, Caching caching = Caching::kAuto);
 
 }  // namespace hopsum

@@ -1,0 +1,15 @@
+// Known-answer tests. Each throws with what went wrong.
+#pragma once
+
+#include "hopsum/hasher.h"
+
+namespace hopsum {
+
+void self_test(const CpuKernel& kernel);
+
+// For other back ends: a message of a little over ten chunks, at the start of `room`, and the check of its digest.
+ByteView write_test_message(MutableBytes room);
+void check_test_digest(const Algorithm& algorithm, ByteView digest);
+void check_test_digest(Hasher& finished);
+
+}  // namespace hopsum

@@ -1,0 +1,163 @@
+#include "engine/dispatcher.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/batch_plan.h"
+#include "core/sponges.h"
+
+namespace hopsum {
+namespace {
+
+// Leaves that must be read are hashed in steps that stay in a core's cache. It fills any kernel's lanes.
+constexpr size_t kReadStep = 40 * kChunkSize;
+
+// Someone is waiting for a smaller slice, and gains nothing from its detour through a GPU for the sake of other jobs.
+constexpr size_t kMinBulkSize = size_t{256} << 10;
+
+}  // namespace
+
+void Dispatcher::submit(Slice slice) {
+  const Lock lock(mutex_);
+  ++queued_slices_;
+  queued_bytes_ += slice.input.size;
+  submitted_bytes_ += slice.input.size;
+  std::deque<Queued>& queue = queues_[slice.job.get()];
+  if (queue.empty()) turns_.push_back(slice.job.get());
+  queue.push_back({std::move(slice), Clock::now()});
+  call_workers();
+}
+
+void Dispatcher::describe(EngineStatus& status) const {
+  const Lock lock(mutex_);
+  status.usage = usage_;
+  status.queued = queued_for_;
+  status.queued_slices = queued_slices_;
+}
+
+// Each runs one slice and goes to the back of the workers' queue, so that other tasks are never far behind.
+void Dispatcher::call_workers() {
+  for (; !turns_.empty() && called_ < queued_slices_ && called_ + busy_ < options_.threads; ++called_)
+    workers_.post([this] { run_next(); });
+}
+
+void Dispatcher::run_next() {
+  Lock lock(mutex_);
+  --called_;
+  if (turns_.empty()) return;
+  const Job* job = turns_.front();
+  turns_.pop_front();
+  std::deque<Queued>& queue = queues_.at(job);
+  const uint64_t size = queue.front().slice.input.size;
+  SliceResult result{.error = job->error()};
+  std::optional<GpuPool::Lease> lease;
+  try {
+    if (!result.error) lease = offer_to_gpus(queue.front().slice);
+  } catch (...) {
+    result.error = std::current_exception();
+  }
+  const bool must_wait = !lease && !result.error && needs_gpu(queue.front().slice);
+  if (!lease || (turns_.empty() && queue.size() == 1)) gpus_.expect_no_more();
+  if (must_wait) return call_workers();
+
+  Slice slice = std::move(queue.front().slice);
+  const Clock::time_point start = Clock::now();
+  queued_for_ += start - queue.front().since;
+  --queued_slices_;
+  queued_bytes_ -= size;
+  queue.pop_front();
+  queue.empty() ? static_cast<void>(queues_.erase(job)) : turns_.push_back(job);
+  ++busy_;
+  call_workers();
+  lock.unlock();
+
+  const uint64_t size_read = slice.input.size;
+  if (lease) {
+    gpus_.fill(*lease, std::move(slice.input));
+  } else if (!result.error) {
+    result = hash_on_cpu(slice);
+  }
+  slice.input = {};
+  const std::chrono::duration<double> taken = Clock::now() - start;
+
+  lock.lock();
+  --busy_;
+  if (lease && size_read > 0) placement_.note_staged(size_read, taken.count());
+  if (!lease && !result.error) placement_.note_hashed(size, taken.count());
+  add_usage(usage_, result.usage);
+  window_ = placement_.window(gpus_.in_service(), gpus_.pinned_bytes());
+  lock.unlock();
+  if (!lease) std::exchange(slice.done, nullptr)(std::move(result));
+  lock.lock();
+  call_workers();
+}
+
+bool Dispatcher::needs_gpu(const Slice& slice) const {
+  return options_.backend == Backend::kGpu || slice.kind == Slice::Kind::kGpuWork ||
+         slice.input.memory().is_on_device();
+}
+
+std::optional<GpuPool::Lease> Dispatcher::offer_to_gpus(Slice& slice) {
+  const auto answer = [this](GpuBatch::Entry& entry) { take_back(entry); };
+  if (needs_gpu(slice)) {
+    return gpus_.reserve(slice, answer, [this, job = slice.job.get()] {
+      const Lock lock(mutex_);
+      turns_.push_back(job);
+      call_workers();
+    });
+  }
+  if (options_.backend == Backend::kCpu || !options_.find_devices) return std::nullopt;
+  const Load load = load_with(slice);
+  if (!has_started_gpus_ &&
+      (options_.gpu_start_bytes ? submitted_bytes_ >= *options_.gpu_start_bytes : placement_.should_start_gpus(load))) {
+    has_started_gpus_ = true;
+    gpus_.start_all();
+  }
+  return placement_.prefers_gpu(load) ? gpus_.reserve(slice, answer) : std::nullopt;
+}
+
+Load Dispatcher::load_with(const Slice& slice) const {
+  const uint64_t size = slice.input.size;
+  return {.bytes_left = std::max(slice.bytes_after, size >= kMinBulkSize ? queued_bytes_ - size : 0),
+          .supply_rate = slice.supply_rate,
+          .is_pinned = slice.input.memory().kind == Memory::Kind::kPinned,
+          .slices_waiting = queued_slices_ - 1,
+          .idle_cores = options_.threads - busy_ - 1,
+          .gpus = gpus_.in_service(),
+          .gpu_backlog = gpus_.backlog_for(slice) + size};
+}
+
+void Dispatcher::take_back(GpuBatch::Entry& entry) {
+  Slice& slice = entry.slice;
+  const bool is_answered = entry.is_trusted || entry.result.error;
+  Lock lock(mutex_);
+  if (entry.is_trusted) add_usage(usage_, entry.result.usage);
+  if (entry.is_trusted && !slice.input.memory().is_on_device())
+    placement_.note_offloaded(slice.input.size, entry.gpu_seconds);
+  lock.unlock();
+  if (!is_answered) return submit(std::move(slice));
+  slice.input = {};
+  std::exchange(slice.done, nullptr)(std::move(entry.result));
+}
+
+SliceResult Dispatcher::hash_on_cpu(const Slice& slice) const {
+  thread_local Buffer scratch;
+  try {
+    SliceResult result{Bytes(slice.item_count() * slice.item_output_size()), {{"cpu", slice.input.size}}};
+    uint8_t* output = result.output.data();
+    if (!slice.is_leaves()) {
+      hash_batch_on(*options_.kernel, *slice.parameters, unpack(scratch.view_of(slice.input).data(), slice.lengths),
+                    output);
+      return result;
+    }
+    for (Range rest = slice.input; rest.size > 0; output += kReadStep / kChunkSize * slice.item_output_size()) {
+      const Range step = rest.take(std::min<uint64_t>(rest.size, kReadStep));
+      hash_leaves_on(*options_.kernel, slice.parameters->algorithm, scratch.view_of(step), output);
+    }
+    return result;
+  } catch (...) {
+    return {.error = std::current_exception()};
+  }
+}
+
+}  // namespace hopsum

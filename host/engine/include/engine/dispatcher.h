@@ -1,0 +1,55 @@
+#pragma once
+
+#include <deque>
+#include <unordered_map>
+
+#include "engine/gpu_pool.h"
+#include "engine/placement.h"
+
+namespace hopsum {
+
+// The one queue of slices. A worker takes the next, and either hashes it or puts it in a GPU's batch.
+class Dispatcher : public SliceRunner {
+ public:
+  Dispatcher(const EngineOptions& options, Workers& workers, GpuPool& gpus)
+      : options_(options), workers_(workers), gpus_(gpus), placement_(options.threads) {}
+
+  void submit(Slice slice) override;
+  size_t window() const override { return window_; }
+
+  void describe(EngineStatus& status) const;
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  using Lock = std::unique_lock<std::mutex>;
+
+  struct Queued {
+    Slice slice;
+    Clock::time_point since;
+  };
+
+  void call_workers();
+  void run_next();
+  Load load_with(const Slice& slice) const;
+  bool needs_gpu(const Slice& slice) const;
+  std::optional<GpuPool::Lease> offer_to_gpus(Slice& slice);
+  void take_back(GpuBatch::Entry& entry);
+  SliceResult hash_on_cpu(const Slice& slice) const;
+
+  const EngineOptions& options_;
+  Workers& workers_;
+  GpuPool& gpus_;
+  std::atomic<size_t> window_ = size_t{4} * options_.threads;
+
+  mutable std::mutex mutex_;  // guards all below, and is taken before the pool's
+  Placement placement_;
+  std::unordered_map<const Job*, std::deque<Queued>> queues_;
+  std::deque<const Job*> turns_;    // less the jobs that wait for room on a GPU
+  unsigned called_ = 0, busy_ = 0;  // workers
+  uint64_t queued_slices_ = 0, queued_bytes_ = 0, submitted_bytes_ = 0;
+  bool has_started_gpus_ = false;
+  Clock::duration queued_for_{};
+  Usage usage_;
+};
+
+}  // namespace hopsum

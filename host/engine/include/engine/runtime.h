@@ -1,0 +1,24 @@
+#pragma once
+
+#include "engine/dispatcher.h"
+#include "input/readers.h"
+
+namespace hopsum {
+
+// The parts of an engine. Each uses only those before it.
+struct Runtime {
+  explicit Runtime(EngineOptions chosen);
+  ~Runtime();
+
+  SliceRunner& runner() { return daemons ? *daemons : dispatcher; }
+
+  const EngineOptions options;
+  std::atomic<uint64_t> progress = 0;  // input bytes dealt with so far, for a display
+  Workers workers{options.threads, options.caller_works};
+  Readers readers;
+  const std::shared_ptr<GpuPool> gpus = std::make_shared<GpuPool>(options, workers);
+  Dispatcher dispatcher{options, workers, *gpus};
+  std::unique_ptr<SliceRunner> daemons;  // set before any work, to take the dispatcher's place
+};
+
+}  // namespace hopsum

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <mutex>
+
+#include "hopsum/operation.h"
+
+namespace hopsum {
+
+inline std::exception_ptr cancellation() { return std::make_exception_ptr(Error(ErrorKind::kCancelled, "cancelled")); }
+
+// Shared by the slices of one operation. Jobs take turns, so that a huge one cannot starve a small one.
+class Job {
+ public:
+  // Only the first failure counts.
+  void fail(const std::exception_ptr& error) {
+    const std::lock_guard lock(mutex_);
+    if (!has_failed_) error_ = error;
+    has_failed_ = true;
+  }
+  std::exception_ptr error() const { return has_failed_ ? error_ : nullptr; }
+
+ private:
+  std::mutex mutex_;
+  std::exception_ptr error_;
+  std::atomic<bool> has_failed_ = false;
+};
+
+struct SliceResult {
+  Bytes output = {};  // chaining values, digests or the bytes themselves
+  Usage usage = {};
+  std::exception_ptr error = {};
+};
+
+// The unit of work.
+struct Slice {
+  enum class Kind {
+    kLeaves,
+    kMessages,
+    kDownload,  // of bytes on a GPU that the CPU needs
+    kGpuWork,   // Engine::run_on_gpu's
+  };
+
+  Kind kind;
+  std::shared_ptr<Job> job;
+  std::shared_ptr<const Parameters> parameters;  // of these, leaves need only the algorithm
+  Range input;                                   // released as soon as it has been read for the last time
+  std::vector<uint32_t> lengths = {};            // of the messages in `input`
+  std::function<void(int gpu)> work = {};
+  uint64_t bytes_after = 0;                    // in its job
+  double supply_rate = 0;                      // of its disk; 0 if there is none
+  std::function<void(SliceResult)> done = {};  // called once, by a worker
+
+  bool is_leaves() const { return kind == Kind::kLeaves; }
+  // Whether it may share a batch, or a call, with slices of this kind and these parameters.
+  bool goes_with(Kind other, const Parameters& theirs) const {
+    return kind == other && (is_leaves() ? parameters->algorithm == theirs.algorithm : *parameters == theirs);
+  }
+  size_t item_count() const { return is_leaves() ? input.size / kChunkSize : lengths.size(); }
+  size_t item_output_size() const { return is_leaves() ? parameters->algorithm.cv_size : parameters->length; }
+};
+
+// Bytes of a batch's buffers that one message takes beyond its own.
+inline size_t batch_item_overhead(const Parameters& parameters) {
+  return parameters.length + parameters.customization.size() + 64;
+}
+
+// Gives a message's digest from what a consumer gets.
+class FinalNode : public Consumer {
+ public:
+  virtual HashOutput finish(const Parameters& parameters, Usage usage) = 0;
+};
+
+// Where slices go: to this machine's cores and GPUs, or to daemons. Thread-safe.
+class SliceRunner {
+ public:
+  virtual ~SliceRunner() = default;
+
+  virtual void submit(Slice slice) = 0;
+
+  // How many slices one operation must have under way to keep every back end busy.
+  virtual size_t window() const = 0;
+
+  // Null, unless a job of this size is better sent whole, as bytes, to what this returns.
+  virtual std::unique_ptr<FinalNode> take_whole(const Parameters& /*parameters*/, std::optional<uint64_t> /*size*/) {
+    return nullptr;
+  }
+};
+
+}  // namespace hopsum

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <list>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+namespace hopsum {
+
+// Runs tasks in order, at most `threads` at once, on threads of its own and on callers that wait. Thread-safe.
+class Workers {
+ public:
+  // It must not throw, nor wait for other tasks.
+  using Task = std::function<void()>;
+  using Tasks = std::list<Task>;
+
+  // If `caller_works`, one thread fewer is started.
+  Workers(unsigned threads, bool caller_works) : threads_(threads), callers_(caller_works ? 1 : 0) {}
+  ~Workers() { stop(); }
+
+  void post(Task task);
+
+  // Allocates nothing, for what must not be lost.
+  void post_all(Tasks tasks) noexcept;
+
+  // Runs tasks on the calling thread until `done()`, which tasks make true. Any thread may call `done`, under a lock.
+  void work_until(const std::function<bool()>& done);
+
+  // Calls `work` for each index below `count`, on all threads, and waits. Rethrows what any call threw.
+  void for_each(size_t count, const std::function<void(size_t)>& work);
+
+  // Waits for the running tasks, and runs no more.
+  void stop();
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+
+  struct Sleeper {
+    const std::function<bool()>& done;
+    std::condition_variable woken_up = {};
+    bool is_woken = false;
+  };
+
+  void work(Lock& lock, const std::function<bool()>& done);
+  void wake(std::vector<Sleeper*>::iterator sleeper);
+  void wake_for_tasks() noexcept;
+
+  const unsigned threads_, callers_;
+
+  std::mutex mutex_;  // guards all below
+  Tasks tasks_;
+  std::vector<Sleeper*> sleepers_;
+  std::vector<std::thread> own_threads_;
+  unsigned running_ = 0, waking_ = 0;
+  bool stopping_ = false;
+};
+
+}  // namespace hopsum

@@ -1,0 +1,63 @@
+#include "engine/placement.h"
+
+#include <algorithm>
+
+namespace hopsum {
+namespace {
+
+// Until they are measured: a fast core and PCIe 3, which err towards leaving GPUs alone.
+constexpr double kCoreRate = 10e9, kGpuRate = 10e9;
+
+constexpr double kLaunchSeconds = 0.0005;
+constexpr double kRateMemory = 256 << 20;
+constexpr uint64_t kRetryAfter = uint64_t{8} << 30;
+constexpr size_t kMaxWindow = 8192;
+
+}  // namespace
+
+void Placement::Rate::add(uint64_t more_bytes, double more_seconds) {
+  const double kept = kRateMemory / (kRateMemory + more_bytes);
+  bytes = bytes * kept + more_bytes;
+  seconds = seconds * kept + more_seconds;
+}
+
+void Placement::note_hashed(uint64_t bytes, double seconds) {
+  hashed_.add(bytes, seconds);
+  // Or one bad moment would keep the GPUs out for good.
+  if ((hashed_since_staging_ += bytes) > kRetryAfter) staged_ = {};
+}
+
+void Placement::note_staged(uint64_t bytes, double seconds) {
+  staged_.add(bytes, seconds);
+  hashed_since_staging_ = 0;
+}
+
+double Placement::core_rate() const { return hashed_.value_or(kCoreRate); }
+double Placement::gpu_rate() const { return offloaded_.value_or(kGpuRate); }
+
+// 0 unless the cores are what the work waits for.
+double Placement::seconds_left_on_cores(const Load& load) const {
+  const double rate = cores_ * core_rate();
+  const bool keep_up = load.slices_waiting <= load.idle_cores || (load.supply_rate > 0 && load.supply_rate < rate);
+  return keep_up ? 0 : (load.bytes_left + std::min<uint64_t>(load.bytes_left, kSliceSize)) / rate;
+}
+
+// Starting also takes one core away from hashing.
+bool Placement::should_start_gpus(const Load& load) const {
+  return seconds_left_on_cores(load) > kGpuStartSeconds * (1 + 1.0 / cores_);
+}
+
+bool Placement::prefers_gpu(const Load& load) const {
+  if (load.gpus == 0 || (!load.is_pinned && staged_.value_or(2 * core_rate()) < 1.05 * core_rate())) return false;
+  const double seconds_in_window = 0.75 * kMaxWindow * kSliceSize / (cores_ * core_rate());
+  return kLaunchSeconds + load.gpu_backlog / gpu_rate() < std::min(seconds_left_on_cores(load), seconds_in_window);
+}
+
+// Results are folded in order, so the cores need enough to go on with while a slice is away on a GPU.
+size_t Placement::window(unsigned gpus, uint64_t batch_bytes) const {
+  const double seconds_away = gpus == 0 ? 0 : kLaunchSeconds + 2.0 * batch_bytes / gpus / gpu_rate();
+  const double bytes = gpus == 0 ? 0 : 2.0 * batch_bytes + seconds_away * cores_ * core_rate();
+  return size_t{4} * cores_ + static_cast<size_t>(std::min<double>(bytes / kSliceSize, kMaxWindow));
+}
+
+}  // namespace hopsum

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <variant>
+
+#include "hopsum/source.h"
+#include "input/readers.h"
+
+namespace hopsum {
+
+// Turns the inputs of one message into pieces that a core can use without waiting: holes, data that is cached or in
+// memory and so is left where it is, and buffers that readers have filled. For one thread at a time.
+class ReadAhead {
+ public:
+  struct Piece {
+    Range range;
+    bool is_hole = false;
+    double supply_rate = 0;  // of the disk or pipe that it came from, in bytes a second; 0 if there is none
+  };
+
+  // Runs when all that came before it has been taken.
+  using Marker = std::function<void()>;
+  using Stream = std::shared_ptr<Source>;
+  using Input = std::variant<Range, Stream, Marker>;
+
+  explicit ReadAhead(Readers& readers) : readers_(readers) {}
+
+  void push(Input input);
+
+  // Starts reads as far ahead as is useful; `on_arrival` follows each, on a reader. It goes past the memory budget only
+  // if the caller is `starving`, and so would never be called again.
+  void request(bool starving, const std::function<void()>& on_arrival);
+
+  // Nothing if the next piece is not there yet. Throws if it could not be read.
+  std::optional<Piece> take();
+
+  bool has_requested_all() const { return inputs_.empty(); }
+  uint64_t bytes_left() const { return bytes_left_; }  // not yet taken, less those of streams
+
+  // Drops all that is left. True once no read is under way.
+  bool stop();
+
+ private:
+  struct Fetch {
+    ByteView bytes;
+    BufferPool::Lent buffer;
+    std::exception_ptr error;
+    std::atomic<bool> has_arrived = false;
+  };
+
+  struct Ahead {
+    Piece piece = {};
+    std::shared_ptr<Fetch> fetch = {};
+    Marker marker = {};
+  };
+
+  // What the reads under way share.
+  struct Flags {
+    std::atomic<bool> stopped = false, stream_ended = false;
+  };
+
+  bool request_range(Range& range, bool starving, const std::function<void()>& on_arrival);
+  bool request_stream(const Stream& stream, bool starving, const std::function<void()>& on_arrival);
+  size_t size_to_fetch(bool starving);
+  void fetch(uint64_t known_size, size_t room, std::function<ByteView(MutableBytes)> read,
+             const std::function<void()>& on_arrival);
+
+  Readers& readers_;
+  const std::shared_ptr<Flags> flags_ = std::make_shared<Flags>();
+  std::deque<Input> inputs_;
+  std::deque<Ahead> ahead_;
+  size_t fetches_ = 0;  // in `ahead_`
+  uint64_t bytes_left_ = 0;
+
+  // Of the first input.
+  struct Current {
+    std::shared_ptr<Readers::Queue> queue;
+    double supply_rate = 0;
+    Extent extent{false, 0};
+    uint64_t uncached_until = 0, uncached_run = 0;
+  } current_;
+};
+
+}  // namespace hopsum

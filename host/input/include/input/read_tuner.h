@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace hopsum {
+
+// How a disk is read.
+struct ReadPace {
+  size_t size;     // of one read
+  unsigned depth;  // reads at once
+  bool operator==(const ReadPace&) const = default;
+};
+
+// Finds the pace at which a disk delivers most, by trying neighbours of the best one so far. It has no clock.
+//
+// It starts with one read at a time, and keeps more only if they pay. So a disk that seeks stays in order, but for
+// short trials that grow rarer.
+class ReadTuner {
+ public:
+  ReadTuner(ReadPace first, ReadPace least, ReadPace most) : best_(first), pace_(first), least_(least), most_(most) {}
+
+  ReadPace pace() const { return pace_; }
+
+  // In bytes a second while reads were under way; 0 until it is known.
+  double rate() const { return best_rate_; }
+
+  // A read has ended. `seconds` is how long any read has been under way since the last one did.
+  void note_read(uint64_t bytes, double seconds);
+
+ private:
+  void conclude(double rate);
+  void begin_trial();
+  void change_to(ReadPace pace);
+
+  ReadPace best_, pace_;
+  const ReadPace least_, most_;
+  double best_rate_ = 0;
+  unsigned move_ = 0, failed_moves_ = 0;
+  unsigned rest_ = 0, next_rest_ = 4;  // in periods
+
+  // Of the period being measured.
+  unsigned reads_to_skip_ = 0, reads_ = 0;
+  double bytes_ = 0, seconds_ = 0;
+};
+
+}  // namespace hopsum
