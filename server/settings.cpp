@@ -1,28 +1,35 @@
 #include "settings.h"
 
+#include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_replace.h>
+#include <absl/strings/strip.h>
+#include <absl/time/time.h>
+
 #include "support/command_line.h"
 #include "support/text.h"
 
 namespace hopsum::server {
 namespace {
 
-class ConfigFormat : public CLI::ConfigTOML {
-  std::vector<CLI::ConfigItem> from_config(std::istream& input) const override {
-    const std::string text(std::istreambuf_iterator<char>(input), {});
-    try {
-      std::istringstream clean{std::string(without_byte_order_mark(text))};
-      return CLI::ConfigTOML::from_config(clean);
-    } catch (const hopsum::Error& error) {
-      throw CLI::ConfigError(std::string("--config: ") + error.what());
+CLI::Validator time_in_seconds(double least) {
+  const auto convert = [least](std::string& text) -> std::string {
+    double seconds = 0;
+    absl::Duration time;
+    if (absl::ParseDuration(text, &time)) {
+      seconds = absl::ToDoubleSeconds(time);
+    } else if (!absl::SimpleAtod(text, &seconds)) {
+      return "'" + text + "' is not a time such as 30, 30s, 500ms or 2m";
     }
-  }
-};
+    text = std::to_string(seconds);
+    return seconds >= least && seconds <= 86400 ? "" : absl::StrCat("it must be from ", least, "s to 24h");
+  };
+  return {convert, ""};
+}
 
-}  // namespace
-
-std::optional<int> read_settings(int argc, char** argv, Settings& settings) {
-  CLI::App app("Serves KangarooTwelve hashing over gRPC, on all cores and GPUs.", "hopsumd");
-  double gpu_timeout_seconds = 30;
+void add_options(CLI::App& app, Settings& settings) {
   app.add_option("--listen", settings.listen, "local (the default), unix:PATH or HOST:PORT; may be repeated")
       ->type_name("ADDRESS");
   app.add_option("--socket-group", settings.socket_group, "Open the Unix socket to this group")->type_name("GROUP");
@@ -32,10 +39,10 @@ std::optional<int> read_settings(int argc, char** argv, Settings& settings) {
   app.add_option("--memory", settings.limits.memory, "The bound on all buffers (default 8G)")
       ->transform(size_in_bytes(Limits::kMinMemory))
       ->type_name("SIZE");
-  app.add_option("--gpu-timeout", gpu_timeout_seconds,
-                 "Take a GPU out of service if a batch takes this long (default 30)")
-      ->check(CLI::Range(0.01, 86400.0).description(""))
-      ->type_name("SECONDS");
+  app.add_option("--gpu-timeout", settings.gpu_timeout_seconds,
+                 "Take a GPU out of service if a batch takes this long (default 30s)")
+      ->transform(time_in_seconds(0.01))
+      ->type_name("TIME");
   app.add_option("--token-file", settings.token_file, "Clients must present the token in this file")->type_name("FILE");
   auto* cert = app.add_option("--tls-cert", settings.tls_cert, "Serve TCP over TLS with this certificate chain")
                    ->type_name("FILE");
@@ -47,14 +54,71 @@ std::optional<int> read_settings(int argc, char** argv, Settings& settings) {
   app.add_flag("--insecure", settings.insecure, "Serve TCP even with no token or client certificate, or with no TLS");
   app.add_option("--metrics", settings.metrics, "Serve Prometheus metrics at http://ADDRESS/metrics")
       ->type_name("ADDRESS");
-  app.add_option("--grace", settings.grace_seconds, "On SIGTERM, let calls finish for this long (default 30)")
-      ->check(CLI::Range(0.0, 86400.0).description(""))
-      ->type_name("SECONDS");
+  app.add_option("--grace", settings.grace_seconds, "On SIGTERM, let calls finish for this long (default 30s)")
+      ->transform(time_in_seconds(0))
+      ->type_name("TIME");
   app.add_option("--log-level", settings.log_level, "debug logs every call (default info)")
       ->transform(CLI::IsMember({"debug", "info", "warning", "error"}, CLI::ignore_case));
-  app.set_config("--config", "", "A TOML file with these options as its keys")->type_name("FILE");
-  app.config_formatter(std::make_shared<ConfigFormat>());
-  app.allow_config_extras(CLI::config_extras_mode::error);
+}
+
+// Tries each setting by itself, so that an error can name the file and the key.
+class ConfigFormat : public CLI::ConfigTOML {
+ public:
+  explicit ConfigFormat(const CLI::Option& path) : path_(path) {}
+
+  std::vector<CLI::ConfigItem> from_config(std::istream& input) const override {
+    try {
+      const std::string text(std::istreambuf_iterator<char>(input), {});
+      std::istringstream clean(absl::StrReplaceAll(without_byte_order_mark(text), {{"\r\n", "\n"}, {"\r", "\n"}}));
+      std::vector<CLI::ConfigItem> items = CLI::ConfigTOML::from_config(clean);
+      for (CLI::ConfigItem& item : items) check(item);
+      return items;
+    } catch (const std::runtime_error& error) {
+      throw CLI::ConfigError(path_.as<std::string>() + ": " + error.what());
+    }
+  }
+
+ private:
+  static void check(CLI::ConfigItem& item) {
+    const std::string key = item.name == "++" ? "[" + absl::StrJoin(item.parents, ".") + "]" : item.fullname();
+    const auto refusal = [&](const std::string& why) { return std::runtime_error(key + ": " + why); };
+    if (!item.parents.empty())
+      throw refusal("there are no sections; put each key at the top level, as in: memory = \"2G\"");
+    item.name = absl::StrReplaceAll(absl::AsciiStrToLower(item.name), {{"_", "-"}});
+
+    CLI::App trial;
+    Settings unused;
+    trial.set_help_flag();
+    add_options(trial, unused);
+    CLI::Option* option = trial.get_option_no_throw("--" + item.name);
+    if (option == nullptr) {
+      const auto name_of = [](std::string* out, const CLI::Option* each) { out->append(each->get_single_name()); };
+      throw refusal("there is no such key; a line is KEY = VALUE, and the keys are " +
+                    absl::StrJoin(trial.get_options(), ", ", name_of));
+    }
+    const bool is_flag = option->get_expected_min() == 0;
+    const std::string wanted = "it takes " + (is_flag ? "true or false" : option->get_type_name());
+    if (item.inputs.empty() || std::ranges::count(item.inputs, "") > 0) throw refusal("its value is empty; " + wanted);
+    if (item.inputs.size() > 1 && option->get_items_expected_max() <= 1)
+      throw refusal("it has several values; " + wanted + ", once");
+    try {
+      option->add_result(item.inputs)->run_callback();
+    } catch (const CLI::Error& error) {
+      throw refusal(absl::StrCat(absl::StripPrefix(error.what(), "--" + item.name + ": "), "; ", wanted));
+    }
+  }
+
+  const CLI::Option& path_;
+};
+
+}  // namespace
+
+std::optional<int> read_settings(int argc, char** argv, Settings& settings) {
+  CLI::App app("Serves KangarooTwelve hashing over gRPC, on all cores and GPUs.", "hopsumd");
+  add_options(app, settings);
+  const CLI::Option* config =
+      app.set_config("--config", "", "A TOML file with these options as its keys")->type_name("FILE");
+  app.config_formatter(std::make_shared<ConfigFormat>(*config));
 
   for (CLI::Option* option : app.get_options()) {
     if (option == app.get_help_ptr()) continue;
@@ -71,7 +135,7 @@ std::optional<int> read_settings(int argc, char** argv, Settings& settings) {
     }
   });
   const std::optional<int> status = parse_command_line(app, argc, argv);
-  settings.engine.gpu_timeout = std::chrono::milliseconds(static_cast<int64_t>(1000 * gpu_timeout_seconds));
+  settings.engine.gpu_timeout = std::chrono::milliseconds(static_cast<int64_t>(1000 * settings.gpu_timeout_seconds));
   settings.engine.staging_limit = settings.limits.pinned_memory();
   return status;
 }

@@ -14,7 +14,7 @@ struct Settings {
   std::string socket_group, token_file, tls_cert, tls_key, tls_client_ca, metrics;
   std::string log_level = "info";
   bool insecure = false;
-  double grace_seconds = 30;
+  double grace_seconds = 30, gpu_timeout_seconds = 30;
   Limits limits;
   EngineOptions engine;
 };

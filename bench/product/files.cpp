@@ -2,7 +2,7 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 
-#include "dataset/walker.h"
+#include "dataset/storage.h"
 #include "engine/runtime.h"
 #include "hopsum/client.h"
 #include "product/idle_server.h"
@@ -74,7 +74,8 @@ void measure_file(Bench& bench, const std::string& path) {
 }
 
 void measure_folder(Bench& bench, const std::string& path) {
-  const uint64_t size = std::max<uint64_t>(1, measure({path}, {}, std::atomic<bool>(false)));
+  const uint64_t size =
+      std::max<uint64_t>(1, LocalStorage(bench.all_cores).measure({path}, {}, std::atomic<bool>(false)));
   const auto tree = std::bind_front(tree_command, path);
   const auto each_file = std::bind_front(for_each_file, path);
   Child(each_file("cat")).output();  // hopsum itself would leave most of it uncached
@@ -93,7 +94,7 @@ void measure_folder(Bench& bench, const std::string& path) {
 void measure_files(Bench& bench) {
   if (!bench.settings.path.empty()) {
     const std::string path = std::filesystem::canonical(bench.settings.path);
-    (is_folder(path) ? measure_folder : measure_file)(bench, path);
+    (std::filesystem::is_directory(path) ? measure_folder : measure_file)(bench, path);
     return;
   }
   const Workspace workspace;

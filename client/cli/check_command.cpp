@@ -7,8 +7,8 @@
 #include "cli/report.h"
 #include "common/progress.h"
 #include "dataset/file_queue.h"
+#include "dataset/listed_name.h"
 #include "hopsum/hopmac.h"
-#include "support/output_file.h"
 #include "support/text.h"
 
 namespace hopsum::cli {
@@ -16,14 +16,8 @@ namespace {
 
 struct Tally {
   uint64_t ok = 0, mismatched = 0, unreadable = 0, malformed = 0;
+  size_t digest_size = 0;
 };
-
-// Spaces that an editor left at the end of a line must not let --ignore-missing pass over the file.
-std::optional<std::string> spacing_hint(const std::string& name) {
-  const std::string trimmed(absl::StripAsciiWhitespace(name));
-  if (trimmed == name || !FileId::of(trimmed)) return std::nullopt;
-  return "no such file, but there is one without the spaces around this name";
-}
 
 uint64_t measure_listed(const Options& options, const std::atomic<bool>& stop) {
   uint64_t total = 0;
@@ -49,36 +43,53 @@ void summarize(const Options& options, Console& console, const std::string& list
   warn(tally.mismatched, "computed checksum did NOT match", "computed checksums did NOT match");
   if (tally.ok > 0) return;
   if (tally.mismatched == 0) console.fail(list + ": no file was verified");
-  if (tally.mismatched + tally.malformed > 0 && !options.status) {
-    console.note(list +
-                 ": every line failed, so the list may be for another function (see -a, --custom and --key-file)");
+  if (tally.mismatched > 0 && !options.status)
+    console.note(list + ": every line failed" + other_function_hint(tally.digest_size));
+}
+
+// Where a name is of no file, but is another spelling of one, that file takes its place.
+void try_other_spellings(ListedNames& names, FileQueue& queue, const std::shared_ptr<const HashFunction>& function,
+                         std::string& name, FileOutcome& outcome) {
+  try {
+    if (std::optional<std::string> meant = names.find_meant(name)) {
+      name = *meant == "-" ? "./-" : *meant;
+      queue.add({name, Naming::kGiven, function,
+                 [&](const std::string& /*name*/, FileOutcome& found) { outcome = std::move(found); }});
+      queue.finish();
+    }
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::kUnavailable) throw;
+    outcome.error = error;
   }
 }
 
 void check_manifest(const Options& options, Console& console, const std::string& list, CheckPolicy& policy,
-                    Engine& engine) {
+                    Session& session) {
   Tally tally;
-  FileQueue queue(engine, {.caching = options.caching(), .before_waiting = [&] { console.flush(); }});
-  const auto judge = [&](const std::string& name, const Bytes& expected, const FileOutcome& outcome) {
+  ListedNames names(session.storage());
+  FileQueue queue(session, {.caching = options.caching(), .before_waiting = [&] { console.flush(); }});
+  FileQueue respelt(session, {options.caching()});
+  const auto judge = [&](std::string name, const std::shared_ptr<const HashFunction>& function, const Bytes& expected,
+                         FileOutcome& outcome) {
+    const auto is_missing = [&] { return outcome.error && outcome.error->kind() == ErrorKind::kNotFound; };
+    if (is_missing()) try_other_spellings(names, respelt, function, name, outcome);
     if (!outcome.error) {
       const bool ok = equal_in_constant_time(outcome.output.first(expected.size()), expected);
       ++(ok ? tally.ok : tally.mismatched);
       print_verdict(options, console, name, ok ? Verdict::kOk : Verdict::kMismatch);
-      return;
+    } else if (!is_missing() || !options.ignore_missing) {
+      ++tally.unreadable;
+      print_verdict(options, console, name, Verdict::kUnreadable, outcome.error->what());
     }
-    const bool missing = outcome.error->kind() == ErrorKind::kNotFound;
-    const std::optional<std::string> hint = missing ? spacing_hint(name) : std::nullopt;
-    if (missing && options.ignore_missing && !hint) return;
-    ++tally.unreadable;
-    print_verdict(options, console, name, Verdict::kUnreadable, hint.value_or(outcome.error->what()));
   };
   const auto add = [&](ManifestLine line) {
     if (line.name == "-" && list == "-")
       throw Error(ErrorKind::kInvalidArgument, "it names standard input, which is the list itself");
-    std::shared_ptr<const HashFunction> function = policy.function_for(line.tag, line.digest.size());
-    queue.add({std::move(line.name), false, std::move(function),
-               [&judge, expected = std::move(line.digest)](const std::string& name, FileOutcome& outcome) {
-                 judge(name, expected, outcome);
+    const std::shared_ptr<const HashFunction> function = policy.function_for(line.tag, line.digest.size());
+    tally.digest_size = line.tag.empty() ? line.digest.size() : 0;
+    queue.add({std::move(line.name), Naming::kGiven, function,
+               [&judge, function, expected = std::move(line.digest)](const std::string& name, FileOutcome& outcome) {
+                 judge(name, function, expected, outcome);
                }});
   };
   read_manifest(list, options.zero, add, [&](const std::string& why) {
@@ -93,7 +104,7 @@ void check_manifest(const Options& options, Console& console, const std::string&
 
 void check_manifests(const Options& options, Console& console) {
   CheckPolicy policy = check_policy(options, options.function());
-  Engine& engine = Session::open(options, console);
+  Session& engine = Session::open(options, console);
   const Progress progress(console, engine.runtime().progress,
                           [&](const std::atomic<bool>& stop) { return measure_listed(options, stop); });
   for (const std::string& list : options.inputs) {

@@ -32,7 +32,9 @@ bool is_manifest(const Options& options, const std::string& path) {
 bool lies_in_an_input(const Options& options, const std::string& path) {
   const std::string real = std::filesystem::canonical(path);
   return std::ranges::any_of(options.inputs, [&](const std::string& input) {
-    return is_folder(input) && real.starts_with((std::filesystem::canonical(input) / "").native());
+    std::error_code unseen;
+    return std::filesystem::is_directory(input, unseen) &&
+           real.starts_with((std::filesystem::canonical(input) / "").native());
   });
 }
 
@@ -45,12 +47,22 @@ Bytes job_identity(const Options& options, const HashFunction& function) {
 
 }  // namespace
 
-void check_named_inputs(const Options& options, OutputFile& output) {
-  for (const std::string& input : options.inputs) output.check_is_not(input);
-  for (const auto& input :
-       {options.key_file, options.custom_file, options.files_from, std::optional(options.token_file)}) {
-    if (input) output.check_is_not(*input);
+std::vector<std::string> named_inputs(const Options& options) {
+  std::vector<std::string> inputs = options.inputs;
+  for (const auto& input : {options.key_file, options.custom_file, options.files_from}) {
+    if (input) inputs.push_back(*input);
   }
+  inputs.insert(inputs.end(),
+                {options.token_file, options.client.tls_ca, options.client.tls_cert, options.client.tls_key});
+  return inputs;
+}
+
+bool may_replace(const Options& options, const std::string& output) {
+  if (options.resume && !options.force && std::filesystem::is_regular_file(output)) {
+    throw Error(ErrorKind::kIo,
+                output + ": it exists, and --resume only goes on with unfinished work; use --force to replace it");
+  }
+  return options.force;
 }
 
 Destination::Destination(const Options& options, Console& console, std::shared_ptr<const HashFunction> function)
@@ -60,25 +72,18 @@ Destination::Destination(const Options& options, Console& console, std::shared_p
     if (options.recursive || options.tree) own("/proc/self/fd/1");
     return;
   }
-  file_.emplace(*options.output, options.force || options.resume);
-  check_named_inputs(options, *file_);
-  if (file_->replaces() && !is_manifest(options, file_->path())) {
-    if (lies_in_an_input(options, file_->path()))
-      throw Error(ErrorKind::kIo, file_->path() + ": it is also an input, so it is never written over");
-    if (!options.force)
-      throw Error(ErrorKind::kIo, file_->path() + ": it exists and is not a manifest; use --force to replace it");
-  }
-  check_system(ftruncate(file_->work().descriptor(), 0));
-  own(file_->path());
-  own(file_->work().path());
-
+  file_.emplace(*options.output, may_replace(options, *options.output));
   if (options.recursive && !options.tree && function_->parameters().length <= Journal::kMaxDigestSize) {
-    journal_.emplace(file_->path() + ".hopsum-journal", job_identity(options, *function_), options.resume);
+    journal_file_.emplace(file_->path(), kJournalWork);
+    large_file_map_.emplace(file_->path(), kLeavesWork);
+  }
+  for (const std::string& input : named_inputs(options)) check_is_not(input);
+  if (file_->replaces() && !is_manifest(options, file_->path()) && lies_in_an_input(options, file_->path()))
+    throw Error(ErrorKind::kIo, file_->path() + ": it is also an input, so it is never written over");
+  own(file_->path());
+  if (journal_file_) {
+    journal_.emplace(*journal_file_, job_identity(options, *function_), options.resume);
     if (!journal_->why_starting_over().empty()) note_resumed(console, file_->path(), 0, journal_->why_starting_over());
-    large_file_map_.emplace(file_->path() + ".hopsum-leaves");
-    large_file_map_->keep();
-    own(journal_->file().path());
-    own(large_file_map_->path());
   }
   console.redirect(file_->work().descriptor(), file_->path());
 }
@@ -89,31 +94,30 @@ Destination::~Destination() {
 
 void Destination::own(const std::string& path) {
   std::error_code error;
-  const std::filesystem::path real = std::filesystem::canonical(path, error);
-  const std::optional<FileId> id = FileId::of(path);
-  if (error || !id) return;
-  own_names_.insert(real.filename());
-  own_files_.insert(*id);
+  own_name_ = std::filesystem::canonical(path, error).filename();
+  if (!error) own_file_ = FileId::of(path);
 }
 
 void Destination::check_is_not(const std::string& input) {
   if (file_) file_->check_is_not(input);
+  if (journal_file_) journal_file_->check_is_not(input);
+  if (large_file_map_) large_file_map_->check_is_not(input);
 }
 
-bool Destination::is_own(const std::string& path) const {
+bool Destination::is_own(const std::string& path, bool is_linked) const {
   // By name first, which spares a stat of every file.
-  return own_names_.contains(std::string_view(path).substr(path.rfind('/') + 1)) &&
-         own_files_.contains(FileId::of(path).value_or(FileId{}));
+  return own_file_ && (is_linked || std::string_view(path).substr(path.rfind('/') + 1) == own_name_) &&
+         FileId::of(path) == own_file_;
 }
 
-std::optional<HashOutput> Destination::recall(const Journal::Place& place) {
-  if (!journal_ || !options_.resume) return std::nullopt;
-  Journal::Found found = journal_->find(place);
+std::optional<HashOutput> Destination::recall(const Journal::Place& place, const FileVersion& now) {
+  if (!resumes()) return std::nullopt;
+  Journal::Found found = journal_->find(place, now);
   if (found.was_recorded && !found.digest)
     note_resumed(console_, place.path, 0, "it may have changed since the earlier run");
   if (!found.digest) return std::nullopt;
   ++recalled_;
-  return HashOutput::of(std::move(*found.digest), found.size, {{"supplied", found.size}});
+  return HashOutput::of(std::move(*found.digest), now.size, {{"supplied", now.size}});
 }
 
 void Destination::remember(const Journal::Place& place, FileOutcome& outcome) {
@@ -134,6 +138,7 @@ HashOutput Destination::hash_resumably(const std::shared_ptr<File>& file, const 
   const auto on_resume = [&](uint64_t offset, const std::string& why_over) {
     if (why_over.empty()) note_resumed(console_, "the file that was under way", offset, "");
   };
+  large_file_map_->keep();
   return function.apply_key(
       hash_with_map(file, engine, *function.unkeyed(), *large_file_map_, {options_.resume, on_resume}));
 }
@@ -148,11 +153,11 @@ void Destination::commit() {
   if (recalled_ > 0) console_.note("resumed: " + std::to_string(recalled_) + " files were already done");
   if (console_.has_failed()) {
     console_.note(file_->path() + ": not written, since it would be incomplete" +
-                  (journal_ ? "; mend or --exclude what failed, and add --resume" : ""));
+                  (journal_ && journal_file_->is_kept() ? "; mend or --exclude what failed, and add --resume" : ""));
     return;
   }
   file_->commit();
-  if (journal_) journal_->file().keep(false);
+  if (journal_file_) journal_file_->keep(false);
 }
 
 }  // namespace hopsum::cli

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <set>
-
 #include "cli/options.h"
 #include "dataset/file_queue.h"
 #include "dataset/journal.h"
+#include "support/output_file.h"
 
 namespace hopsum::cli {
 
@@ -19,15 +18,13 @@ class Destination {
   // Throws if `input` would be written over.
   void check_is_not(const std::string& input);
 
-  // Whether a file met in a walk is this run's own output or work.
-  bool is_own(const std::string& path) const;
+  // Whether a file met in a walk is this run's own output.
+  bool is_own(const std::string& path, bool is_linked) const;
 
-  bool is_own_work(const std::string& path) const {
-    return is_own(path) && (!file_ || FileId::of(path) != FileId::of(file_->path()));
-  }
+  bool resumes() const { return journal_ && options_.resume; }
 
   // These do nothing without a journal. Places come in rising order.
-  std::optional<HashOutput> recall(const Journal::Place& place);
+  std::optional<HashOutput> recall(const Journal::Place& place, const FileVersion& now);
   void remember(const Journal::Place& place, FileOutcome& outcome);
 
   // From this size, a file is worth hashing so that even part of it is not lost.
@@ -46,14 +43,17 @@ class Destination {
   Console& console_;
   std::shared_ptr<const HashFunction> function_;
   std::optional<OutputFile> file_;
+  std::optional<WorkFile> journal_file_, large_file_map_;
   std::optional<Journal> journal_;
-  std::optional<WorkFile> large_file_map_;
-  std::set<std::string, std::less<>> own_names_;
-  std::set<FileId> own_files_;
+  std::string own_name_;
+  std::optional<FileId> own_file_;
   uint64_t recalled_ = 0;
 };
 
-// Throws if the key file, the customization or any input that is named would be written over.
-void check_named_inputs(const Options& options, OutputFile& output);
+// Every file that the command line names to be read.
+std::vector<std::string> named_inputs(const Options& options);
+
+// Throws if --resume alone would replace what is finished.
+bool may_replace(const Options& options, const std::string& output);
 
 }  // namespace hopsum::cli

@@ -29,7 +29,7 @@ class DigestCommand {
   void run() {
     {
       const Progress progress(console_, session_.runtime().progress, [&](const std::atomic<bool>& stop) {
-        return options_.files_from ? 0 : measure(options_.inputs, options_.filter, stop);
+        return options_.files_from ? 0 : session_.storage().measure(options_.inputs, walk_options(), stop);
       });
       for (const std::string& input : options_.inputs) add_argument(input);
       if (options_.files_from) add_listed(*options_.files_from);
@@ -41,7 +41,7 @@ class DigestCommand {
  private:
   void add_listed(const std::string& list) {
     LineReader lines(with_error_prefix(list, [&] { return open_input(list); }), options_.zero ? '\0' : '\n',
-                     size_t{64} << 10);
+                     size_t{4} << 20);
     while (std::optional<std::string_view> name = with_error_prefix(list, [&] { return lines.next(); })) {
       if (!options_.zero && lines.line_number() == 1)
         name = with_error_prefix(list, [&] { return without_byte_order_mark(*name); });
@@ -50,10 +50,11 @@ class DigestCommand {
         throw Error(ErrorKind::kIo, list + ": it has zero bytes; read such a list with -z");
       if (name->empty()) continue;
       const std::string path = *name == "-" ? "./-" : std::string(*name);
-      if (destination_.is_own_work(path)) continue;
+      if (may_be_work_file(path) && is_work_file(path)) continue;
       destination_.check_is_not(path);
       add_argument(path);
     }
+    if (argument_ == 0) console_.fail(list + ": nothing was hashed: it lists no file");
   }
 
   void add_argument(const std::string& path) {
@@ -62,61 +63,80 @@ class DigestCommand {
       hash_on_server(path);
     } else if (options_.tree) {
       hash_tree(path);
-    } else if (options_.recursive && path != "-" && is_folder(path)) {
-      walk(path, {options_.filter}, session_, [&](const WalkEntry& entry) {
-        if (takes(entry)) add_file(entry.path, true);
-      });
     } else {
-      add_file(path, false);
+      const std::optional<PathStatus> status =
+          options_.recursive && path != "-" ? session_.storage().find(path) : std::nullopt;
+      status&& S_ISDIR(status->mode) ? add_folder(path)
+                                     : add_file(path, Naming::kGiven, status ? status->version : FileVersion());
     }
   }
 
-  // Whether it is a file to hash. What is passed over is reported in its turn.
-  bool takes(const WalkEntry& entry) {
-    if (entry.kind == Kind::kFile && !destination_.is_own(entry.path)) return true;
-    if (entry.kind == Kind::kUnreadable) queue_.then([this, path = entry.path, why = entry.why] { fail(path, why); });
-    if (entry.kind == Kind::kSpecial || (entry.kind == Kind::kLink && !options_.tree)) {
-      queue_.then([this, path = entry.path, why = entry.why] { note_skipped(console_, path, why); });
-    }
-    return false;
+  WalkOptions walk_options() const {
+    WalkOptions chosen = options_.walk_options(options_.tree ? Links::kRefuseOutside : Links::kFilesOutside);
+    chosen.with_versions = destination_.resumes();
+    return chosen;
   }
 
-  void add_file(const std::string& path, bool found_by_walk) {
-    if (std::optional<HashOutput> digest = destination_.recall({argument_, path})) {
+  // Gives `take` each file to hash, and for a tree each link. What is passed over is reported in its turn.
+  void walk_folder(const std::string& folder, const Visit& take) {
+    bool has_found = false, has_filtered = false, has_skipped = false;
+    session_.storage().walk(folder, walk_options(), [&](const WalkEntry& entry) {
+      if (entry.kind == Kind::kFile ? !destination_.is_own(entry.path, entry.is_linked)
+                                    : entry.kind == Kind::kLink && options_.tree) {
+        has_found = true;
+        take(entry);
+      } else if (entry.kind == Kind::kUnreadable) {
+        has_found = true;
+        queue_.then([this, path = entry.path, why = entry.why] { fail(path, why); });
+      } else if (entry.kind == Kind::kSpecial || entry.kind == Kind::kLink) {
+        has_skipped = true;
+        queue_.then([this, path = entry.path, why = entry.why] { note_skipped(console_, path, why); });
+      }
+      has_filtered = has_filtered || (entry.kind == Kind::kFiltered && !options_.filter.is_empty());
+    });
+    if (has_found) return;
+    const char* why = has_filtered  ? "--include and --exclude leave no file in it"
+                      : has_skipped ? "it has no regular file"
+                                    : "it has no files; is its drive mounted?";
+    queue_.then([this, folder, why] { fail(folder, std::string("nothing was hashed: ") + why); });
+  }
+
+  void add_folder(const std::string& folder) {
+    walk_folder(folder, [&](const WalkEntry& entry) { add_file(entry.path, entry.naming(), entry.version); });
+  }
+
+  void add_file(const std::string& path, Naming naming, const FileVersion& version) {
+    if (std::optional<HashOutput> digest = destination_.recall({argument_, path}, version)) {
       session_.runtime().progress += digest->size;
       queue_.then([this, path, digest = std::move(*digest)] { report(path, digest); });
       return;
     }
-    queue_.add(
-        {path, found_by_walk, function_, [this, argument = argument_](const std::string& name, FileOutcome& outcome) {
-           if (outcome.error) {
-             fail(name, outcome.error->what());
-           } else {
-             destination_.remember({argument, name}, outcome);
-             report(name, outcome.output);
-           }
-         }});
+    queue_.add({path, naming, function_, [this, argument = argument_](const std::string& name, FileOutcome& outcome) {
+                  if (outcome.error) {
+                    fail(name, outcome.error->what());
+                  } else {
+                    destination_.remember({argument, name}, outcome);
+                    report(name, outcome.output);
+                  }
+                }});
   }
 
   void hash_tree(const std::string& folder) {
     const auto tree = std::make_shared<TreeDigest>(function_);
     const uint64_t failures_before = failures_;
-    walk(folder, {options_.filter}, session_, [&](const WalkEntry& entry) {
+    bool has_entries = false;
+    walk_folder(folder, [&](const WalkEntry& entry) {
       const std::string relative(entry.relative);
-      if (entry.kind == Kind::kLink) {
-        queue_.then([this, tree, relative, path = entry.path] {
-          std::error_code error;
-          tree->add_link(relative, std::filesystem::read_symlink(path, error).native());
-          if (error) fail(path, error.message());
-        });
-      }
-      if (!takes(entry)) return;
-      queue_.add({entry.path, true, tree->file_function(),
+      has_entries = true;
+      if (entry.kind == Kind::kLink)
+        return queue_.then([tree, relative, target = entry.target] { tree->add_link(relative, target); });
+      queue_.add({entry.path, entry.naming(), tree->file_function(),
                   [this, tree, relative](const std::string& path, FileOutcome& outcome) {
                     outcome.error ? fail(path, outcome.error->what()) : tree->add_file(relative, outcome.output);
                   }});
     });
     queue_.finish();
+    if (!has_entries) return;
     failures_ == failures_before ? report(folder, tree->finish())
                                  : fail(folder, "no digest, since not all of it could be read");
   }

@@ -1,5 +1,3 @@
-#include <filesystem>
-
 #include "cli/commands.h"
 #include "cli/destination.h"
 #include "cli/report.h"
@@ -7,33 +5,20 @@
 #include "dataset/map_write.h"
 
 namespace hopsum::cli {
-namespace {
-
-// A run that was killed just as it finished left a whole map, and that is earlier work too.
-void take_up_finished_map(OutputFile& map, const File& input) {
-  const uint64_t inode = LeafMap(map.path()).header().version.inode;
-  if (inode != (input.is_regular() ? input.version().inode : 0)) {
-    throw Error(ErrorKind::kIo, map.path() + ": it is the map of another file; use --force to replace it");
-  }
-  if (RecordReader(map.work().descriptor()).file_size() > 0) return;
-  std::filesystem::copy_file(map.path(), map.work().path(), std::filesystem::copy_options::overwrite_existing);
-}
-
-}  // namespace
 
 void write_map(const Options& options, Console& console) {
   const std::string& name = options.inputs[0];
   const std::shared_ptr<const HashFunction> function = options.function();
   const std::shared_ptr<File> file = with_error_prefix(name, [&] { return open_input(name, options.caching()); });
-  Engine& engine = Session::open(options, console);
+  Session& engine = Session::open(options, console);
   // A map confirms guesses at the content, so it is no more open than its input.
-  OutputFile map(*options.write_map, options.force || options.resume, (file->mode() & 0666) | 0600);
-  check_named_inputs(options, map);
-  if (map.replaces() && !options.force) take_up_finished_map(map, *file);
+  OutputFile map(*options.write_map, may_replace(options, *options.write_map),
+                 mode_no_more_open_than(name, *options.write_map), kMapPart);
+  for (const std::string& input : named_inputs(options)) map.check_is_not(input);
 
   map.work().keep();
   const Progress progress(console, engine.runtime().progress,
-                          [&](const std::atomic<bool>& stop) { return measure({name}, {}, stop); });
+                          [&](const std::atomic<bool>& stop) { return engine.storage().measure({name}, {}, stop); });
   const auto on_resume = [&](uint64_t offset, const std::string& why_over) {
     note_resumed(console, name, offset, why_over);
   };

@@ -108,6 +108,7 @@ void check_combination(const CLI::App& app, const Options& options) {
   needs({"--audit", "--ignore-missing"}, {"--check"});
   needs({"--quiet", "--status"}, {"--check", "--expect", "--check-map", "--compare"});
   needs({"--include", "--exclude"}, {"--recursive", "--tree", "--audit", "--compare"});
+  needs({"--dereference", "--no-dereference"}, {"--recursive", "--tree", "--audit"});
   needs({"--force", "--resume"}, {"--output", "--write-map"});
   needs({"--resume"}, {"--recursive", "--write-map"});
   needs({"--range"}, {"--check-map"});

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include "common/json.h"
+#include "dataset/manifest.h"
 
 namespace hopsum::cli {
 namespace {
@@ -104,7 +105,14 @@ void print_verdict(const Options& options, Console& console, const std::string& 
                             std::array{"OK", "FAILED", "FAILED open or read"}[index]));
 }
 
-void print_comparison(const Options& options, Console& console, const Comparison& comparison) {
+std::string other_function_hint(size_t digest_size) {
+  const char* likely = other_functions_with(digest_size);
+  return fmt::format(
+      ", so the list may be for another function: {}(see -a, --custom and --key-file)",
+      likely != nullptr ? fmt::format("most likely {}, or else another of hopsum's ", likely) : "another of hopsum's ");
+}
+
+void print_comparison(const Options& options, Console& console, const Comparison& comparison, size_t digest_size) {
   constexpr std::array kKinds{"changed", "missing", "new", "moved"};
   if (!comparison.differences.empty()) console.fail();
   if (options.status) return;
@@ -125,10 +133,11 @@ void print_comparison(const Options& options, Console& console, const Comparison
   }
   console.flush();
   if (options.quiet) return;
-  console.note(fmt::format("{} unchanged, {} changed, {} missing, {} new, {} moved", comparison.unchanged, counts[0],
-                           counts[1], counts[2], counts[3]));
-  if (comparison.unchanged == 0 && counts[0] > 0)
-    console.note("no digest matches: the list may be for another function");
+  console.note(fmt::format("{} unchanged, {} changed, {} missing, {} new, {} moved{}", comparison.unchanged, counts[0],
+                           counts[1], counts[2], counts[3],
+                           comparison.unreadable > 0 ? fmt::format(", {} unreadable", comparison.unreadable) : ""));
+  if (comparison.unchanged == 0 && counts[3] == 0 && counts[0] > 0)
+    console.note("no digest matches" + other_function_hint(digest_size));
   if (comparison.unchanged == 0 && counts[3] > 0 && options.audit)
     console.note("no name matches: names are taken as relative to " + *options.audit);
 }
@@ -143,6 +152,7 @@ void print_damage(const Options& options, Console& console, const std::string& n
     object.update({{"status", ok ? "ok" : "failed"},
                    {"size", damage.size},
                    {"expected_size", damage.expected_size},
+                   {"checked", json_of({damage.checked})[0]},
                    {"damaged", json_of(damage.ranges)},
                    {"unreadable", json_of(damage.unreadable)}});
     if (proven) object["proven"] = *proven;
@@ -161,7 +171,11 @@ void print_damage(const Options& options, Console& console, const std::string& n
     line(fmt::format("damaged at offset {}, length {}", range.offset, range.length));
   for (const ByteRange& range : damage.unreadable)
     line(fmt::format("unreadable at offset {}, length {}", range.offset, range.length));
-  line(ok ? "OK" : "FAILED");
+  const auto [offset, length] = damage.checked;
+  const std::string verdict = ok ? "OK" : "FAILED";
+  line(length == damage.expected_size ? verdict
+                                      : fmt::format("bytes {} to {} of {} {}; the rest was not checked", offset,
+                                                    offset + length - 1, damage.expected_size, verdict));
 }
 
 }  // namespace hopsum::cli

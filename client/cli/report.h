@@ -16,12 +16,15 @@ void print_failure(const Options& options, Console& console, const std::string& 
 void note_skipped(Console& console, const std::string& path, const std::string& what);
 void note_resumed(Console& console, const std::string& name, uint64_t offset, const std::string& why_over);
 
+// The end of a message about a list in which nothing matches.
+std::string other_function_hint(size_t digest_size);
+
 enum class Verdict { kOk, kMismatch, kUnreadable };
 
 // Anything but kOk fails the run.
 void print_verdict(const Options& options, Console& console, const std::string& name, Verdict verdict,
                    const std::string& why = "");
-void print_comparison(const Options& options, Console& console, const Comparison& comparison);
+void print_comparison(const Options& options, Console& console, const Comparison& comparison, size_t digest_size);
 void print_damage(const Options& options, Console& console, const std::string& name, const Damage& damage,
                   std::optional<bool> proven);
 

@@ -15,6 +15,15 @@ namespace {
 
 using namespace std::chrono_literals;
 
+// The work matters more than its display.
+std::jthread thread_if_possible(const std::function<void()>& work) {
+  try {
+    return std::jthread(work);
+  } catch (const std::system_error&) {
+    return {};
+  }
+}
+
 std::string render(uint64_t done, uint64_t total, double seconds) {
   const double rate = static_cast<double>(done) / seconds;
   std::string figures = fmt::format("{}, {}/s", human_size(done), human_size(static_cast<uint64_t>(rate)));
@@ -34,7 +43,8 @@ std::string render(uint64_t done, uint64_t total, double seconds) {
 Progress::Progress(Console& console, const std::atomic<uint64_t>& done, Total total) : console_(console) {
   // Nor from the background, where it would write over the prompt.
   if (isatty(STDERR_FILENO) == 0 || (tcgetpgrp(STDERR_FILENO) > 0 && tcgetpgrp(STDERR_FILENO) != getpgrp())) return;
-  thread_ = std::thread([this, &done, before = done.load(), total = std::move(total)] { run(done, before, total); });
+  thread_ =
+      thread_if_possible([this, &done, before = done.load(), total = std::move(total)] { run(done, before, total); });
 }
 
 Progress::~Progress() {
@@ -51,7 +61,7 @@ void Progress::run(const std::atomic<uint64_t>& done, uint64_t before, const Tot
   const auto start = std::chrono::steady_clock::now();
   if (!sleep(1s)) return;
   std::atomic<uint64_t> total = 0;
-  const std::jthread counter([&] {
+  const std::jthread counter = thread_if_possible([&] {
     try {
       total = find_total(stop_);
     } catch (const Error&) {

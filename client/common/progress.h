@@ -25,7 +25,7 @@ class Progress {
   std::mutex mutex_;
   std::condition_variable stopped_;
   std::atomic<bool> stop_ = false;
-  std::thread thread_;
+  std::jthread thread_;
 };
 
 }  // namespace hopsum::cli

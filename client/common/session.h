@@ -1,7 +1,7 @@
 #pragma once
 
 #include "common/console.h"
-#include "dataset/walker.h"
+#include "dataset/storage.h"
 #include "remote/remote.h"
 
 namespace CLI {
@@ -16,12 +16,15 @@ struct SharedOptions {
   ClientOptions client{.servers = {}};
   std::string token_file;
   Filter filter;
+  std::optional<Links> links;  // with -L or -P
 
   std::optional<std::string> algorithm, custom, custom_file;
 
   void add_function_options(CLI::App& app);
   void add_filter_options(CLI::App& app);
   void add_route_options(CLI::App& app);
+
+  WalkOptions walk_options(Links by_default) const { return {filter, false, links.value_or(by_default)}; }
 
   // With the algorithm's own length.
   Parameters parameters() const;
@@ -33,11 +36,13 @@ class Session : public Engine {
   // It lasts until the process ends.
   static Session& open(const SharedOptions& options, Console& console);
 
+  Storage& storage() { return local_; }
   Remote* remote() const { return remote_; }  // null without --server
 
  private:
   explicit Session(const EngineOptions& options) : Engine(options) {}
 
+  LocalStorage local_{*this};
   Remote* remote_ = nullptr;
 };
 

@@ -32,6 +32,13 @@ void SharedOptions::add_filter_options(CLI::App& app) {
       ->type_name("PATTERN")
       ->allow_extra_args(false)
       ->group("Folders");
+  auto* follow = app.add_flag_callback(
+                        "-L,--dereference", [this] { links = Links::kAll; }, "In folders, follow every symbolic link")
+                     ->group("Folders");
+  app.add_flag_callback(
+         "-P,--no-dereference", [this] { links = Links::kNone; }, "In folders, follow none")
+      ->excludes(follow)
+      ->group("Folders");
 }
 
 void SharedOptions::add_route_options(CLI::App& app) {

@@ -32,12 +32,15 @@ dedup::Context make_context(const DedupOptions& options, Console& console, const
     }
     return group_digests(session, digests, digest_size, {cuda::gpu_grouping()});
   };
-  return {session, parameters, group,
+  return {session, session.storage(), parameters, group,
           [&](const std::string& path, const std::string& why) { console.fail(path + ": " + why); }};
 }
 
 dedup::Scan scan(const DedupOptions& options, Console& console, const dedup::Context& context) {
-  dedup::Scan scanned = dedup::scan(options.paths, options.filter, context);
+  dedup::Scan scanned =
+      options.lines || options.records
+          ? dedup::scan(options.paths, options.walk_options(Links::kRefuseOutside), context)
+          : dedup::scan(dedup::outermost_first(options.paths, context.storage), {options.filter}, context);
   note_skipped(console, scanned);
   return scanned;
 }
@@ -60,7 +63,10 @@ void find_files(const DedupOptions& options, Console& console) {
   std::vector<dedup::DuplicateSet> sets = dedup::find_duplicate_files(
       scanned, context,
       {options.empty || options.folders, indexes.empty() ? nullptr : dedup::recall_from(indexes),
-       [&](uint64_t bytes) { progress.emplace(console, context.engine.runtime().progress, total_of(bytes)); }});
+       [&](uint64_t bytes) { progress.emplace(console, context.engine.runtime().progress, total_of(bytes)); },
+       [&](const std::string& path, const std::string& other) {
+         console.note(path + ": left out, since it may be " + other + " seen through another mount");
+       }});
   progress.reset();
   if (options.folders) sets = dedup::find_duplicate_folders(scanned, sets, context.parameters);
   print_sets(options, console, sets);
@@ -72,7 +78,14 @@ void find_lines(const DedupOptions& options, Console& console) {
   const dedup::Context context = make_context(options, console, options.parameters());
   const dedup::Scan scanned = scan(options, console, context);
   std::optional<OutputFile> copy;
-  if (options.output) copy.emplace(*options.output, false);
+  if (options.output) {
+    if (scanned.files.empty()) throw Error(ErrorKind::kIo, *options.output + ": not written, since no file was found");
+    mode_t mode = 0666;
+    for (const dedup::ScannedFile& file : scanned.files) {
+      if (mode != 0600) mode &= mode_no_more_open_than(file.path == "-" ? "./-" : file.path, *options.output);
+    }
+    copy.emplace(*options.output, false, mode);
+  }
   std::optional<Progress> progress(std::in_place, console, context.engine.runtime().progress,
                                    total_of(scanned.total_size()));
   const dedup::RepeatedLines repeated(scanned, context, {options.records, options.field.value_or("")});
@@ -80,7 +93,6 @@ void find_lines(const DedupOptions& options, Console& console) {
   if (copy && console.has_failed()) {
     console.note(copy->path() + ": not written, since it would be incomplete");
   } else if (copy) {
-    check_system(ftruncate(copy->work().descriptor(), 0));
     with_error_prefix(copy->path(), [&] { repeated.write_without_repeats(copy->work().descriptor()); });
     copy->commit();
   }
@@ -110,15 +122,19 @@ void index(const DedupOptions& options, Console& console) {
   Indexes one;
   one.push_back(std::make_unique<dedup::Index>(options.indexes[0], asked));
   const dedup::Context context = make_context(options, console, choose_function(options, asked, one));
-  const Progress progress(console, context.engine.runtime().progress,
-                          [&](const std::atomic<bool>& stop) { return measure(options.paths, options.filter, stop); });
-  print_counts(options, console, dedup::update_index(*one[0], options.paths, options.filter, context));
+  const Progress progress(console, context.engine.runtime().progress, [&](const std::atomic<bool>& stop) {
+    return context.storage.measure(options.paths, {options.filter}, stop);
+  });
+  print_counts(options, console,
+               dedup::update_index(*one[0], options.paths, options.filter, context, options.drop_absent));
 }
 
 void run(const DedupOptions& options, Console& console) {
   if (options.algorithm && *find_algorithm(*options.algorithm) == kKoala) {
     throw UsageError("Koala is no collision-resistant hash, so it cannot stand for a file's identity");
   }
+  if (options.links == Links::kAll && !options.lines && !options.records)
+    throw UsageError("-L is for --lines and --records: a link is never a copy of a file");
   switch (options.command) {
     case DedupOptions::Command::kFind:
       (options.lines || options.records ? find_lines : find_files)(options, console);

@@ -9,7 +9,7 @@ namespace {
 
 void add_find_options(CLI::App& find, DedupOptions& options) {
   auto* index = find.add_option("--index", options.indexes,
-                                "Take digests from this index; with no PATH, use indexes alone. May be repeated")
+                                "Rule files out by this index; with no PATH, use indexes alone. May be repeated")
                     ->type_name("FILE")
                     ->allow_extra_args(false);
   auto* fdupes = find.add_flag("--fdupes", options.fdupes, "Print groups as fdupes does")->excludes("--json");
@@ -87,6 +87,7 @@ std::optional<int> read_options(int argc, char** argv, DedupOptions& options) {
       ->required()
       ->expected(1)
       ->allow_extra_args(false);
+  index.add_flag("--drop-absent", options.drop_absent, "Drop entries even if their drive seems not to be mounted");
   index.callback([&options] { options.command = DedupOptions::Command::kIndex; });
   return parse_command_line(app, argc, argv);
 }

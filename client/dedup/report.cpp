@@ -62,6 +62,7 @@ void print_sets(const DedupOptions& options, Console& console, const std::vector
       Json object{{"digest", to_hex(set.digest)}, {"size", set.size}};
       put_names(object, "paths", set.paths);
       if (!checked) object["hosts"] = set.hosts;
+      if (checked) object["freed_bytes"] = set.waste();
       object["checked"] = checked;
       print_json(console, object);
     } else {
@@ -76,10 +77,10 @@ void print_sets(const DedupOptions& options, Console& console, const std::vector
     }
   }
   // Folders can lie inside others that are listed, and then count twice.
-  print_total(
-      options, console,
-      fmt::format("{} in {}; {}{} ({} bytes) could be freed{}", counted(copies, "duplicate"),
-                  counted(sets.size(), "group"), options.folders ? "up to " : "", human_size(waste), waste, caveat));
+  print_total(options, console,
+              fmt::format("{} in {}; {}{} ({} bytes) could be freed{}", counted(copies, "duplicate"),
+                          counted(sets.size(), "group"), options.folders || !checked ? "up to " : "", human_size(waste),
+                          waste, caveat));
 }
 
 void print_lines(const DedupOptions& options, Console& console, const dedup::Scan& scanned,
@@ -95,6 +96,8 @@ void print_lines(const DedupOptions& options, Console& console, const dedup::Sca
   for (size_t group = 0; group < groups.size(); ++group) order[group] = {waste_of(group), group};
   std::ranges::stable_sort(order, std::greater{}, &std::pair<uint64_t, size_t>::first);
 
+  if (repeated.keyless() > 0)
+    console.note(counted(repeated.keyless(), "record") + " in no group, for a null or missing field");
   uint64_t total = 0;
   for (const auto& [waste, group] : order) {
     total += waste;
@@ -120,7 +123,8 @@ void print_lines(const DedupOptions& options, Console& console, const dedup::Sca
   print_total(
       options, console,
       fmt::format("{} among {}; {} ({} bytes) could be freed", counted(groups.members.size() - groups.size(), "repeat"),
-                  counted(repeated.lines().size(), options.records ? "record" : "line"), human_size(total), total));
+                  counted(repeated.lines().size() + repeated.keyless(), options.records ? "record" : "line"),
+                  human_size(total), total));
 }
 
 void print_savings(const DedupOptions& options, Console& console, const std::vector<dedup::Savings>& all) {
@@ -162,7 +166,8 @@ void print_counts(const DedupOptions& options, Console& console, const dedup::Up
     print_json(console, {{"unchanged", counts.unchanged},
                          {"hashed", counts.hashed},
                          {"hashed_bytes", counts.hashed_bytes},
-                         {"dropped", counts.dropped}});
+                         {"dropped", counts.dropped},
+                         {"kept", counts.kept}});
   } else {
     console.print(fmt::format("{} unchanged, {} hashed ({}), {} dropped\n", counts.unchanged, counts.hashed,
                               human_size(counts.hashed_bytes), counts.dropped));

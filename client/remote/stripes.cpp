@@ -83,7 +83,13 @@ void Stripes::submit(Slice slice) {
   queue_.push_back(std::move(slice));
   changed_.notify_all();
   if (!threads_.empty()) return;
-  for (const Connection& connection : connections_) threads_.emplace_back([this, &connection] { serve(connection); });
+  try {
+    for (const Connection& connection : connections_) threads_.emplace_back([this, &connection] { serve(connection); });
+  } catch (const std::system_error&) {
+    if (!threads_.empty()) return;
+    finish(std::move(queue_.back()), {.error = std::current_exception()});
+    queue_.pop_back();
+  }
 }
 
 void Stripes::serve(const Connection& connection) {

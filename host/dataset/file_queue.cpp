@@ -24,8 +24,8 @@ class FileQueue::Entry : public FileBatch::Member {
   }
 
   std::shared_ptr<File> open_file() const {
-    return request.found_by_walk ? File::open_regular(request.path, options_.caching)
-                                 : open_input(request.path, options_.caching);
+    return request.naming == Naming::kGiven ? open_input(request.path, options_.caching)
+                                            : File::open(request.path, request.naming, options_.caching);
   }
 
   FileRequest request;
@@ -36,7 +36,7 @@ class FileQueue::Entry : public FileBatch::Member {
   // Opening a FIFO or a device must wait for its turn.
   FileBatch::Opened open() override {
     struct stat status{};
-    if (!request.found_by_walk &&
+    if (request.naming == Naming::kGiven &&
         (request.path == "-" || (stat(request.path.c_str(), &status) == 0 && !S_ISREG(status.st_mode))))
       return {};
     const std::shared_ptr<File> file = open_file();

@@ -5,15 +5,14 @@
 namespace hopsum {
 namespace {
 
-constexpr std::string_view kMagic = "hopsum journal 1\n";
 constexpr uint32_t kRunRecord = 1, kFileRecord = 2;
 
 }  // namespace
 
-Journal::Journal(const std::string& path, ByteView job, bool resume) : file_(path) {
-  file_.keep();
-  with_error_prefix(path, [&] {
-    writer_.emplace(file_.descriptor(), resume ? find_runs(job) : 0, kMagic);
+Journal::Journal(WorkFile& file, ByteView job, bool resume) : file_(file) {
+  with_error_prefix(file.path(), [&] {
+    writer_.emplace(file_.descriptor(), resume ? find_runs(job) : 0, kJournalMagic);
+    file_.keep(!runs_.empty());
     writer_->append(kRunRecord, Packer().number(file_clock_ns()).raw(job).bytes);
   });
 }
@@ -21,8 +20,7 @@ Journal::Journal(const std::string& path, ByteView job, bool resume) : file_(pat
 // Returns where the sound records end.
 uint64_t Journal::find_runs(ByteView job) {
   RecordReader records(file_.descriptor());
-  if (records.file_size() > 0 && !records.starts_with(kMagic))
-    throw Error(ErrorKind::kIo, "it is not a hopsum journal");
+  if (!records.starts_with(kJournalMagic)) throw Error(ErrorKind::kIo, "it is not a hopsum journal");
   uint64_t end = 0;
   for (std::optional<ByteView> payload; records.next() && (payload = records.payload());) {
     if (records.kind() == kRunRecord) {
@@ -53,23 +51,19 @@ void Journal::Run::advance() {
   }
 }
 
-Journal::Found Journal::find(const Place& place) {
+Journal::Found Journal::find(const Place& place, const FileVersion& now) {
   Found found;
   for (Run& run : runs_) {
     while (run.place && *run.place < place) run.advance();
     if (run.place != place) continue;
     found.was_recorded = true;
-    struct stat status{};
-    if (stat(place.path.c_str(), &status) == 0 && S_ISREG(status.st_mode) && FileVersion::of(status) == run.version &&
-        run.version.was_settled_at(run.started_ns)) {
-      found.digest = run.digest;
-      found.size = run.version.size;
-    }
+    if (now == run.version && run.version.was_settled_at(run.started_ns)) found.digest = run.digest;
   }
   return found;
 }
 
 void Journal::record(const Place& place, const FileVersion& version, ByteView digest) {
+  file_.keep();
   with_error_prefix(file_.path(), [&] {
     writer_->append(kFileRecord,
                     Packer().number(place.argument).sized(bytes_of(place.path)).version(version).raw(digest).bytes);

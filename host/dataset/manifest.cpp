@@ -36,6 +36,8 @@ std::optional<ManifestLine> parse_manifest_line(std::string_view line, bool verb
   std::string_view name = line.substr(word_end);
   ManifestLine parsed;
   std::optional<Bytes> digest = from_hex(word);
+  if (digest && !digest->empty() && absl::StripAsciiWhitespace(name).empty() && name.size() < 3)
+    malformed("it is a digest with no name; check one file against it with: hopsum FILE --expect DIGEST");
   if (digest && (absl::ConsumePrefix(&name, " ") || absl::ConsumePrefix(&name, "\t"))) {
     if (name.size() > 1 && (name[0] == ' ' || name[0] == '*')) name.remove_prefix(1);
   } else {
@@ -64,8 +66,31 @@ const Algorithm* algorithm_of_tag(std::string_view tag) {
   return algorithm;
 }
 
-void check_digest_size(size_t size, uint64_t least) {
+const char* other_functions_with(size_t digest_size) {
+  switch (digest_size) {
+    case 16:
+      return "MD5";
+    case 20:
+      return "SHA-1";
+    case 28:
+      return "SHA-224";
+    case 32:
+      return "SHA-256 or BLAKE3";
+    case 48:
+      return "SHA-384";
+    case 64:
+      return "SHA-512 or BLAKE2b";
+    default:
+      return nullptr;
+  }
+}
+
+void check_digest_size(size_t size, uint64_t least, bool is_tagged) {
   if (size >= least) return;
+  if (const char* other = other_functions_with(size); other != nullptr && !is_tagged && size != 32)
+    malformed(
+        fmt::format("its digest has {} bytes where {} are expected: it looks like {}, which hopsum does not compute",
+                    size, least, other));
   malformed(
       fmt::format("its digest has {0} bytes where {1} are expected; to accept that, give --length {0}", size, least));
 }
@@ -80,7 +105,7 @@ std::shared_ptr<const HashFunction> CheckPolicy::function_for(const std::string&
     if (*tagged != *algorithm && !asked_->key())
       malformed(fmt::format("it is tagged {}, but -a asks for {}", tag, asked.algorithm.name));
   }
-  check_digest_size(digest_size, length_is_explicit_ ? asked.length : algorithm->default_length);
+  check_digest_size(digest_size, length_is_explicit_ ? asked.length : algorithm->default_length, !tag.empty());
   if (!last_ || last_->parameters().algorithm != *algorithm || last_->parameters().length != digest_size) {
     last_ = std::make_shared<const HashFunction>(Parameters{*algorithm, digest_size, asked.customization, asked.domain},
                                                  asked_->key());

@@ -111,9 +111,7 @@ class Comparer : public Consumer {
 };
 
 Descriptor open_map(const std::string& path) {
-  Descriptor descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  if (!descriptor) throw system_error(errno, path);
-  return descriptor;
+  return with_error_prefix(path, [&] { return FileSystem::of_this_process().open(path, O_RDONLY | O_NONBLOCK); });
 }
 
 }  // namespace
@@ -172,7 +170,7 @@ Damage LeafMap::check(const Range& data, ByteView customization, Engine& engine,
 
   std::vector<ByteRange> unreadable = source->unreadable();
   std::ranges::copy(unreadable, std::back_inserter(ranges));
-  return {merged(std::move(ranges)), std::move(unreadable), end_.size, data.size};
+  return {merged(std::move(ranges)), std::move(unreadable), end_.size, data.size, {begin, end - begin}};
 }
 
 Damage LeafMap::compare(const LeafMap& later) const {
@@ -194,7 +192,7 @@ Damage LeafMap::compare(const LeafMap& later) const {
   if (end_.first_cv != later.end_.first_cv) ranges.push_back({0, std::min<uint64_t>(longer, kChunkSize)});
   const uint64_t rest = std::min<uint64_t>(longer, (common + 1) * kChunkSize);
   if (size() != later.size() || end_.tail_cv != later.end_.tail_cv) ranges.push_back({rest, longer - rest});
-  return {merged(std::move(ranges)), {}, size(), later.size()};
+  return {merged(std::move(ranges)), {}, size(), later.size(), {0, size()}};
 }
 
 std::optional<HashOutput> LeafMap::implied_digest(const Range& data, ByteView customization) const {

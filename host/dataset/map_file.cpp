@@ -5,11 +5,11 @@
 #include "core/leaf.h"
 #include "core/sponges.h"
 #include "hopsum/hasher.h"
+#include "support/work_file.h"
 
 namespace hopsum {
 namespace {
 
-constexpr std::string_view kMagic = "\x89HOPMAP\n";
 constexpr uint32_t kFormatVersion = 1;
 constexpr uint32_t kHeaderRecord = 1, kLeavesRecord = 2, kZerosRecord = 3, kEndRecord = 4;
 constexpr size_t kLeavesRecordSize = size_t{128} << 10;
@@ -46,7 +46,7 @@ MapWriter::MapWriter(int descriptor, const MapHeader& header) : MapWriter(descri
 }
 
 MapWriter::MapWriter(int descriptor, const Algorithm& algorithm, uint64_t offset)
-    : algorithm_(algorithm), records_(descriptor, offset, kMagic) {}
+    : algorithm_(algorithm), records_(descriptor, offset, kMapMagic) {}
 
 void MapWriter::add(ByteView cvs) {
   const std::string_view zero = chars_of(zero_leaf_cv(algorithm_));
@@ -86,10 +86,10 @@ void MapWriter::end_run_if_due() {
   if (records_.is_due()) end_run();
 }
 
-bool MapReader::looks_like_map(int descriptor) { return RecordReader(descriptor).starts_with(kMagic); }
+bool MapReader::looks_like_map(int descriptor) { return RecordReader(descriptor).starts_with(kMapMagic); }
 
 MapReader::MapReader(int descriptor) : records_(descriptor) {
-  if (!records_.starts_with(kMagic)) throw Error(ErrorKind::kIo, "it is not a hopsum leaf map");
+  if (!records_.starts_with(kMapMagic)) throw Error(ErrorKind::kIo, "it is not a hopsum leaf map");
   if (!records_.next() || records_.kind() != kHeaderRecord) throw damaged();
   Unpacker fields{sound_payload(records_)};
   if (const auto version = fields.number<uint32_t>(); version != kFormatVersion) {

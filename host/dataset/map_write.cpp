@@ -49,7 +49,7 @@ std::string why_not_reusable(const MapHeader& earlier, const MapHeader& now) {
 // Folds in the leaves that an earlier run saved, or says why not.
 std::string take_up(const File& file, const MapHeader& header, int descriptor, MappingConsumer& mapper,
                     Hasher& hasher) {
-  if (RecordReader(descriptor).file_size() == 0) return "there is no earlier work";
+  if (RecordReader(descriptor).file_size() <= kMapMagic.size()) return "there is no earlier work";
   MapReader earlier(descriptor);
   if (header.version == FileVersion{}) return "a device or a pipe has no times that would show a change";
   if (std::string why = why_not_reusable(earlier.header(), header); !why.empty()) return why;

@@ -124,7 +124,7 @@ class Estimator {
       const uint64_t size = std::min<uint64_t>(kMinRoundSize, file.version.size - ahead_offset_);
       const auto fetch = [path = file.path, offset = ahead_offset_, size](bool /*is_cold*/) -> uint64_t {
         try {
-          File::open_regular(path)->prefetch(offset, size);
+          File::open(path, Naming::kFound)->prefetch(offset, size);
           return size;
         } catch (const Error&) {
           return 0;  // its own round will say why

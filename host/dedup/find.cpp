@@ -3,6 +3,8 @@
 #include <absl/hash/hash.h>
 
 #include <algorithm>
+#include <map>
+#include <numeric>
 
 #include "dataset/file_queue.h"
 
@@ -62,7 +64,117 @@ void take_samples(std::vector<Candidate>& candidates, const Scan& scanned, const
   candidates.resize(kept);
 }
 
+// The digests of some of the scanned files.
+struct Digests {
+  Bytes bytes;
+  std::vector<const ScannedFile*> files;
+
+  void add(const ScannedFile& file, ByteView digest) {
+    bytes.insert(bytes.end(), digest.begin(), digest.end());
+    files.push_back(&file);
+  }
+};
+
+void hash_files(const std::vector<const ScannedFile*>& files, const Context& context, const FindOptions& options,
+                Digests& digests) {
+  uint64_t planned = 0;
+  for (const ScannedFile* file : files) planned += file->version.size;
+  if (options.on_planned) options.on_planned(planned);
+  const auto function = std::make_shared<const HashFunction>(context.parameters);
+  FileQueue queue(context.engine, {});
+  for (const ScannedFile* file : files) {
+    queue.add({file->path, file->naming, function, [&, file](const std::string& path, FileOutcome& outcome) {
+                 if (!outcome.error && outcome.version != file->version) outcome.error = file_changed();
+                 outcome.require_stated_size();
+                 outcome.error ? context.on_failure(path, outcome.error->what())
+                               : digests.add(*file, outcome.output.first(context.parameters.length));
+               }});
+  }
+  queue.finish();
+}
+
+// Those of `recalled` that would be in a group, in the order of the walk.
+std::vector<const ScannedFile*> worth_reading(Digests recalled, const Digests& read, const Context& context) {
+  recalled.bytes.insert(recalled.bytes.end(), read.bytes.begin(), read.bytes.end());
+  std::vector<const ScannedFile*> files;
+  for (const Groups groups = context.group(recalled.bytes, context.parameters.length);
+       const uint32_t member : groups.members) {
+    if (member < recalled.files.size()) files.push_back(recalled.files[member]);
+  }
+  std::ranges::sort(files);
+  return files;
+}
+
+struct Member {
+  const ScannedFile* file;
+  Footprint footprint;
+};
+
+// Mounts that pass times on may cut them to a coarser unit.
+bool is_same_time(int64_t a, int64_t b) {
+  return std::ranges::any_of(std::array{1, 100, 1000, 1'000'000, 1'000'000'000},
+                             [&](int64_t unit) { return a == b / unit * unit || b == a / unit * unit; });
+}
+
+// Of equal files. A copy has a change time of its own. An overlay keeps the inode number where it keeps the data below.
+bool may_be_one_file(const Member& a, const Member& b) {
+  const FileVersion &x = a.file->version, &y = b.file->version;
+  return x.device != y.device && (a.footprint.may_be_a_view || b.footprint.may_be_a_view) &&
+         is_same_time(x.modified_ns, y.modified_ns) &&
+         (is_same_time(x.changed_ns, y.changed_ns) || static_cast<uint32_t>(x.inode) == static_cast<uint32_t>(y.inode));
+}
+
+// Keeps the name that is surely the file itself.
+void leave_out_views(std::vector<Member>& members, const FindOptions& options) {
+  std::ranges::stable_sort(members, {}, [](const Member& each) { return each.footprint.may_be_a_view; });
+  if (!members.back().footprint.may_be_a_view) return;
+  std::map<uint64_t, std::multimap<int64_t, Member>> kept;  // by device, and by the second of the last modification
+  std::erase_if(members, [&](const Member& member) {
+    const FileVersion& version = member.file->version;
+    const int64_t second = version.modified_ns / 1'000'000'000;
+    for (const auto& [device, others] : kept) {
+      for (auto [other, end] = others.equal_range(second); device != version.device && other != end; ++other) {
+        if (!may_be_one_file(member, other->second)) continue;
+        if (options.on_view) options.on_view(member.file->path, other->second.file->path);
+        return true;
+      }
+    }
+    kept[version.device].emplace(second, member);
+    return false;
+  });
+}
+
+std::vector<DuplicateSet> sets_of(const Digests& digests, const Context& context, const FindOptions& options) {
+  const size_t length = context.parameters.length;
+  const Groups groups = context.group(digests.bytes, length);
+  std::vector<std::string> paths(groups.members.size());
+  std::ranges::transform(groups.members, paths.begin(), [&](uint32_t member) { return digests.files[member]->path; });
+  const std::vector<Footprint> footprints = context.storage.footprints(paths);
+  std::vector<DuplicateSet> sets;
+  for (size_t group = 0, next = 0; group < groups.size(); ++group) {
+    std::vector<Member> members;
+    for (const uint32_t member : groups[group]) members.push_back({digests.files[member], footprints[next++]});
+    leave_out_views(members, options);
+    if (members.size() < 2) continue;
+    std::ranges::sort(members, {}, [](const Member& each) -> const std::string& { return each.file->path; });
+    DuplicateSet& set =
+        sets.emplace_back(DuplicateSet{copy_of(ByteView(digests.bytes).subspan(groups[group][0] * length, length)),
+                                       members[0].file->version.size,
+                                       {}});
+    for (const Member& member : members) {
+      set.paths.push_back(member.file->path);
+      set.own_bytes.push_back(member.footprint.own_bytes);
+    }
+  }
+  sort_by_waste(sets);
+  return sets;
+}
+
 }  // namespace
+
+uint64_t DuplicateSet::waste() const {
+  return own_bytes.empty() ? size * (paths.size() - 1) : std::reduce(own_bytes.begin() + 1, own_bytes.end());
+}
 
 void sort_by_waste(std::vector<DuplicateSet>& sets) {
   std::ranges::sort(sets, [](const DuplicateSet& a, const DuplicateSet& b) {
@@ -83,45 +195,16 @@ std::vector<DuplicateSet> find_duplicate_files(const Scan& scanned, const Contex
     take_samples(candidates, scanned, context);
     keep_those_with_a_match(candidates);
   }
-  uint64_t planned = 0;
-  for (const Candidate& candidate : candidates) planned += candidate.size;
-  if (options.on_planned) options.on_planned(planned);
-
-  const size_t length = context.parameters.length;
-  const auto function = std::make_shared<const HashFunction>(context.parameters);
-  Bytes digests;
-  std::vector<const ScannedFile*> hashed;
-  const auto add = [&](const ScannedFile& file, const Bytes& digest) {
-    digests.insert(digests.end(), digest.begin(), digest.end());
-    hashed.push_back(&file);
-  };
-  FileQueue queue(context.engine, {});
+  Digests recalled, read;
+  std::vector<const ScannedFile*> unknown;
   for (const Candidate& candidate : candidates) {
     const ScannedFile& file = scanned.files[candidate.file];
-    if (const std::optional<Bytes> known = options.recall ? options.recall(file.version) : std::nullopt) {
-      context.engine.runtime().progress += candidate.size;
-      add(file, *known);
-      continue;
-    }
-    queue.add({file.path, true, function, [&](const std::string& path, FileOutcome& outcome) {
-                 if (!outcome.error && outcome.version != file.version) outcome.error = file_changed();
-                 outcome.require_stated_size();
-                 outcome.error ? context.on_failure(path, outcome.error->what())
-                               : add(file, outcome.output.first(length));
-               }});
+    const std::optional<Bytes> said = options.recall ? options.recall(file.version) : std::nullopt;
+    said ? recalled.add(file, *said) : unknown.push_back(&file);
   }
-  queue.finish();
-
-  const Groups groups = context.group(digests, length);
-  std::vector<DuplicateSet> sets(groups.size());
-  for (size_t group = 0; group < groups.size(); ++group) {
-    const uint32_t first = groups[group][0];
-    sets[group] = {copy_of(ByteView(digests).subspan(first * length, length)), hashed[first]->version.size, {}};
-    for (const uint32_t member : groups[group]) sets[group].paths.push_back(hashed[member]->path);
-    std::ranges::sort(sets[group].paths);
-  }
-  sort_by_waste(sets);
-  return sets;
+  hash_files(unknown, context, options, read);
+  if (!recalled.files.empty()) hash_files(worth_reading(std::move(recalled), read, context), context, options, read);
+  return sets_of(read, context, options);
 }
 
 }  // namespace hopsum::dedup

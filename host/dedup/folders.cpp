@@ -12,14 +12,15 @@ namespace {
 
 struct Contents {
   std::vector<Bytes> entries;
-  uint64_t size = 0;
+  uint64_t size = 0, own_bytes = 0;
   bool may_have_twin = true;
   Bytes digest;
 
-  void add(char kind, std::string_view path, ByteView entry_digest, uint64_t entry_size) {
+  void add(char kind, std::string_view path, ByteView entry_digest, uint64_t entry_size, uint64_t entry_own_bytes) {
     entries.push_back(
         Packer().number(kind).sized(bytes_of(path.substr(path.rfind('/') + 1))).sized(entry_digest).bytes);
     size += entry_size;
+    own_bytes += entry_own_bytes;
   }
 };
 
@@ -27,9 +28,10 @@ struct Contents {
 
 std::vector<DuplicateSet> find_duplicate_folders(const Scan& scanned, const std::vector<DuplicateSet>& files,
                                                  const Parameters& parameters) {
-  absl::flat_hash_map<std::string_view, ByteView> digest_of;
+  absl::flat_hash_map<std::string_view, std::pair<ByteView, uint64_t>> digest_of;  // with its own bytes
   for (const DuplicateSet& set : files) {
-    for (const std::string& path : set.paths) digest_of[path] = set.digest;
+    for (size_t index = 0; index < set.paths.size(); ++index)
+      digest_of[set.paths[index]] = {set.digest, set.own_bytes[index]};
   }
   // A file with no twin, or one that could not be read, rules out every folder above it.
   std::vector<Contents> folders(scanned.folders.size());
@@ -39,7 +41,7 @@ std::vector<DuplicateSet> find_duplicate_folders(const Scan& scanned, const std:
     if (known == digest_of.end()) {
       folders[file.folder].may_have_twin = false;
     } else {
-      folders[file.folder].add('f', file.path, known->second, file.version.size);
+      folders[file.folder].add('f', file.path, known->second.first, file.version.size, known->second.second);
     }
   }
 
@@ -56,7 +58,8 @@ std::vector<DuplicateSet> find_duplicate_folders(const Scan& scanned, const std:
     for (const Bytes& entry : std::exchange(contents.entries, {})) listing.raw(entry);
     contents.digest = hash(listing.bytes, parameters);
     if (contents.size > 0) twins[chars_of(contents.digest)].push_back(index);
-    if (folder.parent != kNoFolder) folders[folder.parent].add('d', folder.path, contents.digest, contents.size);
+    if (folder.parent != kNoFolder)
+      folders[folder.parent].add('d', folder.path, contents.digest, contents.size, contents.own_bytes);
   }
 
   const auto implied_by_parents = [&](const std::vector<size_t>& members) {
@@ -68,13 +71,16 @@ std::vector<DuplicateSet> find_duplicate_folders(const Scan& scanned, const std:
            std::ranges::all_of(parents, [&](size_t parent) { return folders[parent].digest == digest; });
   };
   std::vector<DuplicateSet> sets;
-  for (const auto& [digest, members] : twins) {
+  for (auto& [digest, members] : twins) {
     if (members.size() < 2 || implied_by_parents(members)) continue;
     DuplicateSet& set = sets.emplace_back(DuplicateSet{copy_of(bytes_of(digest)), folders[members[0]].size, {}});
-    for (const size_t member : members) set.paths.push_back(scanned.folders[member].path);
     // In the order of their contents' paths. Then the first of each group is never inside a later one of another, and
     // keeping each first one keeps a copy of everything.
-    std::ranges::sort(set.paths, {}, [](const std::string& path) { return path.ends_with('/') ? path : path + '/'; });
+    std::ranges::sort(members, {}, [&](size_t member) { return with_slash(scanned.folders[member].path); });
+    for (const size_t member : members) {
+      set.paths.push_back(scanned.folders[member].path);
+      set.own_bytes.push_back(folders[member].own_bytes);
+    }
   }
   sort_by_waste(sets);
   return sets;

@@ -4,6 +4,8 @@
 #include <fmt/format.h>
 #include <sys/utsname.h>
 
+#include <filesystem>
+
 namespace hopsum::dedup {
 namespace {
 
@@ -19,13 +21,45 @@ constexpr const char* kSchema = R"(
     digest BLOB NOT NULL
   ) WITHOUT ROWID;)";
 
+// The first bytes of a file; nothing if there is none, and a mark that matches no header if it is not regular.
+std::optional<std::string> start_of(const std::string& path) {
+  struct stat status{};
+  if (lstat(path.c_str(), &status) != 0) return std::nullopt;
+  if (!S_ISREG(status.st_mode)) return "?";
+  Bytes start(100);
+  start.resize(with_error_prefix(path, [&] { return File::open(path, Naming::kFound)->read_next(start); }));
+  return std::string(chars_of(start));
+}
+
+// By the header in SQLite's file format: a magic, or zeros until it is synced, and at byte 24 the size of a page.
+bool is_rollback_journal(std::string_view start) {
+  using namespace std::string_view_literals;
+  return start.size() >= 28 && start.substr(24, 4) == "\0\0\x10\0"sv &&
+         (start.starts_with("\xD9\xD5\x05\xF9\x20\xA1\x63\xD7") || start.starts_with("\0\0\0\0\0\0\0\0"sv));
+}
+
+// SQLite writes over or removes whatever has the name of a database's journal, even if that is no database.
+const std::string& checked_for_sqlite(const std::string& path) {
+  std::error_code absent;
+  const std::string real = std::filesystem::weakly_canonical(path, absent);
+  const std::optional<std::string> header = start_of(real);
+  const bool is_new = !header || header->empty();
+  if (!is_new && (header->size() < 100 || !header->starts_with("SQLite format 3") || header->substr(68, 4) != "hops"))
+    throw Error(ErrorKind::kIo, path + ": it is not a hopsum index");
+  const auto in_the_way = [&](const char* suffix) {
+    return Error(ErrorKind::kIo,
+                 real + suffix + ": it is not the index's, but SQLite needs its name; move it, or rename the index");
+  };
+  const std::optional<std::string> journal = start_of(real + "-journal");
+  if (journal && (!header || !(journal->empty() || is_rollback_journal(*journal)))) throw in_the_way("-journal");
+  const bool logs_ahead = !is_new && (*header)[18] == 2;
+  if (!logs_ahead && start_of(real + "-wal")) throw in_the_way("-wal");
+  return path;
+}
+
 Descriptor lock_for_writing(const std::string& path) {
   Descriptor lock(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0666));
   if (!lock) throw system_error(errno, path);
-  struct stat status{};
-  check_system(fstat(lock.get(), &status));
-  // SQLite would take a device, or a file of one byte, for an empty database and write over it.
-  if (!S_ISREG(status.st_mode) || status.st_size == 1) throw Error(ErrorKind::kIo, path + ": it is not a hopsum index");
   // A byte that SQLite never locks. flock would clash with SQLite's own locks on NFS.
   struct flock first_byte{.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = 0, .l_len = 1, .l_pid = 0};
   if (fcntl(lock.get(), F_OFD_SETLK, &first_byte) != 0)
@@ -41,9 +75,10 @@ std::string host_name() {
 
 }  // namespace
 
-Index::Index(const std::string& path) : database_(path) { load(); }
+Index::Index(const std::string& path) : database_(checked_for_sqlite(path)) { load(); }
 
-Index::Index(const std::string& path, const Parameters& parameters) : lock_(lock_for_writing(path)), database_(path) {
+Index::Index(const std::string& path, const Parameters& parameters)
+    : lock_(lock_for_writing(checked_for_sqlite(path))), database_(path) {
   load();
   if (parameters_) return;
   database_.execute(fmt::format("BEGIN IMMEDIATE; PRAGMA application_id = {}; PRAGMA user_version = {}; {}",
@@ -90,6 +125,9 @@ std::vector<IndexRow> Index::rows(std::string_view from, std::string_view to, in
                     {number(1), number(2), number(3), query.integer(4), query.integer(5)},
                     number(6) != 0,
                     copy_of(bytes_of(query.blob(7)))});
+    const std::string& name = rows.back().path;
+    if (!name.starts_with('/') || name < from || (rows.size() > 1 && name <= rows[rows.size() - 2].path))
+      throw Error(ErrorKind::kIo, path() + ": it is damaged: its paths are out of order; remove it, and index again");
     if (rows.back().digest.size() != parameters_->length)
       throw Error(ErrorKind::kIo, path() + ": it is damaged: a digest has the wrong length");
   }
@@ -97,11 +135,11 @@ std::vector<IndexRow> Index::rows(std::string_view from, std::string_view to, in
 }
 
 void Index::for_each_row(const std::function<void(IndexRow)>& visit) const {
-  // Every path starts with a slash, and '0' is the next byte.
-  for (std::vector<IndexRow> page = rows("/", "0", 4096); !page.empty();) {
+  constexpr std::string_view kPastAll = "\xFF\xFF";
+  for (std::vector<IndexRow> page = rows("", kPastAll, 4096); !page.empty();) {
     const std::string after = page.back().path + '\0';
     for (IndexRow& row : page) visit(std::move(row));
-    page = rows(after, "0", 4096);
+    page = rows(after, kPastAll, 4096);
   }
 }
 

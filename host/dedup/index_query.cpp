@@ -51,10 +51,12 @@ std::function<std::optional<Bytes>(const FileVersion&)> recall_from(std::span<co
   const auto known = std::make_shared<std::map<FileVersion, Bytes>>();
   for (const std::unique_ptr<Index>& index : indexes) {
     index->for_each_row([&](IndexRow row) {
+      row.version.device = 0;  // it changes with a remount
       if (row.was_settled) known->emplace(row.version, std::move(row.digest));
     });
   }
-  return [known](const FileVersion& version) {
+  return [known](FileVersion version) {
+    version.device = 0;
     const auto found = known->find(version);
     return found == known->end() ? std::nullopt : std::optional(found->second);
   };

@@ -1,6 +1,7 @@
 #include "dedup/index_update.h"
 
 #include <filesystem>
+#include <map>
 #include <set>
 
 #include "dataset/file_queue.h"
@@ -15,21 +16,26 @@ using Clock = std::chrono::steady_clock;
 // Goes through the index's rows beside the walk, since both are in the byte order of the paths.
 class Updater {
  public:
-  Updater(Index& index, const Context& context)
+  Updater(Index& index, const Context& context, bool drops_absent)
       : index_(index),
         context_(context),
+        drops_absent_(drops_absent),
         own_path_(fs::canonical(index.path())),
         function_(std::make_shared<const HashFunction>(context.parameters)),
         queue_(context.engine, {.before_waiting = [this] { commit_if_due(); }}) {}
 
   void update_folder(const std::string& folder, const Filter& filter) {
-    start_rows(inside(folder), past(folder));
-    walk(folder, {filter, true}, context_.engine, [&](const WalkEntry& entry) {
+    start_rows(with_slash(folder), past(folder));
+    bool is_empty = true;
+    context_.storage.walk(folder, {filter, true}, [&](const WalkEntry& entry) {
+      is_empty = is_empty && entry.path == folder;
+      if (entry.kind == Kind::kFolder) enter(entry);
+      if (entry.kind == Kind::kFolderEnd) leave(entry.path, is_empty);
       if (entry.kind == Kind::kFile) update_file(entry.path, entry.version);
       if (entry.kind == Kind::kUnreadable) context_.on_failure(entry.path, entry.why);
       if (entry.kind == Kind::kUnreadable || entry.kind == Kind::kFiltered) unseen_.insert(entry.path);
     });
-    drop_rows_before(to_);
+    settle_elsewhere();
     finish();
   }
 
@@ -42,9 +48,8 @@ class Updater {
   UpdateCounts counts;
 
  private:
-  static std::string inside(const std::string& folder) { return folder.ends_with('/') ? folder : folder + '/'; }
   static std::string past(const std::string& folder) {
-    return inside(folder).substr(0, inside(folder).size() - 1) + '0';
+    return with_slash(folder).substr(0, with_slash(folder).size() - 1) + '0';
   }
 
   void start_rows(const std::string& from, std::string to) {
@@ -66,9 +71,44 @@ class Updater {
   void drop_rows_before(const std::string& path) {
     for (; row() != nullptr && row()->path < path; next_row()) {
       if (is_unseen(row()->path)) continue;
-      index_.erase(row()->path);
-      ++counts.dropped;
+      if (drops_absent_ || row()->version.device == folders_.back().second) {
+        drop(row()->path);
+      } else {
+        elsewhere_[{row()->version.device, folders_.back().first}].push_back(row()->path);
+      }
     }
+  }
+
+  void drop(const std::string& path) {
+    index_.erase(path);
+    ++counts.dropped;
+  }
+
+  void enter(const WalkEntry& folder) {
+    if (!folders_.empty()) drop_rows_before(with_slash(folder.path));
+    folders_.emplace_back(folder.path, folder.version.device);
+  }
+
+  // A bare mount point may even have the number that its drive had.
+  void leave(const std::string& folder, bool is_bare) {
+    if (is_bare) folders_.back().second = UINT64_MAX;
+    drop_rows_before(past(folder));
+    folders_.pop_back();
+  }
+
+  // A file that was on another device than its folder is now on is gone only if that device has shown itself.
+  void settle_elsewhere() {
+    for (const auto& [place, paths] : std::exchange(elsewhere_, {})) {
+      if (devices_met_.contains(place.first)) {
+        for (const std::string& path : paths) drop(path);
+        continue;
+      }
+      counts.kept += paths.size();
+      context_.on_failure(place.second, "its drive seems not to be mounted, so its entries are kept (" +
+                                            std::to_string(paths.size()) +
+                                            "); if the files are gone, give --drop-absent");
+    }
+    devices_met_.clear();
   }
 
   // Whether the walk could not, or was told not to, look there.
@@ -83,7 +123,12 @@ class Updater {
     if (path.starts_with(own_path_) && (path == own_path_ || path == own_path_ + "-journal")) return;
     drop_rows_before(path);
     const bool is_listed = row() != nullptr && row()->path == path;
-    const bool unchanged = is_listed && row()->was_settled && row()->version == version;
+    FileVersion remounted = is_listed ? row()->version : FileVersion();
+    if (is_listed && (remounted.inode == version.inode || remounted.modified_ns == version.modified_ns))
+      devices_met_.insert(remounted.device);
+    remounted.device = version.device;
+    const bool unchanged = is_listed && row()->was_settled && remounted == version;
+    if (unchanged && row()->version != version) index_.put({path, version, true, row()->digest});
     if (is_listed) next_row();
     if (unchanged) {
       ++counts.unchanged;
@@ -91,19 +136,19 @@ class Updater {
       return;
     }
     if (is_listed) index_.erase(path);
-    queue_.add(
-        {path, true, function_, [this, asked_ns = file_clock_ns()](const std::string& name, FileOutcome& outcome) {
-           outcome.require_stated_size();
-           if (outcome.error) {
-             context_.on_failure(name, outcome.error->what());
-             return;
-           }
-           index_.put({name, outcome.version, outcome.version.was_settled_at(asked_ns),
-                       outcome.output.first(context_.parameters.length)});
-           ++counts.hashed;
-           counts.hashed_bytes += outcome.output.size;
-           commit_if_due();
-         }});
+    queue_.add({path, Naming::kFound, function_,
+                [this, asked_ns = file_clock_ns()](const std::string& name, FileOutcome& outcome) {
+                  outcome.require_stated_size();
+                  if (outcome.error) {
+                    context_.on_failure(name, outcome.error->what());
+                    return;
+                  }
+                  index_.put({name, outcome.version, outcome.version.was_settled_at(asked_ns),
+                              outcome.output.first(context_.parameters.length)});
+                  ++counts.hashed;
+                  counts.hashed_bytes += outcome.output.size;
+                  commit_if_due();
+                }});
   }
 
   void commit_if_due() {
@@ -121,6 +166,7 @@ class Updater {
 
   Index& index_;
   const Context& context_;
+  const bool drops_absent_;
   const std::string own_path_;
   const std::shared_ptr<const HashFunction> function_;
   FileQueue queue_;
@@ -128,27 +174,25 @@ class Updater {
   std::vector<IndexRow> page_;
   size_t next_ = 0;
   std::set<std::string, std::less<>> unseen_;
+  std::vector<std::pair<std::string, uint64_t>> folders_;  // that the walk is in, with their devices
+  std::map<std::pair<uint64_t, std::string>, std::vector<std::string>> elsewhere_;  // by old device, and folder
+  std::set<uint64_t> devices_met_;                                                  // by their old numbers
   Clock::time_point commit_due_ = Clock::now() + std::chrono::seconds(1);
 };
 
 }  // namespace
 
 UpdateCounts update_index(Index& index, const std::vector<std::string>& paths, const Filter& filter,
-                          const Context& context) {
-  Updater updater(index, context);
+                          const Context& context, bool drops_absent) {
+  Updater updater(index, context, drops_absent);
   for (const std::string& path : paths) {
-    std::error_code error;
-    const std::string real = fs::canonical(path, error);
-    struct stat status{};
-    if (error || stat(real.c_str(), &status) != 0) {
-      context.on_failure(path, error ? error.message() : system_error(errno).what());
-    } else if (S_ISDIR(status.st_mode)) {
+    const std::optional<PathStatus> status = context.status_or_failure(path);
+    if (!status) continue;
+    if (S_ISDIR(status->mode)) {
       index.commit();  // an earlier argument may overlap this one
-      updater.update_folder(real, filter);
-    } else if (S_ISREG(status.st_mode)) {
-      updater.update_named_file(real, FileVersion::of(status));
+      updater.update_folder(status->real_path, context.storage.filter_under(path, filter));
     } else {
-      context.on_failure(path, "it is neither a regular file nor a folder");
+      updater.update_named_file(status->real_path, status->version);
     }
   }
   index.commit();

@@ -22,7 +22,8 @@ class Canonicalizer : public json::json_sax_t {
 
   bool null() override { return add('z', ""); }
   bool boolean(bool value) override { return add('b', value ? "1" : "0"); }
-  bool number_integer(number_integer_t value) override { return add('n', std::to_string(value)); }
+  // Only numbers with a minus sign come here.
+  bool number_integer(number_integer_t value) override { return add('n', value == 0 ? "-0" : std::to_string(value)); }
   bool number_unsigned(number_unsigned_t value) override { return add('n', std::to_string(value)); }
   bool number_float(number_float_t /*rounded*/, const string_t& written) override { return add('n', written); }
   bool string(string_t& value) override { return add('s', value); }
@@ -42,6 +43,7 @@ class Canonicalizer : public json::json_sax_t {
   }
 
   std::optional<std::string> result;
+  bool is_null = false;  // the last value in the result
 
  private:
   struct Container {
@@ -71,6 +73,7 @@ class Canonicalizer : public json::json_sax_t {
   bool add(char type, std::string_view content) {
     const bool wanted = field_key_.empty() ? open_.empty() : open_.size() == 1 && open_[0].key == field_key_;
     if (wanted) result = result.value_or("") + encoded(type, content);
+    if (wanted) is_null = type == 'z';
     if (!open_.empty()) open_.back().members.emplace_back(open_.back().key, encoded(type, content));
     return true;
   }
@@ -81,14 +84,14 @@ class Canonicalizer : public json::json_sax_t {
 
 }  // namespace
 
-std::string canonical_record(std::string_view text, const std::string& field) {
+RecordKey RecordKey::of(std::string_view text, const std::string& field) {
   // The parser would take a zero byte for the end, and ignore the rest.
   if (text.find('\0') != std::string_view::npos)
     throw Error(ErrorKind::kInvalidArgument, "it is not JSON in UTF-8: it has a zero byte");
   Canonicalizer canonicalizer(field);
   json::sax_parse(text, &canonicalizer);
-  if (!canonicalizer.result) throw Error(ErrorKind::kInvalidArgument, "it has no field " + field);
-  return std::move(*canonicalizer.result);
+  if (!canonicalizer.result) return {Kind::kMissing, ""};
+  return {!field.empty() && canonicalizer.is_null ? Kind::kNull : Kind::kValue, std::move(*canonicalizer.result)};
 }
 
 }  // namespace hopsum::dedup

@@ -3,20 +3,16 @@
 #include <absl/container/flat_hash_set.h>
 
 #include <algorithm>
-#include <filesystem>
 
 namespace hopsum::dedup {
-namespace {
 
-namespace fs = std::filesystem;
 using Kind = WalkEntry::Kind;
 
-// An argument inside another is walked after it, so that the outer one is seen whole.
-std::vector<std::string> outermost_first(std::vector<std::string> paths) {
+std::vector<std::string> outermost_first(std::vector<std::string> paths, Storage& storage) {
   std::vector<std::string> real(paths.size());
-  std::error_code unknown;
-  std::ranges::transform(paths, real.begin(),
-                         [&](const std::string& path) { return (fs::canonical(path, unknown) / "").string(); });
+  std::ranges::transform(paths, real.begin(), [&](const std::string& path) {
+    return with_slash(storage.find(path).value_or(PathStatus{.real_path = path}).real_path);
+  });
   std::vector<std::string> sorted = real, outer, inner;
   std::ranges::sort(sorted);
   for (size_t index = 0; index < paths.size(); ++index) {
@@ -30,7 +26,17 @@ std::vector<std::string> outermost_first(std::vector<std::string> paths) {
   return outer;
 }
 
-}  // namespace
+std::optional<PathStatus> Context::status_or_failure(const std::string& path) const {
+  try {
+    PathStatus status = storage.status(path);
+    if (S_ISDIR(status.mode) || S_ISREG(status.mode)) return status;
+    on_failure(path, "it is neither a regular file nor a folder");
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::kUnavailable) throw;
+    on_failure(path, error.what());
+  }
+  return std::nullopt;
+}
 
 uint64_t Scan::total_size() const {
   uint64_t total = 0;
@@ -38,9 +44,11 @@ uint64_t Scan::total_size() const {
   return total;
 }
 
-Scan scan(const std::vector<std::string>& paths, const Filter& filter, const Context& context) {
+Scan scan(const std::vector<std::string>& paths, WalkOptions options, const Context& context) {
+  options.with_versions = true;
   Scan found;
-  absl::flat_hash_set<std::pair<uint64_t, uint64_t>> seen;
+  // Some mounts give different files one inode number, so the size and a time must be the same too.
+  absl::flat_hash_set<std::tuple<uint64_t, uint64_t, uint64_t, int64_t>> seen;
   size_t folder = kNoFolder;
   const auto skip = [&] {
     if (folder != kNoFolder) found.folders[folder].is_complete = false;
@@ -51,8 +59,10 @@ Scan scan(const std::vector<std::string>& paths, const Filter& filter, const Con
       folder = found.folders.size() - 1;
     } else if (entry.kind == Kind::kFolderEnd) {
       folder = found.folders[folder].parent;
-    } else if (entry.kind == Kind::kFile && seen.emplace(entry.version.device, entry.version.inode).second) {
-      found.files.push_back({entry.path, entry.version, folder});
+    } else if (entry.kind == Kind::kFile &&
+               seen.emplace(entry.version.device, entry.version.inode, entry.version.size, entry.version.modified_ns)
+                   .second) {
+      found.files.push_back({entry.path, entry.version, folder, entry.naming()});
     } else {
       skip();
       found.repeats += entry.kind == Kind::kFile ? 1 : 0;
@@ -62,24 +72,21 @@ Scan scan(const std::vector<std::string>& paths, const Filter& filter, const Con
     }
   };
 
-  for (const std::string& path : outermost_first(paths)) {
-    struct stat status{};
-    if (stat(path.c_str(), &status) != 0) {
-      context.on_failure(path, system_error(errno).what());
-    } else if (S_ISDIR(status.st_mode)) {
-      walk(path, {filter, true}, context.engine, visit);
-    } else if (S_ISREG(status.st_mode)) {
-      // By its real name: listed as a duplicate, the link would be kept and the data removed, or the reverse.
-      visit({Kind::kFile, fs::is_symlink(path) ? fs::canonical(path).string() : path, "", FileVersion::of(status)});
+  for (const std::string& path : paths) {
+    const std::optional<PathStatus> status = context.status_or_failure(path);
+    if (!status) continue;
+    if (S_ISDIR(status->mode)) {
+      context.storage.walk(path, options, visit);
     } else {
-      context.on_failure(path, "it is neither a regular file nor a folder");
+      // By its real name: listed as a duplicate, the link would be kept and the data removed, or the reverse.
+      visit({Kind::kFile, status->is_link ? status->real_path : path, "", status->version});
     }
   }
   return found;
 }
 
 void read_scanned(const ScannedFile& scanned, std::initializer_list<std::pair<uint64_t, MutableBytes>> parts) {
-  const std::shared_ptr<File> file = File::open_regular(scanned.path);
+  const std::shared_ptr<File> file = File::open(scanned.path, scanned.naming);
   for (const auto& [offset, into] : parts) file->read(offset, into);
   file->check_unchanged();
   if (file->version() != scanned.version) throw file_changed();

@@ -63,25 +63,23 @@ int64_t file_clock_ns() {
   return now.tv_sec * 1'000'000'000 + now.tv_nsec;
 }
 
-std::shared_ptr<Source> open_file(const std::string& path, Caching caching) { return File::open(path, caching); }
+std::shared_ptr<Source> open_file(const std::string& path, Caching caching) {
+  return File::open(path, Naming::kGiven, caching);
+}
 
-std::shared_ptr<File> File::open(const std::string& path, Caching caching) {
-  if (path.find('\0') != std::string::npos) throw Error(ErrorKind::kInvalidArgument, "the name holds a zero byte");
-  return std::make_shared<File>(Descriptor(check_system(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY))),
-                                caching);
+std::shared_ptr<File> File::open(const std::string& path, Naming naming, Caching caching, const FileSystem& files) {
+  // Not blocking, in case a FIFO has taken the file's place.
+  const int flags = naming == Naming::kGiven ? 0 : naming == Naming::kFound ? O_NONBLOCK | O_NOFOLLOW : O_NONBLOCK;
+  auto file = std::make_shared<File>(files.open(path, O_RDONLY | O_NOCTTY | flags), caching);
+  if (naming != Naming::kGiven && !file->is_regular())
+    throw Error(ErrorKind::kChanged, "it is no longer a regular file");
+  return file;
 }
 
 std::shared_ptr<File> File::standard_input(Caching caching) {
   auto file = std::make_shared<File>(Descriptor(check_system(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3))), caching);
   file->is_standard_input_ = true;
   file->start_ = std::max<off_t>(0, lseek(STDIN_FILENO, 0, SEEK_CUR));
-  return file;
-}
-
-std::shared_ptr<File> File::open_regular(const std::string& path, Caching caching) {
-  constexpr int kFlags = O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NOFOLLOW | O_NONBLOCK;
-  auto file = std::make_shared<File>(Descriptor(check_system(::open(path.c_str(), kFlags))), caching);
-  if (!file->is_regular()) throw Error(ErrorKind::kChanged, "it is no longer a regular file");
   return file;
 }
 

@@ -1,4 +1,4 @@
-add_layer(support STATIC address.cpp line_reader.cpp output_file.cpp records.cpp text.cpp)
+add_layer(support STATIC address.cpp line_reader.cpp output_file.cpp records.cpp text.cpp work_file.cpp)
 target_link_libraries(hopsum_support PUBLIC hopsum_input_layer $<LINK_ONLY:hopsum_core> fmt::fmt absl::strings
                                      PRIVATE utf8_range::utf8_validity ZLIB::ZLIB)
 

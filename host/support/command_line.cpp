@@ -2,6 +2,7 @@
 
 // CLI11's own code is compiled here, once, instead of in every program.
 #include <fcntl.h>
+#include <pthread.h>
 #include <unistd.h>
 
 #include <CLI/impl/App_inl.hpp>
@@ -15,6 +16,7 @@
 #include <CLI/impl/StringTools_inl.hpp>
 #include <CLI/impl/TypeTools_inl.hpp>
 #include <CLI/impl/Validators_inl.hpp>
+#include <cmath>
 
 #include "support/text.h"
 
@@ -43,6 +45,15 @@ void plug_closed_standard_streams() {
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     if (fcntl(stream, F_GETFD) < 0) open("/dev/null", stream == STDIN_FILENO ? O_WRONLY : O_RDONLY);
   }
+}
+
+// Each thread would otherwise reserve all of `ulimit -s`, and gRPC and OpenMP abort when they cannot have one.
+void bound_thread_stacks() {
+  pthread_attr_t attributes;
+  if (pthread_getattr_default_np(&attributes) != 0) return;
+  pthread_attr_setstacksize(&attributes, size_t{8} << 20);
+  pthread_setattr_default_np(&attributes);
+  pthread_attr_destroy(&attributes);
 }
 
 // Last first, as CLI11 wants them. It would take the word after "--option=" for the value.
@@ -96,7 +107,17 @@ CLI::Validator size_in_bytes(uint64_t least) {
     // CLI11 would read a leading zero as octal.
     while (text.size() > 1 && text[0] == '0' && std::isdigit(static_cast<unsigned char>(text[1])) != 0)
       text.erase(0, 1);
-    if (std::string error = CLI::AsSizeValue(false)(text); !error.empty()) return error;
+    const std::string refusal = "'" + text + "' is not a size such as 4096, 64K or 1.5G";
+    double fraction = 0;
+    if (const size_t point = text.find('.'); point != std::string::npos) {
+      const size_t end = std::min(text.find_first_not_of("0123456789", point + 1), text.size());
+      std::string unit = "1" + text.substr(end);
+      if (end == point + 1 || !CLI::AsSizeValue(false)(unit).empty() || unit == "1") return refusal;
+      fraction = std::stod("0" + text.substr(point, end - point)) * std::stod(unit);
+      text.erase(point, end - point);
+    }
+    if (!CLI::AsSizeValue(false)(text).empty()) return refusal;
+    text = std::to_string(std::stoull(text) + std::llround(fraction));
     return std::stoull(text) < least ? "it must be at least " + human_size(least) : "";
   };
   return {convert, ""};
@@ -104,6 +125,7 @@ CLI::Validator size_in_bytes(uint64_t least) {
 
 std::optional<int> parse_command_line(CLI::App& app, int argc, char** argv) {
   plug_closed_standard_streams();
+  bound_thread_stacks();
   app.set_version_flag("--version", app.get_name() + " " HOPSUM_VERSION);
   take_values_literally(app);
   app.failure_message([](const CLI::App* failed, const CLI::Error& error) {

@@ -1,8 +1,7 @@
 #include "support/output_file.h"
 
 #include <fcntl.h>
-#include <sys/file.h>
-#include <sys/stat.h>
+#include <sys/xattr.h>
 
 #include <cstdio>
 #include <filesystem>
@@ -23,66 +22,75 @@ std::string checked_target(const std::string& path, bool may_replace) {
   return std::filesystem::is_symlink(path) ? std::filesystem::canonical(path).string() : path;
 }
 
+// What replaces a private file is private too.
+mode_t mode_to_replace(const std::string& path, mode_t mode) {
+  struct stat status{};
+  return stat(path.c_str(), &status) == 0 ? (status.st_mode & mode) | 0600 : mode;
+}
+
+// Like rename(2), but it fails with EEXIST rather than replace anything.
+int rename_to_new_name(const char* from, const char* to) {
+  const int result = renameat2(AT_FDCWD, from, AT_FDCWD, to, RENAME_NOREPLACE);
+  if (result == 0 || errno == EEXIST) return result;
+  // NFS lacks that flag, but refuses a link in the same way.
+  if (link(from, to) == 0) {
+    unlink(from);
+    return 0;
+  }
+  // FUSE over an object store may have neither, which leaves a moment in which a new file would be replaced.
+  struct stat status{};
+  if (lstat(to, &status) == 0) errno = EEXIST;
+  return errno == ENOENT ? rename(from, to) : -1;
+}
+
+// Whether the group of `output_group`, and all others, have the permission `bit` on this file or folder.
+mode_t classes_allowed(const std::string& path, mode_t bit, gid_t output_group) {
+  const struct stat status = FileSystem::of_this_process().status(path);
+  // An access list may deny anyone anything.
+  if (getxattr(path.c_str(), "system.posix_acl_access", nullptr, 0) > 0) return 0;
+  const bool group = (status.st_mode & bit << 3) != 0, others = (status.st_mode & bit) != 0;
+  if (status.st_gid != output_group) return group && others ? 077 : 0;
+  return (group ? 070 : 0) | (others ? 07 : 0);
+}
+
 }  // namespace
 
-std::optional<FileId> FileId::of(const std::string& path) {
-  if (path == "-") return of(STDIN_FILENO);
-  struct stat status{};
-  return stat(path.c_str(), &status) == 0 ? std::optional(FileId{status.st_dev, status.st_ino}) : std::nullopt;
-}
-
-std::optional<FileId> FileId::of(int descriptor) {
-  struct stat status{};
-  return fstat(descriptor, &status) == 0 ? std::optional(FileId{status.st_dev, status.st_ino}) : std::nullopt;
-}
-
-WorkFile::WorkFile(std::string path, mode_t mode)
-    : path_(std::move(path)),
-      descriptor_(open(path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, mode)) {
-  if (!descriptor_) throw system_error(errno, path_);
-  struct stat status{};
-  check_system(fstat(descriptor(), &status));
-  if (!S_ISREG(status.st_mode) || status.st_nlink > 1)
-    throw Error(ErrorKind::kIo, path_ + ": it is in the way, and is not hopsum's");
-  // The other run may also have just renamed or removed it.
-  if ((flock(descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) ||
-      FileId::of(path_) != FileId::of(descriptor())) {
-    throw Error(ErrorKind::kIo, path_ + ": another run is writing it");
-  }
-}
-
-WorkFile::~WorkFile() {
-  if (!kept_) unlink(path_.c_str());
-}
-
-OutputFile::OutputFile(const std::string& path, bool may_replace, mode_t mode)
+OutputFile::OutputFile(const std::string& path, bool may_replace, mode_t mode, const WorkKind& kind)
     : path_(checked_target(path, may_replace)),
       replaced_(FileId::of(path_ == "-" ? "./-" : path_)),
-      work_(path_ + kPartSuffix, mode) {
-  // What replaces a private file is private too.
-  struct stat status{};
-  if (stat(path_.c_str(), &status) == 0) fchmod(work_.descriptor(), (status.st_mode & mode) | 0600);
+      work_(path_, kind, mode_to_replace(path_, mode)) {
+  if (replaced_) fchmod(work_.descriptor(), mode_to_replace(path_, mode));
 }
 
 void OutputFile::check_is_not(const std::string& input) {
-  if (FileId::of(input) == FileId::of(work_.descriptor())) {
-    work_.keep();
-    throw Error(ErrorKind::kIo, work_.path() + ": it is also an input, so it is never written over");
-  }
+  work_.check_is_not(input);
   if (replaced_ && FileId::of(input) == replaced_)
     throw Error(ErrorKind::kIo, path_ + ": it is also an input, so it is never written over");
 }
 
 void OutputFile::commit(bool durable) {
   if ((durable || replaces()) && fdatasync(work_.descriptor()) != 0) throw system_error(errno, path_);
-  int result = renameat2(AT_FDCWD, work_.path().c_str(), AT_FDCWD, path_.c_str(), replaces() ? 0 : RENAME_NOREPLACE);
-  // NFS has no RENAME_NOREPLACE, but a link is refused in the same way.
-  if (result != 0 && errno == EINVAL) {
-    result = link(work_.path().c_str(), path_.c_str());
-    if (result == 0) unlink(work_.path().c_str());
-  }
-  if (result != 0) throw errno == EEXIST ? exists(path_) : system_error(errno, path_);
+  const char* from = work_.path().c_str();
+  if ((replaces() ? rename(from, path_.c_str()) : rename_to_new_name(from, path_.c_str())) != 0)
+    throw errno == EEXIST ? exists(path_) : system_error(errno, path_);
   work_.keep();
+}
+
+mode_t mode_no_more_open_than(const std::string& input, const std::string& output) {
+  try {
+    const FileSystem& files = FileSystem::of_this_process();
+    const std::string real = real_path(input == "-" ? "/dev/stdin" : input);
+    const std::string beside = with_slash(real_path(output.substr(0, output.rfind('/') + 1) + "."));
+    const struct stat folder = files.status(beside);
+    const gid_t group = (folder.st_mode & S_ISGID) != 0 ? folder.st_gid : getegid();
+    mode_t mode = files.status(real).st_mode & classes_allowed(real, S_IROTH, group);
+    // A closed folder guards what is in it, unless it guards the output too.
+    for (std::string above = real; mode != 0 && !beside.starts_with(above.erase(above.rfind('/')) + '/');)
+      mode &= classes_allowed(above, S_IXOTH, group);
+    return (mode & 066) | 0600;
+  } catch (const Error&) {
+    return 0600;
+  }
 }
 
 }  // namespace hopsum

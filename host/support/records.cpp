@@ -41,10 +41,11 @@ FileVersion Unpacker::version() {
 }
 
 RecordWriter::RecordWriter(int descriptor, uint64_t offset, std::string_view magic)
-    : descriptor_(descriptor), offset_(offset) {
-  check_system(ftruncate(descriptor, static_cast<off_t>(offset)));
-  check_system(lseek(descriptor, static_cast<off_t>(offset), SEEK_SET));
-  if (offset == 0) unwritten_.raw(bytes_of(magic));
+    : descriptor_(descriptor), offset_(std::max<uint64_t>(offset, magic.size())) {
+  // The magic never leaves, since a work file is known by it.
+  check_system(pwrite(descriptor, magic.data(), magic.size(), 0), "cannot write");
+  check_system(ftruncate(descriptor, static_cast<off_t>(offset_)));
+  check_system(lseek(descriptor, static_cast<off_t>(offset_), SEEK_SET));
 }
 
 void RecordWriter::append(uint32_t kind, ByteView payload) {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "support/output_file.h"
+#include "support/work_file.h"
 
 namespace hopsum::server {
 namespace {

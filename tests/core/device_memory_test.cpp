@@ -98,7 +98,7 @@ TEST_F(GpuMemory, OnASecondGpuMakesNoContextOnTheFirst) {
   if (cuda::find_devices().devices.size() < 2) GTEST_SKIP() << "there is only one GPU";
   const Bytes data = random_bytes(kMiB);
   selected_gpus = 0;
-  EXPECT_EQ(cuda::DeviceHasher(1).hash(data.data(), data.size()).usage.at("gpu1"), kMiB - kChunkSize);
+  EXPECT_EQ(cuda::DeviceHasher(1).hash(data.data(), data.size()).usage.at("gpu1"), kMiB);
   EXPECT_EQ(selected_gpus, 0b10);
 }
 

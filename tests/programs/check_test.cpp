@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include "support/process.h"
 
 namespace hopsum::test {
@@ -24,8 +26,9 @@ TEST_F(Check, CarriesAnyNameThereAndBack) {
 }
 
 TEST_F(Check, ReadsListsAsPeopleSaveThem) {
-  for (const char* filter : {"cat", "sed 's/$/\\r/'", "sed '1s/^/\\xef\\xbb\\xbf/'", "sed -E 's/^\\w+/\\U&/'",
-                             "sed 's/  / */'", "sed 's/  / /'", "sed '1i # comment\\n'", "head -c -1"}) {
+  for (const char* filter :
+       {"cat", "sed 's/$/\\r/'", "sed '1s/^/\\xef\\xbb\\xbf/'", "sed -E 's/^\\w+/\\U&/'", "sed 's/$/ \t/'",
+        "sed 's/  / */'", "sed 's/  / /'", "sed '1i # comment\\n'", "head -c -1"}) {
     const std::string list = std::string("hopsum a b | ") + filter + " >list; ";
     EXPECT_EQ(output_of(list + "hopsum -c list"), "a: OK\nb: OK\n") << filter;
     const Outcome outcome = run(list + "printf bad >a; hopsum -c list; status=$?; printf one >a; exit $status");
@@ -45,8 +48,9 @@ TEST_F(Check, NeverPassesByAccident) {
       {"hopsum -l 31 a | hopsum -c", "--length 31"},
       {"hopsum -a kt256 -l 32 --tag a | hopsum -c", "64 are expected"},
       {"hopsum a | sed s/a$/gone/ | hopsum -c --ignore-missing", "no file was verified"},
-      {"hopsum a b | sed '1s/$/ /' | hopsum -c --ignore-missing", "without the spaces"},
-      {"sha256sum a b | hopsum -c", "another function"},
+      {"hopsum a --no-names | hopsum -c", "--expect"},
+      {"sha256sum a b | hopsum -c", "SHA-256 or BLAKE3"},
+      {"md5sum a b | hopsum -c", "looks like MD5"},
       {"sha256sum --tag a | hopsum -c", "tagged SHA256"},
       {"hopsum --tag a | hopsum -c --key-file key", "did NOT match"},
       {"hopsum --tag -a turboshake128 a | hopsum -c --key-file key", "did NOT match"},
@@ -82,6 +86,50 @@ TEST_F(Check, AuditsAFolderAndComparesManifests) {
   expect_failure("mkdir void; hopsum -c /dev/null --audit void", 1, "no file was verified");
   expect_failure("hopsum a | sed 's| a$| ../a|' | hopsum -c --audit d", 1, "not under d");
   expect_failure("(hopsum a; hopsum b | sed s/b$/a/) | hopsum -c --audit .", 1, "listed twice");
+}
+
+TEST_F(Check, NeverTakesAnotherSpellingForAMissingFile) {
+  const std::string name = "caf\xC3\xA9/\xC3\xBC";
+  for (const std::string listed : {"cafe\xCC\x81/u\xCC\x88", "caf\xC3\xA9\\\xC3\xBC", ".\\cafe\xCC\x81\\\xC3\xBC "}) {
+    scratch_.write("d/" + name, "sound");
+    scratch_.write("d/a", "one");
+    scratch_.write("list", digest_of("one") + "  a\n" + digest_of("sound") + "  " + listed + "\n");
+    EXPECT_EQ(output_of("cd d; hopsum -c ../list --quiet; hopsum -c ../list --audit ."), "");
+    scratch_.write("d/" + name, "rotten");
+    const Outcome outcome = run("cd d; hopsum -c ../list --ignore-missing");
+    EXPECT_EQ(outcome.status, 1);
+    EXPECT_THAT(outcome.out, HasSubstr(name + ": FAILED"));
+  }
+  scratch_.write("d/cafe\xCC\x81/u\xCC\x88", "twin");
+  expect_failure("cd d; hopsum -c ../list --ignore-missing", 1, "several have it");
+}
+
+TEST_F(Check, AuditsAManifestOfAnyPrefixAgainstTheFolderOrACopy) {
+  for (const char* name : {"d/only/x", "d/only/y"}) scratch_.write(name, name);
+  output_of("cp -r d copy");
+  for (const std::string folder : {"d", "./d/", "$PWD/d", "../$(basename $PWD)/d"})
+    EXPECT_EQ(output_of("hopsum -r " + folder + " -o m --force && hopsum -c m --audit d && hopsum -c m --audit copy"),
+              "")
+        << folder;
+  EXPECT_EQ(run("cd d; hopsum -r -o ../m --force; mv only/* .; hopsum -c ../m --audit .").out,
+            "moved: only/x -> x\nmoved: only/y -> y\n");
+}
+
+TEST_F(Check, AuditCallsNothingMissingOrMovedThatIsNot) {
+  for (const char* name : {"d/p/twin", "d/q/twin"}) scratch_.write(name, "twin");
+  for (const char* name : {"d/p/empty", "d/lock"}) scratch_.write(name, "");
+  for (const char* name : {"d/p/1", "d/q/2"}) scratch_.write(name, name);
+  output_of("cd d; hopsum -r -o ../before; mv p z; mv q k; mv lock fresh; hopsum -r -o ../after");
+  for (const char* command : {"hopsum -c before --audit d", "hopsum --compare before after"}) {
+    EXPECT_EQ(run(command).out,
+              "missing: lock\nnew: fresh\nmoved: q/2 -> k/2\nmoved: q/twin -> k/twin\nmoved: p/1 -> z/1\n"
+              "moved: p/empty -> z/empty\nmoved: p/twin -> z/twin\n");
+  }
+  EXPECT_EQ(output_of("cd d; ln -s k/2 link; ln -s z via; hopsum -rL -o ../linked; hopsum -c ../linked --audit ."), "");
+  const std::string as_user = geteuid() == 0 ? "setpriv --bounding-set -dac_override,-dac_read_search " : "";
+  const Outcome closed = run("chmod 0 d/k; " + as_user + "hopsum -c after --audit d -P; chmod 755 d/k");
+  EXPECT_EQ(closed.out, "");
+  EXPECT_THAT(closed.err, HasSubstr("0 missing, 0 new, 0 moved, 2 unreadable"));
 }
 
 }  // namespace

@@ -133,7 +133,19 @@ TEST_F(DaemonTest, TakesSettingsFromAFileAndTheEnvironment) {
   EXPECT_THAT(output_of("hopsum --devices --server " + daemon.address()), HasSubstr("7 threads"));
   expect_failure("HOPSUMD_LISTEN=127.0.0.1:0 hopsumd", 2, "--token-file");
   expect_failure("HOPSUMD_MEMORY=1K hopsumd", 2, "at least 128");
-  expect_failure("echo 'tokenfile = 1' >typo; hopsumd --config typo", 2, "tokenfile");
+  const std::pair<std::string, const char*> mistakes[] = {
+      {"tokenfile = 1", "bad: tokenfile: there is no such key"},
+      {"[server]\nmemory = 1", "bad: [server]: there are no sections"},
+      {"memory = \"lots\"", "bad: memory: 'lots' is not a size"},
+      {"grace = \"soon\"", "bad: grace: 'soon' is not a time"},
+      {"insecure = perhaps", "it takes true or false"},
+      {"num_threads = [1, 2]", "bad: num_threads: it has several values"}};
+  for (const auto& [text, words] : mistakes)
+    expect_failure("hopsumd --config " + scratch_.write("bad", text), 2, words);
+  scratch_.write("natural", "log_level = \"debug\"\rmemory = \"1.5G\"\rgrace = \"30s\"\r");
+  const Daemon natural(scratch_, "--config natural");
+  expect_served(natural.address());
+  EXPECT_TRUE(eventually([&] { return !natural.logged("method").empty(); }));
 }
 
 TEST_F(DaemonTest, FreesAKilledClientsCallAndCountsIt) {

@@ -97,6 +97,10 @@ TEST_F(HopsumDedup, IndexReadsOnlyWhatChangedAndDropsOnlyWhatItSawGone) {
             "2 unchanged, 1 hashed (4 B), 1 dropped\n");
   EXPECT_EQ(update("mv d2 unmounted", "d d2 --exclude sub"), "2 unchanged, 0 hashed (0 B), 0 dropped\n");
   EXPECT_EQ(dump_index(), output_of("mv unmounted d2; hopsum -r $PWD/d $PWD/d2"));
+  // As after a remount under another number.
+  update("echo >d/gone", "d");
+  dump_index("UPDATE files SET device = 7");
+  EXPECT_EQ(update("rm d/gone", "d"), "3 unchanged, 0 hashed (0 B), 1 dropped\n");
   // A time that is not safely in the past proves nothing, however often it is seen.
   update("touch -d tomorrow d/c", "d");
   EXPECT_EQ(update(":", "d"), "2 unchanged, 1 hashed (4 B), 0 dropped\n");

@@ -66,6 +66,21 @@ TEST_F(Hopsum, StreamsALongOutputInLittleMemory) {
   EXPECT_EQ(output_of("ulimit -d 100000; hopsum --raw -l 256M --num-threads 1 | wc -c"), "268435456\n");
 }
 
+TEST_F(Hopsum, GoesOnWithTheThreadsThatItCanHave) {
+#ifdef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "AddressSanitizer needs more address space";
+#endif
+  const Daemon daemon(scratch_);
+  output_of("mkdir d; seq 3000000 | tee d/a >d/b; seq 60000 >lines");
+  for (const std::string command : {"hopsum --num-threads 64 d/a", "hopsum -r d --num-threads 64",
+                                    "hopsum-dedup find --lines lines --num-threads 64"}) {
+    for (const std::string limit : {"ulimit -s 2000000 -v 5500000; ", "export MALLOC_ARENA_MAX=1; ulimit -v 400000; "})
+      EXPECT_EQ(output_of(limit + command), output_of(command)) << limit;
+  }
+  EXPECT_EQ(output_of("ulimit -s 2000000 -v 5500000; hopsum d/a --server " + daemon.address()),
+            output_of("hopsum d/a"));
+}
+
 TEST_F(Hopsum, RefusesOptionsThatMakeNoSense) {
   scratch_.write("key", "k");
   scratch_.write("empty", "");
@@ -182,10 +197,6 @@ TEST_F(Hopsum, GivesATreeOneDigestWhereverItIs) {
   EXPECT_EQ(output_of("ln -s f one/l; mkdir far; cp -a one far/two; hopsum --tree --no-names one far/two/"),
             line + line);
   EXPECT_NE(output_of("mv one/f one/g; hopsum --tree --no-names one"), line);
-  const Outcome outcome =
-      run("mkdir -p one/$(printf 'd%0200d/' {1..21}); hopsum --tree one; status=$?; rm -r one; exit $status");
-  EXPECT_EQ(outcome.status, 1);
-  EXPECT_EQ(outcome.out, "");
 }
 
 TEST_F(Hopsum, NeverWritesOverAnInputOrADevice) {
@@ -197,13 +208,7 @@ TEST_F(Hopsum, NeverWritesOverAnInputOrADevice) {
     expect_failure("hopsum --force " + option + " image <image", 1, "also an input");
     expect_failure("hopsum other --force " + option + " /dev/null", 1, "not a regular file");
   }
-  expect_failure("hopsum other --resume --write-map image", 1, "image: it is not a hopsum leaf map");
-  expect_failure("hopsum -r other --resume -o image", 1, "not a manifest");
   expect_failure("hopsum -r . --force -o image", 1, "also an input");
-  expect_failure("echo 2024 notes >log; hopsum -r other --resume -o log; status=$?; rm log; exit $status", 1,
-                 "not a manifest");
-  expect_failure("hopsum other --write-map map; hopsum image --write-map map --resume; status=$?; rm map; exit $status",
-                 1, "another file");
   expect_failure("hopsum -o sums <&-", 1, "Bad file descriptor");
   expect_failure("hopsum other missing -o sums", 1, "not written");
   EXPECT_EQ(output_of("cat image; ls"), "preciousimage\nlink\nother\n");

@@ -13,7 +13,7 @@ class Image : public ProgramTest {
     std::mt19937_64 random(17);
     std::string said;
     for (int attempt = 0;; ++attempt) {
-      Process process(scratch_.path(), "exec " + command + (attempt > 0 ? " --resume" : ""));
+      Process process(scratch_.path(), "exec " + command + (attempt > 0 ? " --resume --force" : ""));
       std::this_thread::sleep_for(std::chrono::milliseconds(10 + random() % (30 + 15 * attempt)));
       process.signal(SIGKILL);
       Outcome outcome = process.wait();
@@ -54,9 +54,8 @@ TEST_F(Image, OfARealFileSystemHasOneDigestByEveryRoute) {
     const Daemon with_device(scratch_, "--root " + device);
     EXPECT_EQ(output_of("hopsum --no-names --direct " + device), line);
     EXPECT_EQ(output_of("hopsum --no-names --on-server --server " + with_device.address() + " " + device), line);
-    EXPECT_THAT(
-        run("hopsum --write-map device-map " + device + "; hopsum --write-map device-map --resume " + device).err,
-        HasSubstr("starting over: a device"));
+    EXPECT_THAT(run("hopsum --write-map new.hopsum-part " + device + "; hopsum --write-map new --resume " + device).err,
+                HasSubstr("starting over: a device"));
   }
   output_of("PATH=$PATH:/sbin losetup --detach " + device);
 }
@@ -70,7 +69,10 @@ TEST_F(Image, HasItsDamageListedAndItsMapProven) {
   const Outcome outcome = run("hopsum image --check-map map --json");
   EXPECT_EQ(outcome.status, 1);
   EXPECT_THAT(outcome.out, HasSubstr(R"("damaged":[{"offset":8192,"length":16384},{"offset":1048576,"length":100}])"));
-  EXPECT_EQ(output_of("hopsum image --check-map map --range 32K:512K"), "image: OK\n");
+  EXPECT_EQ(output_of("hopsum image --check-map map --range 32K:512K"),
+            "image: bytes 32768 to 557055 of 1048676 OK; the rest was not checked\n");
+  EXPECT_THAT(output_of("hopsum image --check-map map --json --range 32K:1 --expect " + digest),
+              HasSubstr(R"("checked":{"offset":32768,"length":8192})"));
 
   const Outcome forged =
       run("hopsum image --write-map new >/dev/null; hopsum image --check-map new --expect " + digest);
@@ -88,8 +90,9 @@ TEST_F(Image, ResumesItsMapAfterKills) {
   const Outcome outcome = run_with_kills("hopsum image --write-map map");
   EXPECT_EQ(outcome.out, expected) << outcome.err;
   EXPECT_EQ(output_of("hopsum --compare whole map; ls"), "map: OK\nimage\nmap\nwhole\n");
-  EXPECT_THAT(run("hopsum image --write-map map --resume").err, HasSubstr("resuming after 128.0 GiB"));
-  EXPECT_THAT(run("touch image; hopsum image --write-map map --resume").err,
+  EXPECT_THAT(run("mv map map.hopsum-part; hopsum image --write-map map --resume").err,
+              HasSubstr("resuming after 128.0 GiB"));
+  EXPECT_THAT(run("touch image; mv map map.hopsum-part; hopsum image --write-map map --resume").err,
               HasSubstr("starting over: it has changed"));
 }
 

@@ -39,7 +39,9 @@ class Dedup : public ::testing::Test {
   Scratch scratch_;
   Engine engine_{{.threads = 3}};
   std::set<std::string> failed_;
+  LocalStorage storage_{engine_};
   dedup::Context context_{engine_,
+                          storage_,
                           {},
                           [this](ByteView digests, size_t size) { return group_digests(engine_, digests, size); },
                           [this](const std::string& path, const std::string& /*why*/) { failed_.insert(path); }};
@@ -137,7 +139,7 @@ TEST(Chunker, CutsAsThePlainDefinitionDoesWithEveryKernel) {
 
 TEST(JsonRecord, IgnoresFormButNeverContent) {
   const auto same = [](const char* a, const char* b, const char* field = "") {
-    return dedup::canonical_record(a, field) == dedup::canonical_record(b, field);
+    return dedup::RecordKey::of(a, field) == dedup::RecordKey::of(b, field);
   };
   EXPECT_TRUE(same(R"({"a":1,"b":[{"x":"A","y":null}]})", " { \"b\": [{\"y\":null,\"x\":\"\\u0041\"}], \"a\": 1 }\r"));
   EXPECT_TRUE(same(R"({"id":1,"text":"t"})", R"({"text":"t","id":{"text":2}})", "text"));
@@ -146,9 +148,12 @@ TEST(JsonRecord, IgnoresFormButNeverContent) {
   EXPECT_FALSE(same(R"(["1"])", "[1]"));
   EXPECT_FALSE(same("[[],[]]", "[[[]]]"));
   EXPECT_FALSE(same(R"({"a":1,"a":2})", R"({"a":2})"));
-  EXPECT_THAT([] { dedup::canonical_record("{} {}", ""); }, fails_with("not JSON"));
-  EXPECT_THAT([] { dedup::canonical_record("{}", "text"); }, fails_with("no field text"));
-  EXPECT_THAT([] { dedup::canonical_record(std::string(100'000, '['), ""); }, fails_with("nested"));
+  EXPECT_THAT([] { dedup::RecordKey::of("{} {}", ""); }, fails_with("not JSON"));
+  EXPECT_FALSE(same(R"({"a":-0})", R"({"a":0})"));
+  EXPECT_EQ(dedup::RecordKey::of("{}", "text").kind, dedup::RecordKey::Kind::kMissing);
+  EXPECT_EQ(dedup::RecordKey::of(R"({"text":null})", "text").kind, dedup::RecordKey::Kind::kNull);
+  EXPECT_EQ(dedup::RecordKey::of(R"({"text":[null]})", "text").kind, dedup::RecordKey::Kind::kValue);
+  EXPECT_THAT([] { dedup::RecordKey::of(std::string(100'000, '['), ""); }, fails_with("nested"));
 }
 
 }  // namespace

@@ -25,7 +25,7 @@ TEST(ManifestLine, IsReadAsPeopleWriteIt) {
 
 TEST(ManifestLine, IsRefusedWithItsCause) {
   const std::pair<const char*, const char*> cases[] = {{"0af  odd", "neither"},
-                                                       {"0aff", "neither"},
+                                                       {"0aff", "--expect"},
                                                        {"0aff ", "no name"},
                                                        {"KT128 (a) = ", "hex digits"},
                                                        {"KT128 (a) = 0g", "hex digits"},
@@ -59,7 +59,7 @@ TEST(ManifestLine, SurvivesFuzzing) {
 
 TEST(Journal, GivesBackOnlyWhatIsProvablyUnchangedAcrossSeveralRuns) {
   const Scratch scratch;
-  const std::string path = scratch.path("journal");
+  const std::string path = scratch.path("sums");
   const Journal::Place a{1, scratch.write("a", "a")}, b{1, scratch.write("b", "b")}, c{2, scratch.write("c", "c")};
   const Journal::Place future{2, scratch.write("d", "d")};
   std::filesystem::last_write_time(future.path, std::filesystem::file_time_type::clock::now() + std::chrono::hours(1));
@@ -68,27 +68,33 @@ TEST(Journal, GivesBackOnlyWhatIsProvablyUnchangedAcrossSeveralRuns) {
     journal.record(place, File::open(place.path)->version(), bytes_of(place.path));
     journal.flush();
   };
+  const auto find = [](Journal& journal, const Journal::Place& place) {
+    return journal.find(place, File::open(place.path)->version());
+  };
   {
-    Journal first(path, bytes_of("job"), false);
+    WorkFile file(path, kJournalWork);
+    Journal first(file, bytes_of("job"), false);
     for (const Journal::Place& place : {b, c, future}) record(first, place);
-    EXPECT_THAT([&] { Journal(path, bytes_of("job"), true); }, fails_with("another run"));
+    EXPECT_THAT([&] { WorkFile(path, kJournalWork); }, fails_with("another run"));
   }
-  scratch.overwrite("journal", std::filesystem::file_size(path), bytes_of("a torn record"));
+  scratch.overwrite("sums.hopsum-journal", std::filesystem::file_size(path + ".hopsum-journal"),
+                    bytes_of("a torn record"));
   {
-    Journal second(path, bytes_of("job"), true);
+    WorkFile file(path, kJournalWork);
+    Journal second(file, bytes_of("job"), true);
     record(second, a);
   }
   scratch.overwrite("c", 0, bytes_of("x"));
+  WorkFile file(path, kJournalWork);
   {
-    Journal third(path, bytes_of("job"), true);
-    EXPECT_EQ(third.find(a).digest, copy_of(bytes_of(a.path)));
-    EXPECT_EQ(third.find(b).digest, copy_of(bytes_of(b.path)));
-    EXPECT_EQ(third.find(c).digest, std::nullopt);
-    EXPECT_EQ(third.find(future).digest, std::nullopt);
+    Journal third(file, bytes_of("job"), true);
+    EXPECT_EQ(find(third, a).digest, copy_of(bytes_of(a.path)));
+    EXPECT_EQ(find(third, b).digest, copy_of(bytes_of(b.path)));
+    EXPECT_EQ(find(third, c).digest, std::nullopt);
+    EXPECT_EQ(find(third, future).digest, std::nullopt);
   }
-  EXPECT_FALSE(Journal(path, bytes_of("another job"), true).find(a).was_recorded);
-  EXPECT_THAT([&] { Journal(a.path, bytes_of("job"), true); }, fails_with("not a hopsum journal"));
-  EXPECT_EQ(scratch.read("a"), "a");
+  Journal another(file, bytes_of("another job"), true);
+  EXPECT_FALSE(find(another, a).was_recorded);
 }
 
 }  // namespace

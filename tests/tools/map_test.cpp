@@ -11,9 +11,12 @@ class LeafMapTest : public ::testing::Test {
  protected:
   HashOutput write_map(const std::string& name, const std::string& data, const Parameters& parameters = {},
                        const MapWriteOptions& options = {}) {
-    WorkFile file(scratch_.path(name));
-    file.keep();
-    return hash_with_map(File::open(data), engine_, parameters, file, options);
+    std::error_code none_yet;
+    std::filesystem::rename(scratch_.path(name), scratch_.path(name) + ".hopsum-part", none_yet);
+    OutputFile map(scratch_.path(name), false, 0600, kMapPart);
+    HashOutput output = hash_with_map(File::open(data), engine_, parameters, map.work(), options);
+    map.commit(false);
+    return output;
   }
 
   LeafMap map_of(const std::string& name, const Bytes& data, const Parameters& parameters = {}) {
@@ -136,7 +139,8 @@ TEST_F(LeafMapTest, ResumesFromWhereverItWasCut) {
   EXPECT_EQ(write_map("part", path, {}, resume).first(32), hash(bytes_of(scratch_.read("data"))));
   EXPECT_THAT(why, HasSubstr("changed"));
   scratch_.write("part", "something else entirely");
-  EXPECT_THAT([&] { write_map("part", path, {}, resume); }, fails_with("not a hopsum leaf map"));
+  write_map("part", path, {}, resume);
+  EXPECT_EQ(scratch_.read("part.hopsum-part"), "something else entirely");
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 """Addresses, tokens, TLS, and daemons that fail."""
 
+import asyncio
 import itertools
 import os
 import pickle
@@ -15,7 +16,7 @@ import pytest
 import hopsum
 from hopsum._endpoint import Endpoint
 from hopsum.v1 import hash_pb2, hash_pb2_grpc
-from support import MIB, expected, hopsumd, wait_until
+from support import MIB, expected, hopsumd, noise, wait_until
 
 
 def test_local_is_the_daemons_default_and_must_be_private(short_path, monkeypatch):
@@ -174,3 +175,25 @@ def test_answers_that_fall_short_are_not_passed_on(short_path):
                     ask()
     finally:
         server.stop(None).wait()
+
+
+@pytest.mark.parametrize("method", ["hash", "hash_stream", "find_duplicates"])
+def test_a_timeout_holds_while_a_frozen_daemons_socket_is_full(short_path, method):
+    data = noise(MIB) * 64 if method == "hash" else [noise(MIB)] * 64
+
+    async def in_asyncio(daemon):
+        async with hopsum.aio.connect(daemon.address, timeout=1) as client:
+            daemon.send_signal(signal.SIGSTOP)
+            await getattr(client, method)(data)
+
+    def blocking(daemon):
+        with hopsum.connect(daemon.address, timeout=1) as client:
+            daemon.send_signal(signal.SIGSTOP)
+            getattr(client, method)(data)
+
+    for attempt in blocking, lambda daemon: asyncio.run(in_asyncio(daemon)):
+        with hopsumd(f"--listen=unix:{short_path}/socket") as daemon, ThreadPoolExecutor() as pool:
+            try:
+                assert isinstance(pool.submit(attempt, daemon).exception(timeout=15), hopsum.DeadlineError)
+            finally:
+                daemon.kill()

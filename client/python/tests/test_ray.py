@@ -249,16 +249,40 @@ def test_a_manifest_leaves_itself_out_and_passes_a_check(cluster, tree):
     listed = dict(cluster.manifest("data"))
     assert listed["data/a/split"] == expected_of_file("data/a/split")
     for _ in range(2):
-        assert cluster.write_manifest("data", "data/manifest") == len(listed)
+        assert cluster.write_manifest("data", "data/manifest", overwrite=True) == len(listed)
     assert program("--check", "data/manifest").count(b": OK") == len(listed)
-    assert list(cluster.manifest("data/empty")) == []
+    with pytest.raises(hopsum.InvalidArgumentError, match="overwrite=True"):
+        cluster.write_manifest("data", "data/manifest")
+    with pytest.raises(hopsum.NotFoundError, match="nothing was hashed"):
+        cluster.write_manifest("data/empty", "nothing")
+    assert not Path("nothing").exists()
+
+
+def test_a_manifest_treats_links_and_leftovers_as_the_program_does(cluster, tree):
+    def assert_same(*flags, **options):
+        cluster.write_manifest("data/a", "manifest", overwrite=True, **options)
+        assert Path("manifest").read_bytes() == program("-r", *flags, "data/a")
+
+    Path("data/a/outside").symlink_to(tree / "data/a0")
+    Path("data/a/inside").symlink_to("c")
+    Path("data/a/m.hopsum-journal").write_text("hopsum journal 1\n")
+    Path("data/a/m.hopsum-part").write_text("a user's")
+    assert_same()
+    Path("data/a/away").symlink_to("../a-")
+    with pytest.raises(hopsum.ReadError, match="follow_links"):
+        assert_same()
+    assert_same("-L", follow_links=True)
+    assert_same("-P", follow_links=False)
+    Path("data/a/c/up").symlink_to("..")
+    with pytest.raises(hopsum.ReadError, match="loop"):
+        list(cluster.manifest("data/a", follow_links=True))
 
 
 def test_a_failed_manifest_leaves_the_old_one(cluster, tmp_path):
     (output := tmp_path / "manifest").write_text("old")
     (tmp_path / "outside-the-roots").touch()
     with pytest.raises(hopsum.PermissionDeniedError, match="outside-the-roots"):
-        cluster.write_manifest(tmp_path, output)
+        cluster.write_manifest(tmp_path, output, overwrite=True)
     assert output.read_text() == "old" and len(list(tmp_path.iterdir())) == 2
 
 

@@ -11,7 +11,7 @@ import grpc
 
 from hopsum._cancellation import cancellable
 from hopsum._endpoint import Endpoint
-from hopsum._errors import Error, bad_response
+from hopsum._errors import DeadlineError, Error, bad_response
 from hopsum._function import Function
 from hopsum._requests import Message, leaves_header
 from hopsum._responses import Digest, digest_of
@@ -37,6 +37,12 @@ class Call(Generic[Response]):
         rpc: Any = method(_drain(self._requests, room), metadata=endpoint.metadata, timeout=endpoint.timeout)
         rpc.add_done_callback(lambda _: room.release())
         self._rpc = rpc
+        self._has_expired = False
+        # gRPC reports a deadline only once the write under way has ended, which a frozen daemon never lets it.
+        self._timer = None if endpoint.timeout is None else threading.Timer(endpoint.timeout, self._expire)
+        if self._timer:
+            self._timer.daemon = True
+            self._timer.start()
 
     def send(self, request: bytes) -> None:
         if not self._rpc.done():
@@ -70,11 +76,20 @@ class Call(Generic[Response]):
     def cancel(self) -> None:
         self._rpc.cancel()
         self._requests.put(None)  # frees gRPC's thread
+        self._room.release()
+        if self._timer:
+            self._timer.cancel()
+
+    def _expire(self) -> None:
+        self._has_expired = not self._rpc.done()
+        self.cancel()
 
     def _read(self) -> Response | None:
         try:
             return next(self._rpc, None)
         except grpc.RpcError as error:
+            if self._has_expired:
+                raise DeadlineError(f"the daemon at {self._endpoint.address}: deadline exceeded") from None
             raise self._endpoint.explain(error) from None
 
 

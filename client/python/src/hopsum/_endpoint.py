@@ -1,4 +1,4 @@
-"""Where a daemon is and how to reach it safely. The rules are those of host/net/address.cpp."""
+"""Where a daemon is and how to reach it safely. The rules are those of host/support/address.cpp."""
 
 import codecs
 import ipaddress

@@ -7,7 +7,7 @@ namespace hopsum {
 
 struct FileRequest {
   std::string path = {};  // "-" is standard input, unless a walk found it
-  bool found_by_walk = false;
+  Naming naming = Naming::kGiven;
   std::shared_ptr<const HashFunction> function = {};  // null for an entry that only keeps its place in the order
   std::function<void(const std::string& path, FileOutcome&)> done = {};
 };

@@ -9,7 +9,8 @@ namespace hopsum {
 
 struct InventoryEntry {
   std::string name;
-  std::string identity;  // what was computed, and the digest; empty if the file could not be read
+  std::string identity;   // what was computed, and the digest; empty if the file could not be read
+  bool is_empty = false;  // and so no sign of a move by itself
 };
 
 // Sorts by name, and drops repeats. Throws if a name is there with two identities.
@@ -25,10 +26,11 @@ struct Difference {
 
 struct Comparison {
   std::vector<Difference> differences;  // by kind, then by name
-  uint64_t unchanged = 0;
+  uint64_t unchanged = 0, unreadable = 0;
 };
 
-// Of sorted inventories. A missing file and a new one with the same identity are one that moved.
+// Of sorted inventories. Names that are one by `loose_name` are one file. A missing file and a new one with the same
+// identity are one that moved; among several, those are paired whose folders moved, and then those most alike in name.
 Comparison compare_inventories(const std::vector<InventoryEntry>& before, const std::vector<InventoryEntry>& after);
 
 }  // namespace hopsum

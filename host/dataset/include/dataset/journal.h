@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "support/output_file.h"
 #include "support/records.h"
+#include "support/work_file.h"
 
 namespace hopsum {
 
@@ -21,8 +21,8 @@ class Journal {
     auto operator<=>(const Place&) const = default;
   };
 
-  // `job` tells this job from any other. Throws if the file is not a journal.
-  Journal(const std::string& path, ByteView job, bool resume);
+  // `job` tells this job from any other. The file is kept once it has anything to go on from.
+  Journal(WorkFile& file, ByteView job, bool resume);
 
   // Why earlier work cannot be used, if it cannot.
   const std::string& why_starting_over() const { return why_starting_over_; }
@@ -30,15 +30,13 @@ class Journal {
   struct Found {
     bool was_recorded = false;
     std::optional<Bytes> digest;  // if the file is provably the same
-    uint64_t size = 0;
   };
 
   // Places must be asked for, and recorded, in rising order.
-  Found find(const Place& place);
+  Found find(const Place& place, const FileVersion& now);
   void record(const Place& place, const FileVersion& version, ByteView digest);
 
   void flush();
-  WorkFile& file() { return file_; }
 
  private:
   struct Run {
@@ -54,7 +52,7 @@ class Journal {
 
   uint64_t find_runs(ByteView job);
 
-  WorkFile file_;
+  WorkFile& file_;
   std::vector<Run> runs_;
   std::optional<RecordWriter> writer_;
   std::string why_starting_over_;

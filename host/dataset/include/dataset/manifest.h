@@ -17,7 +17,10 @@ std::optional<ManifestLine> parse_manifest_line(std::string_view line, bool verb
 
 // These throw with the cause: for a tag that names none of the family, and for a digest shorter than `least`.
 const Algorithm* algorithm_of_tag(std::string_view tag);
-void check_digest_size(size_t size, uint64_t least);
+void check_digest_size(size_t size, uint64_t least, bool is_tagged);
+
+// The common functions that hopsum does not compute whose digests have this size, or null.
+const char* other_functions_with(size_t digest_size);
 
 // Decides what a line is checked with. A tag can choose the algorithm, but never drop the key or shorten the digest.
 class CheckPolicy {

@@ -14,6 +14,7 @@ struct Damage {
   std::vector<ByteRange> ranges;      // in order, none touching the next
   std::vector<ByteRange> unreadable;  // those of them that gave I/O errors
   uint64_t expected_size = 0, size = 0;
+  ByteRange checked = {};
 
   bool is_intact() const { return ranges.empty() && size == expected_size; }
 };

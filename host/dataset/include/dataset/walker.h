@@ -1,21 +1,17 @@
 #pragma once
 
-#include <string>
-#include <vector>
-
+#include "dataset/filter.h"
 #include "hopsum/engine.h"
 #include "input/file.h"
 
 namespace hopsum {
 
-// Shell patterns. One with no slash is matched against an entry's own name, and any other against its path from the
-// folder walked. An excluded folder is not entered; if there are includes, a file is kept only if it or a folder
-// above it matches one.
-struct Filter {
-  std::vector<std::string> includes, excludes;
-
-  bool admits(const std::string& relative, bool is_folder) const;
-  bool admits_with_its_folders(const std::string& relative) const;
+// Which symbolic links a walk follows. One leads outside if the walk would not reach its target by itself.
+enum class Links {
+  kNone,
+  kRefuseOutside,  // one that leads outside is an error
+  kFilesOutside,   // one to a file outside is that file, and one to a folder outside is an error
+  kAll,            // one that leads nowhere, or round in a loop, is an error
 };
 
 struct WalkEntry {
@@ -24,23 +20,25 @@ struct WalkEntry {
   Kind kind;
   const std::string& path;
   std::string_view relative;  // to the folder walked
-  FileVersion version = {};   // of a file or a folder, if asked for
+  FileVersion version = {};   // of a folder, and of a file if asked for
   std::string why = {};       // it is skipped, or could not be read
+  bool is_linked = false;     // the name is that of a link to it
+  std::string target = {};    // of a link
+
+  Naming naming() const { return is_linked ? Naming::kFoundLink : Naming::kFound; }
 };
 
 struct WalkOptions {
   Filter filter;
   bool with_versions = false;
+  Links links = Links::kNone;
 };
 
+using Visit = std::function<void(const WalkEntry&)>;
+
 // Visits all under `folder`, in the byte order of the paths, on the calling thread. Other threads list folders ahead.
-// It follows no link, opens only folders, and holds none open.
-void walk(const std::string& folder, const WalkOptions& options, Engine& engine,
-          const std::function<void(const WalkEntry&)>& visit);
-
-bool is_folder(const std::string& path);
-
-// The bytes in these files, devices and folders, as far as can be told. It gives up once `stop` is set.
-uint64_t measure(const std::vector<std::string>& paths, const Filter& filter, const std::atomic<bool>& stop);
+// It opens only folders, and holds none open. hopsum's own work files count as filtered.
+void walk(const std::string& folder, const WalkOptions& options, Engine& engine, const Visit& visit,
+          const FileSystem& files = FileSystem::of_this_process());
 
 }  // namespace hopsum

@@ -9,8 +9,11 @@ struct DuplicateSet {
   uint64_t size = 0;  // of each member
   std::vector<std::string> paths;
   std::vector<std::string> hosts = {};  // for each path, if it comes from an index
+  std::vector<uint64_t> own_bytes =
+      {};  // for each path, what deleting it would free; unknown if it comes from an index
 
-  uint64_t waste() const { return size * (paths.size() - 1); }
+  // What keeping only the first would free.
+  uint64_t waste() const;
 };
 
 // The largest waste first.
@@ -18,13 +21,15 @@ void sort_by_waste(std::vector<DuplicateSet>& sets);
 
 struct FindOptions {
   bool with_empty_files = false;
-  // The digest of this version of a file, if it is known already.
+  // The digest that this version of a file is said to have. It can only rule the file out.
   std::function<std::optional<Bytes>(const FileVersion&)> recall = {};
   // Hears how many bytes will be hashed in full.
   std::function<void(uint64_t)> on_planned = {};
+  // Hears of a name that is left out, since it may be another way to a file in its group.
+  std::function<void(const std::string& path, const std::string& other)> on_view = {};
 };
 
-// Narrows by size, then by a sample, and then decides by the full digest.
+// Narrows by size, then by a sample, and then decides by the full digest, as read now.
 std::vector<DuplicateSet> find_duplicate_files(const Scan& scanned, const Context& context, const FindOptions& options);
 
 // Folders with the same names and contents all the way down, and with nothing skipped. What merely lies inside such

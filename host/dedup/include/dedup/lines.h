@@ -5,7 +5,7 @@
 namespace hopsum::dedup {
 
 struct LineOptions {
-  bool are_records = false;  // JSON Lines, compared as canonical_record does; blank lines do not count
+  bool are_records = false;  // JSON Lines, compared by their RecordKey; blank lines do not count
   std::string field;
 };
 
@@ -23,6 +23,7 @@ class RepeatedLines {
   RepeatedLines(const Scan& scanned, const Context& context, const LineOptions& options);
 
   const std::vector<Line>& lines() const { return lines_; }
+  uint64_t keyless() const { return keyless_; }     // records whose field is null or missing, which lines() leaves out
   const Groups& groups() const { return groups_; }  // of indices into lines()
   ByteView digest(size_t line) const { return ByteView(digests_).subspan(line * digest_size_, digest_size_); }
 
@@ -38,6 +39,8 @@ class RepeatedLines {
   std::vector<Line> lines_;
   Bytes digests_;
   Groups groups_;
+  uint64_t keyless_ = 0;
+  bool has_met_field_ = false;
 };
 
 }  // namespace hopsum::dedup

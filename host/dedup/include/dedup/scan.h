@@ -1,6 +1,6 @@
 #pragma once
 
-#include "dataset/walker.h"
+#include "dataset/storage.h"
 #include "dedup/grouping.h"
 #include "engine/io_tasks.h"
 
@@ -9,15 +9,20 @@ namespace hopsum::dedup {
 // What every kind of deduplication works with.
 struct Context {
   Engine& engine;
+  Storage& storage;
   Parameters parameters;
   std::function<Groups(ByteView digests, size_t digest_size)> group;
   std::function<void(const std::string& path, const std::string& why)> on_failure;
+
+  // Of a regular file or a folder.
+  std::optional<PathStatus> status_or_failure(const std::string& path) const;
 };
 
 struct ScannedFile {
   std::string path;
   FileVersion version;
   size_t folder;  // kNoFolder for a file that was named
+  Naming naming = Naming::kFound;
 };
 
 struct ScannedFolder {
@@ -37,7 +42,11 @@ struct Scan {
   uint64_t total_size() const;
 };
 
-Scan scan(const std::vector<std::string>& paths, const Filter& filter, const Context& context);
+// In the order of `paths`.
+Scan scan(const std::vector<std::string>& paths, WalkOptions options, const Context& context);
+
+// With any that lies inside another moved after it, so that a scan sees the outer one whole.
+std::vector<std::string> outermost_first(std::vector<std::string> paths, Storage& storage);
 
 // Reads parts of a scanned file, and throws unless it is still the version that was scanned.
 void read_scanned(const ScannedFile& file, std::initializer_list<std::pair<uint64_t, MutableBytes>> parts);

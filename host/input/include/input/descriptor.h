@@ -21,7 +21,9 @@ class Descriptor {
     return *this;
   }
   ~Descriptor() {
+    const int earlier = errno;  // which may still be wanted
     if (descriptor_ >= 0) ::close(descriptor_);
+    errno = earlier;
   }
 
   int get() const { return descriptor_; }

@@ -8,7 +8,7 @@
 #include <string>
 
 #include "input/buffer.h"
-#include "input/descriptor.h"
+#include "input/file_system.h"
 
 namespace hopsum {
 
@@ -30,17 +30,19 @@ inline Error file_changed() { return {ErrorKind::kChanged, "the file changed whi
 // The clock that file times come from.
 int64_t file_clock_ns();
 
+// How a name was come by. What a walk found must still be a regular file, and is a link only if it was one then.
+enum class Naming { kGiven, kFound, kFoundLink };
+
 // An open input: a file, a device or a pipe. It is never mapped, since truncation would then kill the process.
 // Errors name the cause and leave the file's name to the caller.
 class File : public Source {
  public:
-  static std::shared_ptr<File> open(const std::string& path, Caching caching = Caching::kAuto);
+  static std::shared_ptr<File> open(const std::string& path, Naming naming = Naming::kGiven,
+                                    Caching caching = Caching::kAuto,
+                                    const FileSystem& files = FileSystem::of_this_process());
 
   // What is left of it. Asking for its size uses that up for others, as reading it would.
   static std::shared_ptr<File> standard_input(Caching caching = Caching::kAuto);
-
-  // For a name that a walk found: follows no link, and throws unless it is still a regular file.
-  static std::shared_ptr<File> open_regular(const std::string& path, Caching caching = Caching::kAuto);
 
   // Throws for a directory.
   explicit File(Descriptor descriptor, Caching caching = Caching::kAuto);

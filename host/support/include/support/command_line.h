@@ -15,7 +15,7 @@ void add_engine_options(CLI::App& app, EngineOptions& options);
 // Any number of names, each exactly as it was typed.
 void add_names(CLI::App& app, const std::string& label, std::vector<std::string>& names, const std::string& help);
 
-// Turns a size such as 4096, 64K or 2GiB into bytes, of which there must be at least `least`.
+// Turns a size such as 4096, 64K or 1.5GiB into bytes, of which there must be at least `least`.
 CLI::Validator size_in_bytes(uint64_t least);
 
 // Adds --version and parses. Where the program should end instead of going on, gives its exit status.

@@ -1,46 +1,14 @@
 #pragma once
 
-#include <cstdint>
-#include <optional>
-#include <string>
-
-#include "input/descriptor.h"
+#include "support/work_file.h"
 
 namespace hopsum {
-
-// Which file a name leads to.
-struct FileId {
-  uint64_t device = 0, inode = 0;
-
-  static std::optional<FileId> of(const std::string& path);  // "-" is standard input
-  static std::optional<FileId> of(int descriptor);
-  auto operator<=>(const FileId&) const = default;
-};
-
-// A file of hopsum's own beside an output, which one run at a time may have.
-// It keeps what a killed run left in it, and is removed when destroyed unless it is kept.
-class WorkFile {
- public:
-  explicit WorkFile(std::string path, mode_t mode = 0600);
-  WorkFile(const WorkFile&) = delete;
-  WorkFile& operator=(const WorkFile&) = delete;
-  ~WorkFile();
-
-  const std::string& path() const { return path_; }
-  int descriptor() const { return descriptor_.get(); }
-  void keep(bool kept = true) { kept_ = kept; }
-
- private:
-  std::string path_;
-  Descriptor descriptor_;
-  bool kept_ = false;
-};
 
 // An output that appears whole or not at all: it is written to a work file, which then takes its name.
 class OutputFile {
  public:
   // Refuses anything but a regular file, and an existing one unless `may_replace`.
-  OutputFile(const std::string& path, bool may_replace, mode_t mode = 0666);
+  OutputFile(const std::string& path, bool may_replace, mode_t mode = 0666, const WorkKind& kind = kTextPart);
 
   const std::string& path() const { return path_; }
   bool replaces() const { return replaced_.has_value(); }
@@ -58,6 +26,7 @@ class OutputFile {
   WorkFile work_;
 };
 
-inline constexpr const char* kPartSuffix = ".hopsum-part";
+// The permissions with which `output` can be read by no one who cannot read `input`.
+mode_t mode_no_more_open_than(const std::string& input, const std::string& output);
 
 }  // namespace hopsum

@@ -59,19 +59,33 @@ class Cluster:
         return _file.hash_file(self._nodes, tree, real, _whole_leaves(task_bytes), progress)
 
     def manifest(
-        self, folder: AnyPath, *, task_bytes: int = _TASK_BYTES, **function: Unpack[FunctionOptions]
+        self,
+        folder: AnyPath,
+        *,
+        task_bytes: int = _TASK_BYTES,
+        follow_links: bool | None = None,
+        **function: Unpack[FunctionOptions],
     ) -> Iterator[tuple[str, bytes]]:
-        """Lazily gives the path and digest of each regular file under `folder`, in the order of `hopsum -r`."""
-        entries = _manifest.entries(self._nodes, function, os.fsencode(folder), _whole_leaves(task_bytes))
+        """Lazily gives the path and digest of each file that `hopsum -r` takes. `follow_links` is its -L or -P."""
+        entries = _manifest.entries(self._nodes, function, os.fsencode(folder), _whole_leaves(task_bytes), follow_links)
         return ((os.fsdecode(path), digest) for path, digest in entries)
 
     def write_manifest(
-        self, folder: AnyPath, output: AnyPath, *, task_bytes: int = _TASK_BYTES, **function: Unpack[FunctionOptions]
+        self,
+        folder: AnyPath,
+        output: AnyPath,
+        *,
+        task_bytes: int = _TASK_BYTES,
+        follow_links: bool | None = None,
+        overwrite: bool = False,
+        **function: Unpack[FunctionOptions],
     ) -> int:
         """Writes what `hopsum -r FOLDER` prints, and returns the number of files. On any error it writes nothing."""
-        return _manifest.write(
-            self._nodes, function, os.fsencode(folder), _whole_leaves(task_bytes), os.fsencode(output)
+        real = os.path.realpath(os.fsencode(output))
+        entries = _manifest.entries(
+            self._nodes, function, os.fsencode(folder), _whole_leaves(task_bytes), follow_links, real
         )
+        return _manifest.write(entries, real, overwrite)
 
     def add_digests(
         self, dataset: "Dataset", column: str, *, into: str = "digest", **function: Unpack[FunctionOptions]

@@ -1,0 +1,43 @@
+// One folder's entries, as a walk takes them.
+#pragma once
+
+#include "dataset/walker.h"
+
+namespace hopsum {
+
+struct Listing {
+  struct Child {
+    std::string name;  // a folder's ends in a slash, so that sorting names sorts whole paths
+    WalkEntry::Kind kind;
+    bool is_linked = false;
+    FileVersion version = {};
+    std::string why = {}, target = {};
+  };
+
+  std::vector<Child> children;
+  FileVersion version;
+  std::string error;
+};
+
+// Thread-safe.
+class Lister {
+ public:
+  Lister(const std::string& top, WalkOptions options, const FileSystem& files);
+
+  // `path` is the top or lies under it.
+  Listing list(const std::string& path, bool follows_link) const;
+
+  std::string_view relative(std::string_view path) const { return path.substr(std::min(prefix_size_, path.size())); }
+
+ private:
+  Listing::Child classify(int folder, const std::string& prefix, const char* name, unsigned char type) const;
+  void resolve_link(const std::string& path, Listing::Child& child, bool& is_folder) const;
+  bool is_reached_anyway(const std::string& link, bool is_folder) const;
+
+  const WalkOptions options_;
+  const FileSystem& files_;
+  const size_t prefix_size_;
+  std::string real_prefix_;
+};
+
+}  // namespace hopsum

@@ -1,0 +1,91 @@
+#include "dataset/storage.h"
+
+#include <filesystem>
+
+#include "engine/io_tasks.h"
+
+namespace hopsum {
+namespace {
+
+// With no "./" in front, and with a slash at the end.
+std::string plain_prefix(const std::string& folder) {
+  return std::filesystem::path(with_slash(folder)).lexically_normal();
+}
+
+}  // namespace
+
+std::optional<PathStatus> Storage::find(const std::string& path) {
+  try {
+    return status(path);
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::kUnavailable) throw;
+    return std::nullopt;
+  }
+}
+
+bool Storage::is_folder(const std::string& path) { return S_ISDIR(find(path).value_or(PathStatus()).mode); }
+
+void Storage::walk(const std::string& folder, WalkOptions options, const Visit& visit) {
+  options.filter = filter_under(folder, std::move(options.filter));
+  walk_exactly(folder, options, visit);
+}
+
+Filter Storage::filter_under(const std::string& folder, Filter filter) {
+  const std::optional<PathStatus> top = filter.is_empty() ? std::nullopt : find(folder);
+  if (!top) return filter;
+  const std::string prefixes[] = {plain_prefix(folder), plain_prefix(std::filesystem::absolute(folder)),
+                                  with_slash(top->real_path)};
+  for (std::vector<std::string>* patterns : {&filter.includes, &filter.excludes}) {
+    for (std::string& pattern : *patterns) {
+      const std::string plain = pattern.substr(pattern.starts_with("./") ? 2 : 0);
+      for (const std::string& prefix : prefixes) {
+        if (plain.size() <= prefix.size() || !plain.starts_with(prefix)) continue;
+        if (!prefix.starts_with("../") && is_folder(with_slash(folder) + prefix)) continue;
+        pattern = plain.substr(prefix.size() - 1);
+        break;
+      }
+    }
+  }
+  return filter;
+}
+
+uint64_t Storage::measure(const std::vector<std::string>& paths, WalkOptions options, const std::atomic<bool>& stop) {
+  uint64_t total = 0;
+  options.with_versions = true;
+  for (const std::string& path : paths) {
+    const PathStatus found = find(path == "-" ? "/dev/stdin" : path).value_or(PathStatus());
+    if (!S_ISDIR(found.mode)) {
+      total += found.version.size;
+      continue;
+    }
+    walk(path, options, [&](const WalkEntry& entry) {
+      if (stop) std::rethrow_exception(cancellation());
+      if (entry.kind == WalkEntry::Kind::kFile) total += entry.version.size;
+    });
+  }
+  return total;
+}
+
+PathStatus LocalStorage::status(const std::string& path) {
+  const struct stat found = files_.status(path);
+  PathStatus result{FileVersion::of(found), found.st_mode, S_ISLNK(files_.status(path, false).st_mode), path};
+  try {
+    if (S_ISBLK(found.st_mode))
+      result.version.size = File::open(path, Naming::kGiven, Caching::kAuto, files_)->size().value_or(0);
+    result.real_path = real_path(path);
+  } catch (const Error&) {
+    return result;  // a device may be closed to this user, and a pipe has no path
+  }
+  return result;
+}
+
+std::vector<Footprint> LocalStorage::footprints(const std::vector<std::string>& paths) {
+  std::vector<Footprint> found(paths.size());
+  std::make_shared<IoTasks>(engine_.runtime())->for_each(paths.size(), [&](size_t index) {
+    found[index] = Footprint::of(paths[index], files_);
+    return 0;
+  });
+  return found;
+}
+
+}  // namespace hopsum

@@ -1,0 +1,35 @@
+#include "dedup/text_format.h"
+
+#include "hopsum/error.h"
+#include "support/text.h"
+
+namespace hopsum::dedup {
+
+void require_plain_text(std::string_view start) {
+  using namespace std::string_view_literals;
+  constexpr std::pair<std::string_view, const char*> kMagics[] = {{"\x1F\x8B", "gzip"},
+                                                                  {"\x28\xB5\x2F\xFD", "zstd"},
+                                                                  {"\xFD"
+                                                                   "7zXZ\0"sv,
+                                                                   "xz"},
+                                                                  {"\x04\x22\x4D\x18", "LZ4"},
+                                                                  {"PK\x03\x04", "zip"},
+                                                                  {"7z\xBC\xAF\x27\x1C", "7z"},
+                                                                  {"PAR1\x15", "Parquet"},
+                                                                  {"ARROW1\0"sv, "Arrow"},
+                                                                  {"\0\0\xFE\xFF"sv, "UTF-32"},
+                                                                  {"\xFF\xFE\0\0"sv, "UTF-32"}};
+  const char* format = nullptr;
+  for (const auto& [magic, name] : kMagics) {
+    if (start.starts_with(magic)) format = name;
+  }
+  if (start.size() >= 10 && start.starts_with("BZh") && start.substr(4, 6) == "1AY&SY") format = "bzip2";
+  // A skippable frame, which pzstd writes first.
+  if (start.size() >= 4 && (start[0] & 0xF0) == 0x50 && start.substr(1, 3) == "\x2A\x4D\x18") format = "zstd";
+  if (format != nullptr)
+    throw Error(ErrorKind::kInvalidArgument,
+                std::string("it is ") + format + ", and only plain text has lines; convert it first");
+  without_byte_order_mark(start);
+}
+
+}  // namespace hopsum::dedup
