@@ -25,6 +25,7 @@ WINDOW = 4
 # Requests that may wait to be sent. With room for a window and a header, `send` never blocks while the daemon waits
 # for its responses to be read.
 QUEUE_DEPTH = WINDOW + 1
+_CLOSE_SECONDS = 0.5
 
 
 class Call(Generic[Response]):
@@ -114,7 +115,14 @@ class Connection:
             return
         with self._lock:
             self._closed = True
-        self._channel.close()
+        # Closing waits for a write that a frozen daemon never takes.
+        closer = threading.Thread(target=self._channel.close, daemon=True)
+        try:
+            closer.start()
+        except RuntimeError:
+            self._channel.close()
+        else:
+            closer.join(_CLOSE_SECONDS)
 
     @contextmanager
     def call(self, name: str, response: type[Response]) -> Iterator[Call[Response]]:
