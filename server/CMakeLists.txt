@@ -1,8 +1,9 @@
 add_library(hopsum_calls STATIC
-  calls/batch_call.cpp calls/call.cpp calls/call_table.cpp calls/duplicates_call.cpp calls/files_call.cpp
-  calls/hash_call.cpp calls/leaves_call.cpp calls/roots.cpp calls/wire.cpp)
+  calls/batch_call.cpp calls/call.cpp calls/call_table.cpp calls/duplicates_call.cpp calls/entry_calls.cpp
+  calls/files_call.cpp calls/hash_call.cpp calls/leaves_call.cpp calls/map_call.cpp calls/passed_files.cpp
+  calls/pieces_call.cpp calls/roots.cpp calls/threaded_call.cpp calls/wire.cpp)
 target_include_directories(hopsum_calls PUBLIC .)
-target_link_libraries(hopsum_calls PUBLIC hopsum_dataset hopsum_grouping hopsum_messages)
+target_link_libraries(hopsum_calls PUBLIC hopsum_conversions hopsum_dedup)
 
 add_custom_command(
   OUTPUT health.pb.cc health.pb.h
@@ -10,7 +11,8 @@ add_custom_command(
   DEPENDS health.proto)
 
 find_package(OpenSSL REQUIRED)
-add_executable(hopsumd health.pb.cc info.cpp listeners.cpp log.cpp main.cpp metrics.cpp settings.cpp transport.cpp)
+add_executable(hopsumd
+  health.pb.cc descriptor_socket.cpp info.cpp listeners.cpp log.cpp main.cpp metrics.cpp settings.cpp transport.cpp)
 target_link_libraries(hopsumd PRIVATE hopsum_calls hopsum_command_line hopsum_cuda_grouping hopsum_proto
   gRPC::grpc++_reflection spdlog::spdlog nlohmann_json::nlohmann_json prometheus-cpp::pull OpenSSL::SSL)
 set_property(SOURCE settings.cpp PROPERTY COMPILE_OPTIONS -O0)

@@ -2,7 +2,7 @@
 
 namespace hopsum::server {
 
-v1::GetInfoResponse describe_daemon(const Engine& engine, const Limits& limits) {
+v1::GetInfoResponse describe_daemon(const Engine& engine, const Limits& limits, const std::string& descriptor_suffix) {
   v1::GetInfoResponse info;
   info.set_version(HOPSUM_VERSION);
   for (const Algorithm& algorithm : kAlgorithms) {
@@ -35,6 +35,10 @@ v1::GetInfoResponse describe_daemon(const Engine& engine, const Limits& limits) 
   stated.set_batch_output_bytes(Limits::kBatchOutputSize);
   stated.set_batch_customization_bytes(Limits::kBatchCustomizationSize);
   stated.set_digests_to_group(limits.digests_to_group());
+  stated.set_paths(Limits::kPaths);
+  stated.set_batch_item_output_bytes(kMaxBatchOutputLength);
+  stated.set_descriptors(limits.descriptors());
+  info.set_descriptor_socket_suffix(descriptor_suffix);
   return info;
 }
 

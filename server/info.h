@@ -6,6 +6,6 @@
 
 namespace hopsum::server {
 
-v1::GetInfoResponse describe_daemon(const Engine& engine, const Limits& limits);
+v1::GetInfoResponse describe_daemon(const Engine& engine, const Limits& limits, const std::string& descriptor_suffix);
 
 }  // namespace hopsum::server

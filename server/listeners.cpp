@@ -15,6 +15,8 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "log.h"
+
 namespace hopsum::server {
 namespace {
 
@@ -131,11 +133,31 @@ std::unique_ptr<grpc::Server> Listeners::start(grpc::ServerBuilder& builder) {
   }
   if (!server) throw Error(ErrorKind::kUnavailable, "gRPC could not start");
   for (const Listener& listener : listeners_) {
-    if (!listener.lock || !group_) continue;
-    check_system(chown(listener.address.socket_path.c_str(), -1, *group_), "--socket-group");
-    check_system(chmod(listener.address.socket_path.c_str(), 0660), "--socket-group");
+    if (listener.lock) open_to_group(listener.address.socket_path);
   }
   return server;
+}
+
+void Listeners::open_to_group(const std::string& socket) const {
+  if (!group_) return;
+  check_system(chown(socket.c_str(), -1, *group_), "--socket-group");
+  check_system(chmod(socket.c_str(), 0660), "--socket-group");
+}
+
+std::list<DescriptorSocket> Listeners::open_descriptor_sockets(Context& context, const Token& token) const {
+  std::list<DescriptorSocket> sockets;
+  try {
+    for (const Listener& listener : listeners_) {
+      if (!listener.lock) continue;
+      const std::string path = listener.address.socket_path + DescriptorSocket::kSuffix;
+      sockets.emplace_back(path, context, token);
+      open_to_group(path);
+    }
+  } catch (const Error& error) {
+    log_event(Level::kWarning, "no_descriptor_socket", {{"reason", error.what()}});
+    sockets.clear();
+  }
+  return sockets;
 }
 
 std::vector<std::string> Listeners::addresses() const {

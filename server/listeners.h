@@ -5,7 +5,7 @@
 
 #include <deque>
 
-#include "input/descriptor.h"
+#include "descriptor_socket.h"
 #include "settings.h"
 #include "support/address.h"
 
@@ -16,6 +16,9 @@ class Listeners {
  public:
   // Refuses settings that would let strangers in, and claims each Unix socket.
   explicit Listeners(const Settings& settings);
+
+  // One for each Unix socket and with its permissions, or else none.
+  std::list<DescriptorSocket> open_descriptor_sockets(Context& context, const Token& token) const;
 
   std::unique_ptr<grpc::Server> start(grpc::ServerBuilder& builder);
 
@@ -28,6 +31,8 @@ class Listeners {
     Descriptor lock{};
     int port = 0;
   };
+
+  void open_to_group(const std::string& socket) const;
 
   std::deque<Listener> listeners_;
   std::shared_ptr<grpc::ServerCredentials> network_credentials_;

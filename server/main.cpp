@@ -39,7 +39,7 @@ void log_devices(const EngineStatus& list) {
 }
 
 void serve(Settings settings, const sigset_t& stop_signals) {
-  const std::string token = settings.token_file.empty() ? "" : read_token(settings.token_file);
+  const Token token(settings.token_file.empty() ? "" : read_token(settings.token_file));
   const Roots roots(settings.roots);
   Listeners listeners(settings);
 
@@ -52,7 +52,8 @@ void serve(Settings settings, const sigset_t& stop_signals) {
   Context context{engine, roots, settings.limits, cuda::gpu_grouping()};
   CallTable calls(context);
   Metrics metrics(settings.metrics, context, calls);
-  Transport transport(context, calls, metrics, token);
+  std::list<DescriptorSocket> descriptor_sockets = listeners.open_descriptor_sockets(context, token);
+  Transport transport(context, calls, metrics, token, descriptor_sockets.empty() ? "" : DescriptorSocket::kSuffix);
 
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
@@ -81,6 +82,7 @@ void serve(Settings settings, const sigset_t& stop_signals) {
   health.SetServingStatus(false);
   log_event(Level::kInfo, "stopping", {{"open_calls", static_cast<int64_t>(calls.size())}});
   const size_t cut_short = calls.drain(std::chrono::milliseconds(static_cast<int64_t>(1000 * settings.grace_seconds)));
+  descriptor_sockets.clear();
   server->Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(500));
   log_event(Level::kInfo, "stopped", {{"calls_cut_short", static_cast<int64_t>(cut_short)}});
 

@@ -61,20 +61,46 @@ void add_options(CLI::App& app, Settings& settings) {
       ->transform(CLI::IsMember({"debug", "info", "warning", "error"}, CLI::ignore_case));
 }
 
+// CLI11 would take one inside an array for a value.
+std::string without_comments(std::string_view text) {
+  std::string kept;
+  char quote = 0;
+  for (size_t at = 0; at < text.size(); ++at) {
+    if (quote == 0 && text[at] == '#' && (at = text.find('\n', at)) == std::string_view::npos) break;
+    const char letter = text[at];
+    kept += letter;
+    if (quote == '"' && letter == '\\' && at + 1 < text.size()) {
+      kept += text[++at];
+    } else if (letter == quote || letter == '\n') {
+      quote = 0;
+    } else if (quote == 0 && (letter == '"' || letter == '\'')) {
+      quote = letter;
+    }
+  }
+  return kept;
+}
+
 // Tries each setting by itself, so that an error can name the file and the key.
 class ConfigFormat : public CLI::ConfigTOML {
  public:
-  explicit ConfigFormat(const CLI::Option& path) : path_(path) {}
+  explicit ConfigFormat(const CLI::App& app) : app_(app) {}
 
   std::vector<CLI::ConfigItem> from_config(std::istream& input) const override {
     try {
       const std::string text(std::istreambuf_iterator<char>(input), {});
-      std::istringstream clean(absl::StrReplaceAll(without_byte_order_mark(text), {{"\r\n", "\n"}, {"\r", "\n"}}));
+      std::istringstream clean(
+          without_comments(absl::StrReplaceAll(without_byte_order_mark(text), {{"\r\n", "\n"}, {"\r", "\n"}})));
       std::vector<CLI::ConfigItem> items = CLI::ConfigTOML::from_config(clean);
       for (CLI::ConfigItem& item : items) check(item);
+      const auto has = [&](const std::string& key) {
+        return std::ranges::count(items, key, &CLI::ConfigItem::name) > 0;
+      };
+      if (has("tls-cert") != has("tls-key") && app_.count("--tls-cert") + app_.count("--tls-key") == 0 &&
+          std::getenv("HOPSUMD_TLS_CERT") == nullptr && std::getenv("HOPSUMD_TLS_KEY") == nullptr)
+        throw std::runtime_error("tls_cert and tls_key go together");
       return items;
     } catch (const std::runtime_error& error) {
-      throw CLI::ConfigError(path_.as<std::string>() + ": " + error.what());
+      throw CLI::ConfigError(app_.get_config_ptr()->as<std::string>() + ": " + error.what());
     }
   }
 
@@ -101,6 +127,7 @@ class ConfigFormat : public CLI::ConfigTOML {
     if (item.inputs.empty() || std::ranges::count(item.inputs, "") > 0) throw refusal("its value is empty; " + wanted);
     if (item.inputs.size() > 1 && option->get_items_expected_max() <= 1)
       throw refusal("it has several values; " + wanted + ", once");
+    if (item.name == "root") option->check(CLI::ExistingPath);
     try {
       option->add_result(item.inputs)->run_callback();
     } catch (const CLI::Error& error) {
@@ -108,7 +135,7 @@ class ConfigFormat : public CLI::ConfigTOML {
     }
   }
 
-  const CLI::Option& path_;
+  const CLI::App& app_;
 };
 
 }  // namespace
@@ -116,9 +143,8 @@ class ConfigFormat : public CLI::ConfigTOML {
 std::optional<int> read_settings(int argc, char** argv, Settings& settings) {
   CLI::App app("Serves KangarooTwelve hashing over gRPC, on all cores and GPUs.", "hopsumd");
   add_options(app, settings);
-  const CLI::Option* config =
-      app.set_config("--config", "", "A TOML file with these options as its keys")->type_name("FILE");
-  app.config_formatter(std::make_shared<ConfigFormat>(*config));
+  app.set_config("--config", "", "A TOML file with these options as its keys")->type_name("FILE");
+  app.config_formatter(std::make_shared<ConfigFormat>(app));
 
   for (CLI::Option* option : app.get_options()) {
     if (option == app.get_help_ptr()) continue;

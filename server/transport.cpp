@@ -7,7 +7,6 @@
 
 #include <algorithm>
 
-#include "hopsum/hopmac.h"
 #include "hopsum/v1/hash.grpc.pb.h"
 #include "info.h"
 #include "log.h"
@@ -24,11 +23,11 @@ struct Method {
   std::shared_ptr<Call> (*make)(Context&, Port&);
 };
 
-constexpr Method kMethods[] = {{"Hash", make_hash_call},
-                               {"HashLeaves", make_leaves_call},
-                               {"HashBatch", make_batch_call},
-                               {"HashFiles", make_files_call},
-                               {"FindDuplicates", make_duplicates_call}};
+constexpr Method kMethods[] = {{"Hash", make_hash_call},         {"HashLeaves", make_leaves_call},
+                               {"HashBatch", make_batch_call},   {"HashFiles", make_files_call},
+                               {"Walk", make_walk_call},         {"DescribeFiles", make_describe_call},
+                               {"HashTree", make_tree_call},     {"MapFile", make_map_call},
+                               {"HashPieces", make_pieces_call}, {"FindDuplicates", make_duplicates_call}};
 
 // A request where gRPC received it. A worker copies it straight into the buffer that it is hashed from.
 Range range_of(std::vector<grpc::Slice> received) {
@@ -45,15 +44,15 @@ struct Gate {
   Context& context;
   CallTable& calls;
   Metrics& metrics;
-  Bytes token_digest;  // digests are compared, so that not even the token's length shows in the time taken
+  Token token;
+  std::string descriptor_suffix;
 
   Status authenticate(const grpc::CallbackServerContext& rpc) const {
-    if (token_digest.empty()) return {};
+    if (!token.is_needed()) return {};
     const auto header = rpc.client_metadata().find("authorization");
     if (header == rpc.client_metadata().end()) return {Code::kUnauthenticated, "this daemon needs a token"};
     const std::string_view value(header->second.data(), header->second.size()), scheme = "Bearer ";
-    if (absl::StartsWithIgnoreCase(value, scheme) &&
-        equal_in_constant_time(hash(bytes_of(value.substr(scheme.size()))), token_digest)) {
+    if (absl::StartsWithIgnoreCase(value, scheme) && token.accepts(value.substr(scheme.size()))) {
       return {};
     }
     return {Code::kUnauthenticated, "the token is wrong"};
@@ -134,9 +133,13 @@ class Reactor : public grpc::ServerGenericBidiReactor, public Port {
 };
 
 // The generated service keeps GetInfo, and its name for reflection. The rest arrive unparsed at the generic one.
-using InfoOnlyService = Rpc::WithCallbackMethod_GetInfo<
-    Rpc::WithGenericMethod_Hash<Rpc::WithGenericMethod_HashLeaves<Rpc::WithGenericMethod_HashBatch<
-        Rpc::WithGenericMethod_HashFiles<Rpc::WithGenericMethod_FindDuplicates<Rpc::Service>>>>>>;
+class InfoOnlyService : public Rpc::WithCallbackMethod_GetInfo<Rpc::Service> {
+ public:
+  // GetInfo is the last in the .proto.
+  InfoOnlyService() {
+    for (int method = 0; method < std::ssize(kMethods); ++method) MarkMethodGeneric(method);
+  }
+};
 
 }  // namespace
 
@@ -159,7 +162,7 @@ class Transport::Services : public InfoOnlyService, public grpc::CallbackGeneric
     const Clock::time_point start = Clock::now();
     Status status = gate_.authenticate(*rpc);
     if (status.code == Code::kOk) status = gate_.calls.availability();
-    if (status.code == Code::kOk) *response = describe_daemon(gate_.context.engine, limits());
+    if (status.code == Code::kOk) *response = describe_daemon(gate_.context.engine, limits(), gate_.descriptor_suffix);
     gate_.record("GetInfo", *rpc, status, start);
     grpc::ServerUnaryReactor* reactor = rpc->DefaultReactor();
     reactor->Finish(to_grpc(status));
@@ -170,9 +173,9 @@ class Transport::Services : public InfoOnlyService, public grpc::CallbackGeneric
   Gate gate_;
 };
 
-Transport::Transport(Context& context, CallTable& calls, Metrics& metrics, const std::string& token)
-    : services_(
-          std::make_unique<Services>(Gate{context, calls, metrics, token.empty() ? Bytes() : hash(bytes_of(token))})) {}
+Transport::Transport(Context& context, CallTable& calls, Metrics& metrics, const Token& token,
+                     const std::string& descriptor_suffix)
+    : services_(std::make_unique<Services>(Gate{context, calls, metrics, token, descriptor_suffix})) {}
 
 Transport::~Transport() = default;
 

@@ -4,6 +4,7 @@
 
 #include "calls/call_table.h"
 #include "metrics.h"
+#include "token.h"
 
 namespace hopsum::server {
 
@@ -11,7 +12,8 @@ namespace hopsum::server {
 class Transport {
  public:
   // With no token, every client that can connect is served.
-  Transport(Context& context, CallTable& calls, Metrics& metrics, const std::string& token);
+  Transport(Context& context, CallTable& calls, Metrics& metrics, const Token& token,
+            const std::string& descriptor_suffix);
   ~Transport();
 
   void configure(grpc::ServerBuilder& builder);

@@ -1,5 +1,6 @@
 #include "load/scenarios.h"
 
+#include <absl/strings/match.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -30,7 +31,7 @@ struct Tally {
       ++(!outcome ? abandoned : *outcome ? right : wrong);
     } catch (const Error& error) {
       const bool clean =
-          error.kind() == ErrorKind::kLimit || std::string_view(error.what()).find("had stalled") != std::string::npos;
+          absl::StrContains(error.what(), "it is busy") || absl::StrContains(error.what(), "had stalled");
       if ((clean ? refused : failed)++ < 3) console.note(error.what());
     }
   }
@@ -43,15 +44,35 @@ struct Tally {
   }
 };
 
-struct Footprint {
+struct Holdings {
   uint64_t memory_mib, descriptors, threads;
 
   // Once the daemon has had a moment to let go.
-  static Footprint of(const PrivateDaemon& daemon) {
+  static Holdings of(const PrivateDaemon& daemon) {
     std::this_thread::sleep_for(500ms);
     return {daemon.status("VmRSS") >> 10, daemon.descriptors(), daemon.status("Threads")};
   }
 };
+
+constexpr size_t kSmallFiles = 500;
+
+std::string folder_of(const std::string& path) { return path.substr(0, path.rfind('/')); }
+
+// Every file in the folder holds the start of `data`.
+bool walk_is_right(Client& client, const std::string& folder, ByteView data, const Parameters& parameters) {
+  size_t right = 0;
+  const auto check = [&](const ServerEntry& entry) {
+    if (entry.kind == ServerEntry::Kind::kFile &&
+        entry.result.digest == hash(data.first(entry.result.size), parameters))
+      ++right;
+  };
+  client.walk_server_folder({folder}, check, parameters);
+  return right == kSmallFiles + 1;
+}
+
+Bytes tree_of_one(std::string_view name, ByteView content) {
+  return hash(Packer().raw(bytes_of("hopsum tree 1\nf")).sized(bytes_of(name)).sized(hash(content)).bytes);
+}
 
 // One call of a kind chosen at random.
 std::optional<bool> mixed_call(std::mt19937_64& random, Client& client, const Connection& connection, ByteView data,
@@ -59,7 +80,7 @@ std::optional<bool> mixed_call(std::mt19937_64& random, Client& client, const Co
   const ByteView message = data.subspan(random() % 64, random() % (size_t{2} << random() % 25) % (data.size() - 64));
   const Parameters parameters{kAlgorithms[random() % 5]};
   BufferPool& buffers = client.runtime().readers.buffers();
-  switch (random() % 8) {
+  switch (random() % 13) {
     case 0: {
       std::vector<ByteView> items(random() % 500);
       for (ByteView& item : items) item = data.subspan(random() % 4096, random() % 10'000);
@@ -92,6 +113,19 @@ std::optional<bool> mixed_call(std::mt19937_64& random, Client& client, const Co
       std::this_thread::sleep_for(1ms * (random() % 200));
       return std::nullopt;
     }
+    case 6:
+      return client.hash_file(path, parameters).digest == hash(data, parameters);
+    case 7:
+      return walk_is_right(client, folder_of(path), data, parameters);
+    case 8: {
+      const Child killed({sibling("hopsum"), "--server", connection.address, "--on-server", "-r", folder_of(path)});
+      std::this_thread::sleep_for(1ms * (random() % 60));
+      return std::nullopt;
+    }
+    case 9:
+      return client.map_server_file(path, std::make_shared<Consumer>()).digest == hash(data);
+    case 10:
+      return client.hash_server_tree({folder_of(path), {"small-7"}}).digest == tree_of_one("small-7", data.first(7));
     default:
       return client.hash(message, parameters).digest == hash(message, parameters);
   }
@@ -143,30 +177,32 @@ void soak(const LoadSettings& settings, cli::Console& console) {
   const Bytes data = random_data(20 << 20);
   const std::string path = workspace.path("file");
   std::ofstream(path) << chars_of(data);
-  const PrivateDaemon daemon({"--memory", fmt::format("{}M", kBudgetMiB), "--root", path});
+  for (size_t size = 0; size < kSmallFiles; ++size)
+    std::ofstream(workspace.path(fmt::format("small-{}", size))) << chars_of(data).substr(0, size);
+  const PrivateDaemon daemon({"--memory", fmt::format("{}M", kBudgetMiB), "--root", folder_of(path)});
   Tally tally;
-  std::vector<Footprint> footprints;
+  std::vector<Holdings> footprints;
   for (int round = 0; round < kRounds; ++round) {
     const Clock::time_point end = Clock::now() + 1000ms * settings.seconds / kRounds;
     std::list<std::jthread> clients;
     for (int index = 0; index < kClients; ++index) {
       clients.emplace_back([&, index] {
         std::mt19937_64 random(round * kClients + index);
-        Client client({.servers = {daemon.address()}, .streams = 1 + index % 3U});
+        Client client({.servers = {daemon.address()}, .streams = index % 4U});
         const Connection connection(daemon.address(), {});
         while (Clock::now() < end)
           tally.count(console, [&] { return mixed_call(random, client, connection, data, path); });
       });
     }
     clients.clear();
-    const Footprint now = footprints.emplace_back(Footprint::of(daemon));
+    const Holdings now = footprints.emplace_back(Holdings::of(daemon));
     console.print(fmt::format("round {}: {} MiB, {} descriptors, {} threads\n", round + 1, now.memory_mib,
                               now.descriptors, now.threads));
     console.flush();
   }
   tally.report(console);
   // gRPC's own pool of threads grows and shrinks a little with the load.
-  const Footprint &first = footprints[0], &last = footprints.back();
+  const Holdings &first = footprints[0], &last = footprints.back();
   if (last.descriptors > first.descriptors + 2 || last.threads > first.threads + 4 ||
       (settings.judges_memory && last.memory_mib > first.memory_mib + 32)) {
     console.fail("the daemon has grown");

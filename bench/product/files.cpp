@@ -56,7 +56,8 @@ void measure_file(Bench& bench, const std::string& path) {
                  {kAllCores, [&] { return bench.all_cores.hash_file(path).digest; }, {cores}},
                  {kAuto, [&] { return bench.automatic.hash_file(path).digest; }, {any}},
                  {"GPU", bench.on_gpu([&] { return bench.gpu->hash_file(path).digest; }), {reading, bench.pinned_copy}},
-                 {"--on-server, warm daemon", [&] { return client.hash_server_file(path).digest; }, {any}}});
+                 {"--on-server, warm daemon", [&] { return client.hash_server_file(path).digest; }, {any}},
+                 {"its descriptor, warm daemon", [&] { return client.hash_file(path).digest; }, {any}}});
   bench.done += 0.05;
 
   for (const unsigned streams : {1, 2, 4, 8, 16}) {

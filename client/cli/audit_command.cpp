@@ -7,7 +7,6 @@
 #include "dataset/file_queue.h"
 #include "dataset/list_root.h"
 #include "hopsum/hopmac.h"
-#include "support/work_file.h"
 
 namespace hopsum::cli {
 namespace {
@@ -56,8 +55,10 @@ class Audit {
       const WalkOptions walk = options_.walk_options(Links::kFilesOutside);
       const Progress progress(console_, session_.runtime().progress,
                               [&](const std::atomic<bool>& stop) { return storage.measure({folder_}, walk, stop); });
-      storage.walk(folder_, walk, [&](const WalkEntry& entry) { visit(entry); });
-      queue_.finish();
+      WalkOptions hashing = walk;
+      if (functions_.size() == 1) hashing.hash_ahead = {functions_.begin()->second->unkeyed(), options_.caching()};
+      storage.walk(folder_, hashing, [&](const WalkEntry& entry) { visit(entry); });
+      queue_->finish();
     }
     std::ranges::stable_sort(found_, {}, &InventoryEntry::name);
     found_.erase(std::ranges::unique(found_, {}, &InventoryEntry::name).begin(), found_.end());
@@ -73,10 +74,12 @@ class Audit {
           .algorithm;
     });
     const ListRoot root =
-        with_error_prefix(list_, [&] { return find_list_root(listed_, list_, folder_, session_.storage()); });
+        with_error_prefix(list_, [&] { return take_off_root(listed_, list_, folder_, session_.storage()); });
     if (root.is_another_folder && !options_.quiet && !options_.status)
       console_.note(folder_ + " is taken for a copy of " + root.prefix);
-    for (InventoryEntry& entry : listed_) entry.name.erase(0, root.prefix.size());
+    if (root.names_elsewhere > 0)
+      console_.note(list_ + ": not audited, since they are not under " + folder_ + ": " +
+                    std::to_string(root.names_elsewhere) + " of its names");
     filter_and_sort(listed_, session_.storage().filter_under(folder_, options_.filter), list_);
   }
 
@@ -99,8 +102,8 @@ class Audit {
   void visit(const WalkEntry& entry) {
     if (entry.kind == Kind::kFile) {
       const InventoryEntry* listed = find_listed(entry.relative);
-      if (listed != nullptr || !list_id_ || FileId::of(entry.path) != list_id_)
-        hash(std::string(entry.relative), entry.naming(), listed);
+      if (listed != nullptr || !own_list_.is(entry, session_.storage()))
+        hash(std::string(entry.relative), FileRequest::of(entry, nullptr, nullptr), listed);
     } else if (entry.kind == Kind::kUnreadable || entry.kind == Kind::kLink || entry.kind == Kind::kSpecial) {
       pass_over(entry);
     }
@@ -110,21 +113,22 @@ class Audit {
   void pass_over(const WalkEntry& entry) {
     const std::vector<const InventoryEntry*> listed = listed_at(entry.relative);
     if (entry.kind == Kind::kLink && !listed.empty() && options_.links != Links::kNone) {
-      for (const InventoryEntry* each : listed) hash(each->name, Naming::kFoundLink, each);
+      for (const InventoryEntry* each : listed)
+        hash(each->name, {with_slash(folder_) + each->name, Naming::kFoundLink}, each);
       return;
     }
-    queue_.then([this, listed, kind = entry.kind, path = entry.path, why = entry.why] {
+    queue_->then([this, listed, kind = entry.kind, path = entry.path, why = entry.why] {
       if (kind != Kind::kUnreadable && listed.empty()) return note_skipped(console_, path, why);
       print_failure(options_, console_, path, kind == Kind::kUnreadable ? why : "it is listed, but is " + why);
       for (const InventoryEntry* each : listed) found_.push_back({each->name, ""});
     });
   }
 
-  void hash(const std::string& name, Naming naming, const InventoryEntry* listed) {
+  void hash(const std::string& name, FileRequest request, const InventoryEntry* listed) {
     const std::string& like = (listed != nullptr ? listed : listed_.data())->identity;
-    const std::shared_ptr<const HashFunction>& function = functions_.at({like[0], like.size()});
-    const auto done = [this, name, listed, &parameters = function->parameters()](const std::string& path,
-                                                                                 FileOutcome& outcome) {
+    request.function = functions_.at({like[0], like.size()});
+    request.done = [this, name, listed, &parameters = request.function->parameters()](const std::string& path,
+                                                                                      FileOutcome& outcome) {
       if (outcome.error && outcome.error->kind() == ErrorKind::kNotFound) return;
       if (outcome.error) print_failure(options_, console_, path, outcome.error->what());
       std::string identity =
@@ -135,19 +139,19 @@ class Audit {
         identity = "mismatch";
       found_.push_back({name, std::move(identity), outcome.output.size == 0});
     };
-    queue_.add({with_slash(folder_) + name, naming, function, done});
+    queue_->add(std::move(request));
   }
 
   const Options& options_;
   Console& console_;
   const std::string &folder_ = *options_.audit, &list_ = options_.inputs[0];
-  const std::optional<FileId> list_id_ = FileId::of(list_);
+  const OwnFile own_list_{list_ == "-" ? "/dev/stdin" : list_};
   CheckPolicy policy_;
   Session& session_;
   std::map<std::pair<char, size_t>, std::shared_ptr<const HashFunction>>
       functions_;  // by an identity's first byte and size
   Inventory listed_, found_;
-  FileQueue queue_{session_, {options_.caching()}};
+  const std::unique_ptr<FileQueue> queue_ = session_.storage().queue({options_.caching()});
 };
 
 }  // namespace

@@ -67,12 +67,12 @@ void check_manifest(const Options& options, Console& console, const std::string&
                     Session& session) {
   Tally tally;
   ListedNames names(session.storage());
-  FileQueue queue(session, {.caching = options.caching(), .before_waiting = [&] { console.flush(); }});
-  FileQueue respelt(session, {options.caching()});
+  const std::unique_ptr<FileQueue> files = session.storage().queue({options.caching(), [&] { console.flush(); }}),
+                                   respelt = session.storage().queue({options.caching()});
   const auto judge = [&](std::string name, const std::shared_ptr<const HashFunction>& function, const Bytes& expected,
                          FileOutcome& outcome) {
     const auto is_missing = [&] { return outcome.error && outcome.error->kind() == ErrorKind::kNotFound; };
-    if (is_missing()) try_other_spellings(names, respelt, function, name, outcome);
+    if (is_missing()) try_other_spellings(names, *respelt, function, name, outcome);
     if (!outcome.error) {
       const bool ok = equal_in_constant_time(outcome.output.first(expected.size()), expected);
       ++(ok ? tally.ok : tally.mismatched);
@@ -87,16 +87,16 @@ void check_manifest(const Options& options, Console& console, const std::string&
       throw Error(ErrorKind::kInvalidArgument, "it names standard input, which is the list itself");
     const std::shared_ptr<const HashFunction> function = policy.function_for(line.tag, line.digest.size());
     tally.digest_size = line.tag.empty() ? line.digest.size() : 0;
-    queue.add({std::move(line.name), Naming::kGiven, function,
-               [&judge, function, expected = std::move(line.digest)](const std::string& name, FileOutcome& outcome) {
-                 judge(name, function, expected, outcome);
-               }});
+    files->add({std::move(line.name), Naming::kGiven, function,
+                [&judge, function, expected = std::move(line.digest)](const std::string& name, FileOutcome& outcome) {
+                  judge(name, function, expected, outcome);
+                }});
   };
   read_manifest(list, options.zero, add, [&](const std::string& why) {
     ++tally.malformed;
-    queue.then([&console, why] { console.fail(why); });
+    files->then([&console, why] { console.fail(why); });
   });
-  queue.finish();
+  files->finish();
   summarize(options, console, list, tally);
 }
 
@@ -105,8 +105,9 @@ void check_manifest(const Options& options, Console& console, const std::string&
 void check_manifests(const Options& options, Console& console) {
   CheckPolicy policy = check_policy(options, options.function());
   Session& engine = Session::open(options, console);
-  const Progress progress(console, engine.runtime().progress,
-                          [&](const std::atomic<bool>& stop) { return measure_listed(options, stop); });
+  const Progress progress(console, engine.runtime().progress, [&](const std::atomic<bool>& stop) {
+    return options.on_server ? 0 : measure_listed(options, stop);
+  });
   for (const std::string& list : options.inputs) {
     try {
       check_manifest(options, console, list, policy, engine);

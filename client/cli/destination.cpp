@@ -65,11 +65,12 @@ bool may_replace(const Options& options, const std::string& output) {
   return options.force;
 }
 
-Destination::Destination(const Options& options, Console& console, std::shared_ptr<const HashFunction> function)
-    : options_(options), console_(console), function_(std::move(function)) {
+Destination::Destination(const Options& options, Console& console, Session& session,
+                         std::shared_ptr<const HashFunction> function)
+    : options_(options), console_(console), session_(session), function_(std::move(function)) {
   if (!options.output || *options.output == "-") {
     if (options.resume) throw UsageError("--resume needs -o with a file");
-    if (options.recursive || options.tree) own("/proc/self/fd/1");
+    if (options.recursive || options.tree) own_.emplace("/proc/self/fd/1");
     return;
   }
   file_.emplace(*options.output, may_replace(options, *options.output));
@@ -80,7 +81,7 @@ Destination::Destination(const Options& options, Console& console, std::shared_p
   for (const std::string& input : named_inputs(options)) check_is_not(input);
   if (file_->replaces() && !is_manifest(options, file_->path()) && lies_in_an_input(options, file_->path()))
     throw Error(ErrorKind::kIo, file_->path() + ": it is also an input, so it is never written over");
-  own(file_->path());
+  own_.emplace(file_->path());
   if (journal_file_) {
     journal_.emplace(*journal_file_, job_identity(options, *function_), options.resume);
     if (!journal_->why_starting_over().empty()) note_resumed(console, file_->path(), 0, journal_->why_starting_over());
@@ -92,22 +93,10 @@ Destination::~Destination() {
   if (file_) console_.abandon_redirect();
 }
 
-void Destination::own(const std::string& path) {
-  std::error_code error;
-  own_name_ = std::filesystem::canonical(path, error).filename();
-  if (!error) own_file_ = FileId::of(path);
-}
-
 void Destination::check_is_not(const std::string& input) {
   if (file_) file_->check_is_not(input);
   if (journal_file_) journal_file_->check_is_not(input);
   if (large_file_map_) large_file_map_->check_is_not(input);
-}
-
-bool Destination::is_own(const std::string& path, bool is_linked) const {
-  // By name first, which spares a stat of every file.
-  return own_file_ && (is_linked || std::string_view(path).substr(path.rfind('/') + 1) == own_name_) &&
-         FileId::of(path) == own_file_;
 }
 
 std::optional<HashOutput> Destination::recall(const Journal::Place& place, const FileVersion& now) {
@@ -133,14 +122,16 @@ uint64_t Destination::resumable_size() const {
   return journal_ && function_->parameters().algorithm.is_tree() ? kMinMappedSize : UINT64_MAX;
 }
 
-HashOutput Destination::hash_resumably(const std::shared_ptr<File>& file, const HashFunction& function,
-                                       Engine& engine) {
+FileOutcome Destination::hash_resumably(const FileRequest& request) {
   const auto on_resume = [&](uint64_t offset, const std::string& why_over) {
+    session_.runtime().progress += offset;
     if (why_over.empty()) note_resumed(console_, "the file that was under way", offset, "");
   };
+  const std::unique_ptr<Image> image = session_.storage().open_image(request.path, request.naming, options_.caching());
   large_file_map_->keep();
-  return function.apply_key(
-      hash_with_map(file, engine, *function.unkeyed(), *large_file_map_, {options_.resume, on_resume}));
+  const HashOutput inner =
+      hash_with_map(*image, *request.function->unkeyed(), *large_file_map_, {options_.resume, on_resume});
+  return {{}, request.function->apply_key(inner), image->version};
 }
 
 void Destination::flush() { journal_ ? journal_->flush() : console_.flush(); }

@@ -10,7 +10,7 @@ namespace hopsum::cli {
 // Where digests go: standard output, or the file of -o with the journal that lets `-r -o` resume.
 class Destination {
  public:
-  Destination(const Options& options, Console& console, std::shared_ptr<const HashFunction> function);
+  Destination(const Options& options, Console& console, Session& session, std::shared_ptr<const HashFunction> function);
   Destination(const Destination&) = delete;
   Destination& operator=(const Destination&) = delete;
   ~Destination();
@@ -19,7 +19,7 @@ class Destination {
   void check_is_not(const std::string& input);
 
   // Whether a file met in a walk is this run's own output.
-  bool is_own(const std::string& path, bool is_linked) const;
+  bool is_own(const WalkEntry& entry) const { return own_ && own_->is(entry, session_.storage()); }
 
   bool resumes() const { return journal_ && options_.resume; }
 
@@ -29,7 +29,7 @@ class Destination {
 
   // From this size, a file is worth hashing so that even part of it is not lost.
   uint64_t resumable_size() const;
-  HashOutput hash_resumably(const std::shared_ptr<File>& file, const HashFunction& function, Engine& engine);
+  FileOutcome hash_resumably(const FileRequest& request);
 
   void flush();
 
@@ -37,16 +37,14 @@ class Destination {
   void commit();
 
  private:
-  void own(const std::string& path);
-
   const Options& options_;
   Console& console_;
+  Session& session_;
   std::shared_ptr<const HashFunction> function_;
   std::optional<OutputFile> file_;
   std::optional<WorkFile> journal_file_, large_file_map_;
   std::optional<Journal> journal_;
-  std::string own_name_;
-  std::optional<FileId> own_file_;
+  std::optional<OwnFile> own_;
   uint64_t recalled_ = 0;
 };
 

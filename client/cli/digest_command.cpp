@@ -1,5 +1,3 @@
-#include <filesystem>
-
 #include "cli/commands.h"
 #include "cli/destination.h"
 #include "cli/report.h"
@@ -20,20 +18,20 @@ class DigestCommand {
         expectation_(options.expect ? std::optional(Expectation::of(options)) : std::nullopt),
         function_(expectation_ ? expectation_->function : options.function()),
         session_(Session::open(options, console)),
-        destination_(options, console, function_),
-        queue_(session_, {options.caching(), [this] { destination_.flush(); }, destination_.resumable_size(),
-                          [this](const std::shared_ptr<File>& file, const HashFunction& function) {
-                            return destination_.hash_resumably(file, function, session_);
-                          }}) {}
+        destination_(options, console, session_, function_),
+        queue_(session_.storage().queue(
+            {options.caching(), [this] { destination_.flush(); }, destination_.resumable_size(),
+             [this](const FileRequest& request) { return destination_.hash_resumably(request); }})) {}
 
   void run() {
+    if (session_.remote() != nullptr) session_.remote()->check(*function_->unkeyed());
     {
       const Progress progress(console_, session_.runtime().progress, [&](const std::atomic<bool>& stop) {
         return options_.files_from ? 0 : session_.storage().measure(options_.inputs, walk_options(), stop);
       });
       for (const std::string& input : options_.inputs) add_argument(input);
       if (options_.files_from) add_listed(*options_.files_from);
-      queue_.finish();
+      queue_->finish();
     }
     destination_.commit();
   }
@@ -59,15 +57,13 @@ class DigestCommand {
 
   void add_argument(const std::string& path) {
     ++argument_;
-    if (options_.on_server) {
-      hash_on_server(path);
-    } else if (options_.tree) {
+    if (options_.tree) {
       hash_tree(path);
     } else {
       const std::optional<PathStatus> status =
           options_.recursive && path != "-" ? session_.storage().find(path) : std::nullopt;
       status&& S_ISDIR(status->mode) ? add_folder(path)
-                                     : add_file(path, Naming::kGiven, status ? status->version : FileVersion());
+                                     : add_file({.path = path, .version = status ? status->version : FileVersion()});
     }
   }
 
@@ -78,19 +74,22 @@ class DigestCommand {
   }
 
   // Gives `take` each file to hash, and for a tree each link. What is passed over is reported in its turn.
-  void walk_folder(const std::string& folder, const Visit& take) {
+  void walk_folder(const std::string& folder, const HashFunction& function, const Visit& take) {
+    WalkOptions how = walk_options();
+    if (!destination_.resumes())
+      how.hash_ahead = {function.unkeyed(), options_.caching(), destination_.resumable_size(),
+                        [this] { destination_.flush(); }};
     bool has_found = false, has_filtered = false, has_skipped = false;
-    session_.storage().walk(folder, walk_options(), [&](const WalkEntry& entry) {
-      if (entry.kind == Kind::kFile ? !destination_.is_own(entry.path, entry.is_linked)
-                                    : entry.kind == Kind::kLink && options_.tree) {
+    session_.storage().walk(folder, how, [&](const WalkEntry& entry) {
+      if (entry.kind == Kind::kFile ? !destination_.is_own(entry) : entry.kind == Kind::kLink && options_.tree) {
         has_found = true;
         take(entry);
       } else if (entry.kind == Kind::kUnreadable) {
         has_found = true;
-        queue_.then([this, path = entry.path, why = entry.why] { fail(path, why); });
+        queue_->then([this, path = entry.path, why = entry.why] { fail(path, why); });
       } else if (entry.kind == Kind::kSpecial || entry.kind == Kind::kLink) {
         has_skipped = true;
-        queue_.then([this, path = entry.path, why = entry.why] { note_skipped(console_, path, why); });
+        queue_->then([this, path = entry.path, why = entry.why] { note_skipped(console_, path, why); });
       }
       has_filtered = has_filtered || (entry.kind == Kind::kFiltered && !options_.filter.is_empty());
     });
@@ -98,58 +97,41 @@ class DigestCommand {
     const char* why = has_filtered  ? "--include and --exclude leave no file in it"
                       : has_skipped ? "it has no regular file"
                                     : "it has no files; is its drive mounted?";
-    queue_.then([this, folder, why] { fail(folder, std::string("nothing was hashed: ") + why); });
+    queue_->then([this, folder, why] { fail(folder, std::string("nothing was hashed: ") + why); });
   }
 
   void add_folder(const std::string& folder) {
-    walk_folder(folder, [&](const WalkEntry& entry) { add_file(entry.path, entry.naming(), entry.version); });
+    walk_folder(folder, *function_,
+                [&](const WalkEntry& entry) { add_file(FileRequest::of(entry, nullptr, nullptr)); });
   }
 
-  void add_file(const std::string& path, Naming naming, const FileVersion& version) {
-    if (std::optional<HashOutput> digest = destination_.recall({argument_, path}, version)) {
+  void add_file(FileRequest request) {
+    if (std::optional<HashOutput> digest =
+            destination_.resumes() ? destination_.recall({argument_, request.path}, request.version) : std::nullopt) {
       session_.runtime().progress += digest->size;
-      queue_.then([this, path, digest = std::move(*digest)] { report(path, digest); });
+      queue_->then([this, path = request.path, digest = std::move(*digest)] { report(path, digest); });
       return;
     }
-    queue_.add({path, naming, function_, [this, argument = argument_](const std::string& name, FileOutcome& outcome) {
-                  if (outcome.error) {
-                    fail(name, outcome.error->what());
-                  } else {
-                    destination_.remember({argument, name}, outcome);
-                    report(name, outcome.output);
-                  }
-                }});
+    request.function = function_;
+    request.done = [this, argument = argument_](const std::string& name, FileOutcome& outcome) {
+      if (outcome.error) return fail(name, outcome.error->what());
+      destination_.remember({argument, name}, outcome);
+      report(name, outcome.output);
+    };
+    queue_->add(std::move(request));
   }
 
   void hash_tree(const std::string& folder) {
-    const auto tree = std::make_shared<TreeDigest>(function_);
+    TreeDigest tree(function_);
     const uint64_t failures_before = failures_;
-    bool has_entries = false;
-    walk_folder(folder, [&](const WalkEntry& entry) {
-      const std::string relative(entry.relative);
-      has_entries = true;
-      if (entry.kind == Kind::kLink)
-        return queue_.then([tree, relative, target = entry.target] { tree->add_link(relative, target); });
-      queue_.add({entry.path, entry.naming(), tree->file_function(),
-                  [this, tree, relative](const std::string& path, FileOutcome& outcome) {
-                    outcome.error ? fail(path, outcome.error->what()) : tree->add_file(relative, outcome.output);
-                  }});
-    });
-    queue_.finish();
-    if (!has_entries) return;
-    failures_ == failures_before ? report(folder, tree->finish())
+    const TreeDigest::OnFailure on_failure = [this](const std::string& path, const Error& error) {
+      fail(path, error.what());
+    };
+    walk_folder(folder, *tree.file_function(), [&](const WalkEntry& entry) { tree.add(entry, *queue_, on_failure); });
+    queue_->finish();
+    if (tree.is_empty()) return;
+    failures_ == failures_before ? report(folder, tree.finish())
                                  : fail(folder, "no digest, since not all of it could be read");
-  }
-
-  void hash_on_server(const std::string& name) {
-    if (name == "-") throw UsageError("the daemon cannot read this process's standard input");
-    console_.flush();
-    try {
-      report(name, function_->apply_key(session_.remote()->hash_server_file(
-                       session_, std::filesystem::current_path() / name, *function_->unkeyed())));
-    } catch (const Error& error) {
-      fail(name, error.what());
-    }
   }
 
   void report(const std::string& name, const HashOutput& digest) {
@@ -171,7 +153,7 @@ class DigestCommand {
   const std::shared_ptr<const HashFunction> function_;
   Session& session_;
   Destination destination_;
-  FileQueue queue_;
+  const std::unique_ptr<FileQueue> queue_;
   uint64_t argument_ = 0, failures_ = 0;
 };
 

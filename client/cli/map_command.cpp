@@ -6,25 +6,35 @@
 
 namespace hopsum::cli {
 
+namespace {
+
+std::unique_ptr<Image> open_image(const Options& options, Session& session) {
+  return with_error_prefix(options.inputs[0], [&] {
+    return session.storage().open_image(options.inputs[0], Naming::kGiven, options.caching());
+  });
+}
+
+}  // namespace
+
 void write_map(const Options& options, Console& console) {
   const std::string& name = options.inputs[0];
   const std::shared_ptr<const HashFunction> function = options.function();
-  const std::shared_ptr<File> file = with_error_prefix(name, [&] { return open_input(name, options.caching()); });
-  Session& engine = Session::open(options, console);
+  Session& session = Session::open(options, console);
+  const std::unique_ptr<Image> image = open_image(options, session);
   // A map confirms guesses at the content, so it is no more open than its input.
-  OutputFile map(*options.write_map, may_replace(options, *options.write_map),
-                 mode_no_more_open_than(name, *options.write_map), kMapPart);
+  const mode_t mode = options.on_server ? 0600 : mode_no_more_open_than(name, *options.write_map);
+  OutputFile map(*options.write_map, may_replace(options, *options.write_map), mode, kMapPart);
   for (const std::string& input : named_inputs(options)) map.check_is_not(input);
 
   map.work().keep();
-  const Progress progress(console, engine.runtime().progress,
-                          [&](const std::atomic<bool>& stop) { return engine.storage().measure({name}, {}, stop); });
+  const Progress progress(console, session.runtime().progress,
+                          [&](const std::atomic<bool>& /*stop*/) { return image->size.value_or(0); });
   const auto on_resume = [&](uint64_t offset, const std::string& why_over) {
+    session.runtime().progress += offset;
     note_resumed(console, name, offset, why_over);
   };
   const HashOutput digest = with_error_prefix(name, [&] {
-    return function->apply_key(
-        hash_with_map(file, engine, *function->unkeyed(), map.work(), {options.resume, on_resume}));
+    return function->apply_key(hash_with_map(*image, *function->unkeyed(), map.work(), {options.resume, on_resume}));
   });
   map.commit(false);
   print_digest(options, console, *function, name, digest);
@@ -40,27 +50,20 @@ void check_map(const Options& options, Console& console) {
   Options mapped = options;
   mapped.algorithm = map.algorithm().name;
   const std::optional<Expectation> expectation = options.expect ? std::optional(Expectation::of(mapped)) : std::nullopt;
-  const Bytes customization = (expectation ? expectation->function : mapped.function())->parameters().customization;
+  const Parameters parameters = *(expectation ? expectation->function : mapped.function())->unkeyed();
 
-  const std::shared_ptr<File> file = with_error_prefix(name, [&] { return open_input(name, options.caching()); });
-  const std::optional<uint64_t> size = with_error_prefix(name, [&] { return file->size(); });
-  if (!size)
+  Session& session = Session::open(options, console);
+  const std::unique_ptr<Image> image = open_image(options, session);
+  if (!image->size)
     throw Error(ErrorKind::kIo, name + ": a pipe cannot be checked in place; write its map, and --compare the two");
-  const Range data{file, 0, *size};
-
-  Engine& engine = Session::open(options, console);
-  const Progress progress(console, engine.runtime().progress,
-                          [&](const std::atomic<bool>& /*stop*/) { return std::min(*size, part.length); });
+  const Progress progress(console, session.runtime().progress,
+                          [&](const std::atomic<bool>& /*stop*/) { return std::min(*image->size, part.length); });
   std::optional<bool> proven;
   if (expectation) {
-    const std::optional<HashOutput> implied = map.implied_digest(data, customization);
+    const std::optional<HashOutput> implied = map.implied_digest(*image, parameters);
     proven = implied && expectation->is_met_by(expectation->function->apply_key(*implied));
   }
-  const Damage damage = with_error_prefix(name, [&] {
-    Damage found = map.check(data, customization, engine, part);
-    file->check_unchanged();
-    return found;
-  });
+  const Damage damage = with_error_prefix(name, [&] { return map.check(*image, parameters.customization, part); });
   print_damage(options, console, name, damage, proven);
 }
 

@@ -64,7 +64,6 @@ void add_options(CLI::App& app, Options& options) {
 
   options.add_route_options(app);
   group = "Where the hashing is done";
-  flag("--on-server", options.on_server, "Have the daemon read the files itself");
   flag("--devices", options.devices, "List the CPU and the GPUs, or say why there is none");
   flag("--self-test", options.self_test, "Run the known-answer tests on every back end");
 }
@@ -92,11 +91,9 @@ void check_combination(const CLI::App& app, const Options& options) {
   excludes({"--zero"}, {"--raw"});
   excludes({"--check", "--compare", "--check-map", "--expect", "--devices", "--self-test"},
            {"--no-names", "--raw", "--tag", "--output", "--files-from"});
-  excludes({"--recursive", "--files-from"},
-           {"--check", "--compare", "--check-map", "--write-map", "--raw", "--on-server"});
+  excludes({"--recursive", "--files-from"}, {"--check", "--compare", "--check-map", "--write-map", "--raw"});
   excludes({"--expect"}, {"--check", "--compare", "--write-map"});
-  excludes({"--on-server"}, commands);
-  excludes({"--on-server"}, {"--direct"});
+  excludes({"--on-server"}, {"--devices", "--self-test", "--compare"});
   excludes({"--tree"}, {"--files-from", "--resume"});
   excludes({"--write-map"}, {"--output"});
   excludes({"--ignore-missing"}, {"--audit"});
@@ -104,7 +101,6 @@ void check_combination(const CLI::App& app, const Options& options) {
   excludes({"--devices", "--self-test"}, {"FILE", "--recursive", "--expect", "--algorithm", "--length", "--key-file",
                                           "--custom", "--custom-file", "--domain"});
   excludes({"--self-test"}, {"--server"});
-  needs({"--on-server"}, {"--server"});
   needs({"--audit", "--ignore-missing"}, {"--check"});
   needs({"--quiet", "--status"}, {"--check", "--expect", "--check-map", "--compare"});
   needs({"--include", "--exclude"}, {"--recursive", "--tree", "--audit", "--compare"});
@@ -120,7 +116,11 @@ void check_combination(const CLI::App& app, const Options& options) {
   }
   if (options.write_map == "-") throw CLI::ValidationError("--write-map", "it needs a file");
   if (options.compare && options.inputs.size() != 2) throw CLI::ValidationError("--compare", "it takes two FILEs");
-  if (options.on_server && options.inputs.empty()) throw CLI::ValidationError("--on-server", "it needs a FILE");
+  const bool reads_standard_input =
+      !options.check && (options.inputs.empty() ? !options.files_from && !options.recursive && !options.tree
+                                                : std::ranges::count(options.inputs, "-") > 0);
+  if (options.on_server && reads_standard_input)
+    throw CLI::ValidationError("--on-server", "it needs a FILE: the daemon cannot read this process's standard input");
 }
 
 }  // namespace
@@ -129,7 +129,11 @@ std::optional<int> read_options(int argc, char** argv, Options& options) {
   CLI::App app("Prints or checks KangarooTwelve digests, on all cores and GPUs.", "hopsum");
   app.footer("Exit status: 0 all well, 1 a mismatch or a failure, 2 wrong usage.");
   add_options(app, options);
-  app.callback([&] { check_combination(app, options); });
+  app.callback([&] {
+    check_combination(app, options);
+    const bool is_koala = options.algorithm && *find_algorithm(*options.algorithm) == kKoala;
+    options.settle_route(app, options.self_test || options.compare || is_koala);
+  });
   const std::optional<int> status = parse_command_line(app, argc, argv);
   if (options.inputs.empty() && !options.files_from)
     options.inputs.emplace_back(options.recursive || options.tree ? "." : "-");

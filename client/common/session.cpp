@@ -18,6 +18,20 @@ Remote* connect(const ClientOptions& options, Runtime& runtime) {
   return reinterpret_cast<decltype(&hopsum_connect)>(entry)(options, runtime);
 }
 
+// This machine's files, whose maps a daemon makes from their descriptors where it can.
+class PassingStorage : public LocalStorage {
+ public:
+  explicit PassingStorage(Session& session) : LocalStorage(session), session_(session) {}
+
+ private:
+  std::unique_ptr<Image> image_of(const std::shared_ptr<File>& file) override {
+    std::unique_ptr<Image> passed = session_.remote() != nullptr ? session_.remote()->pass(file) : nullptr;
+    return passed ? std::move(passed) : LocalStorage::image_of(file);
+  }
+
+  Session& session_;
+};
+
 }  // namespace
 
 Parameters SharedOptions::parameters() const {
@@ -39,11 +53,17 @@ Session& Session::open(const SharedOptions& options, Console& console) {
   engine.on_gpu_fault = note;
   engine.caller_works = true;
   auto* session = new Session(engine);
+  session->local_ = std::make_unique<PassingStorage>(*session);
   if (options.client.servers.empty()) return *session;
   ClientOptions client = options.client;
   client.on_warning = note;
   if (!options.token_file.empty()) client.token = read_token(options.token_file);
   session->remote_ = connect(client, session->runtime());
+  if (options.on_server) {
+    const std::filesystem::path folder =
+        options.server_dir.empty() ? std::filesystem::current_path() : std::filesystem::path(options.server_dir);
+    session->on_server_ = session->remote_->storage(*session, folder.lexically_normal());
+  }
   return *session;
 }
 

@@ -14,7 +14,8 @@ namespace hopsum::cli {
 struct SharedOptions {
   EngineOptions engine;
   ClientOptions client{.servers = {}};
-  std::string token_file;
+  std::string token_file, server_dir;
+  bool on_server = false;
   Filter filter;
   std::optional<Links> links;  // with -L or -P
 
@@ -23,6 +24,10 @@ struct SharedOptions {
   void add_function_options(CLI::App& app);
   void add_filter_options(CLI::App& app);
   void add_route_options(CLI::App& app);
+
+  // After parsing: fills in what the environment says of the route, unless the work `stays_here`, and checks the
+  // result.
+  void settle_route(const CLI::App& app, bool stays_here);
 
   WalkOptions walk_options(Links by_default) const { return {filter, false, links.value_or(by_default)}; }
 
@@ -36,13 +41,15 @@ class Session : public Engine {
   // It lasts until the process ends.
   static Session& open(const SharedOptions& options, Console& console);
 
-  Storage& storage() { return local_; }
-  Remote* remote() const { return remote_; }  // null without --server
+  Storage& storage() { return on_server_ ? *on_server_ : *local_; }
+  dedup::Cutter* server_cutter() const { return on_server_.get(); }  // null without --on-server
+  Remote* remote() const { return remote_; }                         // null without --server
 
  private:
   explicit Session(const EngineOptions& options) : Engine(options) {}
 
-  LocalStorage local_{*this};
+  std::unique_ptr<Storage> local_;
+  std::unique_ptr<ServerStorage> on_server_;
   Remote* remote_ = nullptr;
 };
 

@@ -1,8 +1,30 @@
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_split.h>
+
 #include "common/session.h"
 #include "support/address.h"
 #include "support/command_line.h"
 
 namespace hopsum::cli {
+namespace {
+
+constexpr const char* kLocalOptions[] = {"--backend", "--num-threads", "--verify-share"};
+
+std::string check_address(const std::string& text) {
+  try {
+    Address::parse(text);
+    return "";
+  } catch (const Error& error) {
+    return error.what();
+  }
+}
+
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+}  // namespace
 
 void SharedOptions::add_function_options(CLI::App& app) {
   std::string names;
@@ -44,14 +66,6 @@ void SharedOptions::add_filter_options(CLI::App& app) {
 void SharedOptions::add_route_options(CLI::App& app) {
   const char* group = "Where the hashing is done";
   add_engine_options(app, engine);
-  const auto check_address = [](const std::string& text) -> std::string {
-    try {
-      Address::parse(text);
-      return "";
-    } catch (const Error& error) {
-      return error.what();
-    }
-  };
   auto* server =
       app.add_option("--server", client.servers, "Use the daemon at local, unix:PATH or HOST:PORT; may be repeated")
           ->type_name("ADDRESS")
@@ -59,18 +73,55 @@ void SharedOptions::add_route_options(CLI::App& app) {
           ->check(check_address)
           ->group(group);
   // Those are the daemon's to choose.
-  for (const char* name : {"--backend", "--num-threads", "--verify-share"})
-    app.get_option(name)->excludes(server)->group(group);
+  for (const char* name : kLocalOptions) app.get_option(name)->excludes(server)->group(group);
 
   const auto add = [&](const char* name, auto& value, const char* type, const char* help) {
-    return app.add_option(name, value, help)->type_name(type)->needs(server)->group(group);
+    return app.add_option(name, value, help)->type_name(type)->group(group);
   };
-  add("--streams", client.streams, "N", "Connections to stripe a large input over")
+  add("--streams", client.streams, "N", "Send the bytes, and stripe a large input over this many connections")
       ->check(CLI::Range(1, 64).description(""));
   add("--token-file", token_file, "FILE", "Present the token in this file");
   add("--tls-ca", client.tls_ca, "FILE", "Use TLS, and trust this authority");
-  auto* cert = add("--tls-cert", client.tls_cert, "FILE", "Use TLS, and present this certificate");
-  cert->needs(add("--tls-key", client.tls_key, "FILE", "Its private key")->needs(cert));
+  add("--tls-cert", client.tls_cert, "FILE", "Use TLS, and present this certificate");
+  add("--tls-key", client.tls_key, "FILE", "Its private key");
+  const auto set_patience = [this](double seconds) {
+    client.patience = std::chrono::milliseconds(static_cast<int64_t>(1000 * seconds));
+  };
+  app.add_option_function<double>("--patience", set_patience, "How long to wait for a busy or lost daemon (default 20)")
+      ->check(CLI::Range(0.0, 1e6).description(""))
+      ->type_name("SECONDS")
+      ->group(group);
+  auto* reads = app.add_flag("--on-server", on_server, "Have the daemon read the files itself")->group(group);
+  add("--server-dir", server_dir, "DIR", "With --on-server: where relative names start, instead of the working folder")
+      ->check([](const std::string& folder) { return folder.starts_with('/') ? "" : "it must be absolute"; })
+      ->needs(reads);
+}
+
+void SharedOptions::settle_route(const CLI::App& app, bool stays_here) {
+  const auto given = [&](const char* name) { return app.count(name) > 0; };
+  if (client.servers.empty() && !stays_here && std::ranges::none_of(kLocalOptions, given)) {
+    client.servers = absl::StrSplit(variable("HOPSUM_SERVER"), ',', absl::SkipWhitespace());
+    for (std::string& address : client.servers) {
+      absl::StripAsciiWhitespace(&address);
+      if (const std::string error = check_address(address); !error.empty())
+        throw CLI::ValidationError("HOPSUM_SERVER", error);
+    }
+  }
+  if (client.servers.empty()) {
+    for (const char* name :
+         {"--streams", "--token-file", "--tls-ca", "--tls-cert", "--tls-key", "--patience", "--on-server"}) {
+      if (given(name)) throw CLI::RequiresError(name, "--server");
+    }
+    return;
+  }
+  for (const auto& [setting, name] : {std::pair{&token_file, "HOPSUM_TOKEN_FILE"},
+                                      {&client.tls_ca, "HOPSUM_TLS_CA"},
+                                      {&client.tls_cert, "HOPSUM_TLS_CERT"},
+                                      {&client.tls_key, "HOPSUM_TLS_KEY"}}) {
+    if (setting->empty()) *setting = variable(name);
+  }
+  if (client.tls_cert.empty() != client.tls_key.empty())
+    throw CLI::ValidationError("--tls-cert and --tls-key go together");
 }
 
 }  // namespace hopsum::cli

@@ -32,7 +32,13 @@ dedup::Context make_context(const DedupOptions& options, Console& console, const
     }
     return group_digests(session, digests, digest_size, {cuda::gpu_grouping()});
   };
-  return {session, session.storage(), parameters, group,
+  static dedup::LocalCutter here(session);
+  if (session.remote() != nullptr) session.remote()->check(parameters);
+  return {session,
+          session.storage(),
+          options.on_server ? *session.server_cutter() : here,
+          parameters,
+          group,
           [&](const std::string& path, const std::string& why) { console.fail(path + ": " + why); }};
 }
 
@@ -41,6 +47,9 @@ dedup::Scan scan(const DedupOptions& options, Console& console, const dedup::Con
       options.lines || options.records
           ? dedup::scan(options.paths, options.walk_options(Links::kRefuseOutside), context)
           : dedup::scan(dedup::outermost_first(options.paths, context.storage), {options.filter}, context);
+  // Files have their digests compared first, which tells more.
+  if (options.lines || options.records || options.command == DedupOptions::Command::kEstimate)
+    dedup::drop_second_views(scanned, context.storage);
   note_skipped(console, scanned);
   return scanned;
 }

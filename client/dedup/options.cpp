@@ -89,6 +89,11 @@ std::optional<int> read_options(int argc, char** argv, DedupOptions& options) {
       ->allow_extra_args(false);
   index.add_flag("--drop-absent", options.drop_absent, "Drop entries even if their drive seems not to be mounted");
   index.callback([&options] { options.command = DedupOptions::Command::kIndex; });
+  app.callback([&] {
+    options.settle_route(*app.get_subcommands().at(0), false);
+    if (options.on_server && options.output)
+      throw CLI::ValidationError("--output", "the daemon never sends a file's bytes, so run this where the data is");
+  });
   return parse_command_line(app, argc, argv);
 }
 

@@ -1,9 +1,24 @@
+#include <algorithm>
+
 #include "remote/remote.h"
 
 namespace hopsum {
 namespace {
 
 Remote& remote_of(const Engine& engine) { return static_cast<Remote&>(*engine.runtime().daemons); }
+
+std::unique_ptr<ServerStorage> storage_for(Engine& engine, const std::string& path, const Parameters& parameters) {
+  if (!path.starts_with('/')) throw Error(ErrorKind::kInvalidArgument, "a path must be absolute");
+  remote_of(engine).check(parameters);
+  return remote_of(engine).storage(engine, "/");
+}
+
+ServerEntry::Kind public_kind(WalkEntry::Kind kind) {
+  using Kind = WalkEntry::Kind;
+  constexpr std::array kInOrder{Kind::kFile,    Kind::kFolder,   Kind::kLink,
+                                Kind::kSpecial, Kind::kFiltered, Kind::kUnreadable};
+  return static_cast<ServerEntry::Kind>(std::ranges::find(kInOrder, kind) - kInOrder.begin());
+}
 
 }  // namespace
 
@@ -12,9 +27,62 @@ Client::Client(const ClientOptions& options) : Engine({.backend = Backend::kCpu}
 }
 
 Result Client::hash_server_file(const std::string& path, const Parameters& parameters) {
-  const HashOutput digest =
-      with_error_prefix(path, [&] { return remote_of(*this).hash_server_file(*this, path, parameters); });
-  return digest.result(parameters.length);
+  return with_error_prefix(path, [&] {
+    Result result;
+    const std::unique_ptr<ServerStorage> storage = storage_for(*this, path, parameters);
+    const std::unique_ptr<FileQueue> queue = storage->queue({});
+    queue->add({path, Naming::kGiven, std::make_shared<const HashFunction>(parameters),
+                [&](const std::string& /*path*/, FileOutcome& outcome) {
+                  result = outcome.error ? throw Error(*outcome.error) : outcome.output.result(parameters.length);
+                }});
+    queue->finish();
+    return result;
+  });
+}
+
+Result Client::map_server_file(const std::string& path, std::shared_ptr<Consumer> leaves,
+                               const Parameters& parameters) {
+  return with_error_prefix(path, [&] {
+    const std::unique_ptr<Image> image =
+        storage_for(*this, path, parameters)->open_image(path, Naming::kGiven, Caching::kAuto);
+    return image->hash(parameters, nullptr, std::move(leaves)).digest.result(parameters.length);
+  });
+}
+
+void Client::walk_server_folder(const ServerFolder& folder, const std::function<void(const ServerEntry&)>& visit,
+                                const std::optional<Parameters>& parameters, const std::optional<std::string>& after) {
+  const std::unique_ptr<ServerStorage> storage = storage_for(*this, folder.path, parameters.value_or(Parameters()));
+  const auto function = parameters ? std::make_shared<const HashFunction>(*parameters) : nullptr;
+  WalkOptions options{
+      {folder.includes, folder.excludes}, !function, folder.links.value_or(Links::kFilesOutside), after};
+  if (function) options.hash_ahead = {function->unkeyed()};
+  const std::unique_ptr<FileQueue> queue = storage->queue({});
+  bool is_told_already = false;
+  storage->walk(folder.path, options, [&](const WalkEntry& found) {
+    const bool is_folder = found.kind == WalkEntry::Kind::kFolder, is_file = found.kind == WalkEntry::Kind::kFile;
+    if (std::exchange(is_told_already, is_folder && !found.why.empty()) || found.kind == WalkEntry::Kind::kFolderEnd)
+      return;
+    ServerEntry entry{public_kind(found.kind),
+                      std::string(found.relative) + (is_folder && !found.relative.empty() ? "/" : ""),
+                      {{}, is_file ? found.version.size : 0, {}},
+                      {},
+                      found.target};
+    if (is_told_already || found.kind == WalkEntry::Kind::kUnreadable) entry.error = Error(found.failure, found.why);
+    if (!is_file || !function) return queue->then([&visit, entry] { visit(entry); });
+    queue->add(FileRequest::of(found, function, [&, entry](const std::string& /*path*/, FileOutcome& outcome) mutable {
+      entry.error = outcome.error;
+      if (!outcome.error) entry.result = outcome.output.result(function->parameters().length);
+      visit(entry);
+    }));
+  });
+  queue->finish();
+}
+
+Result Client::hash_server_tree(const ServerFolder& folder, const Parameters& parameters) {
+  const WalkOptions options{{folder.includes, folder.excludes}, false, folder.links.value_or(Links::kRefuseOutside)};
+  return storage_for(*this, folder.path, parameters)
+      ->hash_tree(folder.path, options, parameters)
+      .result(parameters.length);
 }
 
 std::vector<std::vector<uint32_t>> Client::find_duplicates(ByteView digests, size_t digest_size) {

@@ -50,6 +50,8 @@ Connection::Connection(const std::string& address, const ClientOptions& options)
 
 Error Connection::error_of(const grpc::Status& status) const {
   const ErrorKind kind = kind_of(status.error_code());
+  if (status.error_code() == grpc::StatusCode::UNIMPLEMENTED)
+    return {kind, "the daemon at " + address + " is too old for this; upgrade it"};
   const bool about_daemon = kind == ErrorKind::kUnavailable || status.error_code() == grpc::StatusCode::UNAUTHENTICATED;
   return {kind, (about_daemon ? "the daemon at " + address + ": " : "") + status.error_message()};
 }
@@ -80,6 +82,7 @@ RawCall::RawCall(const Connection& connection, const char* method, Deadline dead
 }
 
 RawCall::~RawCall() {
+  check_ = nullptr;
   if (!ended_) context_.TryCancel();
   while (!ended_) wait();
 }
@@ -107,6 +110,10 @@ void RawCall::wait_to_write() {
 }
 
 void RawCall::wait(Deadline deadline) {
+  if (check_) {
+    check_();
+    deadline = std::min(deadline, std::chrono::system_clock::now() + std::chrono::milliseconds(100));
+  }
   void* tag = nullptr;
   bool ok = false;
   if (ended_ || queue_.AsyncNext(&tag, &ok, deadline) != grpc::CompletionQueue::GOT_EVENT) return;
@@ -166,6 +173,7 @@ grpc::ByteBuffer make_request(const std::string& prefix, std::span<const grpc::S
 ErrorKind kind_of(int status_code) {
   switch (status_code) {
     case grpc::StatusCode::INVALID_ARGUMENT:
+    case grpc::StatusCode::UNIMPLEMENTED:
       return ErrorKind::kInvalidArgument;
     case grpc::StatusCode::NOT_FOUND:
       return ErrorKind::kNotFound;
@@ -202,6 +210,8 @@ HashOutput digest_of(const v1::HashResponse& response, const Parameters& paramet
   if (response.digest().size() != parameters.length) throw bad_response();
   return HashOutput::of(copy_of(bytes_of(response.digest())), response.total_bytes(), usage_of(response.usage()));
 }
+
+Error error_of(const v1::Failure& failure) { return {kind_of(failure.code()), failure.message()}; }
 
 Error bad_response() { return {ErrorKind::kUnavailable, "the daemon's answer does not fit the request"}; }
 

@@ -7,11 +7,14 @@
 
 #include <deque>
 
+#include "conversions.h"
 #include "engine/runtime.h"
 #include "hopsum/client.h"
-#include "hopsum/v1/hash.pb.h"
 
 namespace hopsum::remote {
+
+// Throws if the work that is waiting has been called off.
+using Interrupt = std::function<void()>;
 
 // One socket to one daemon. gRPC opens it on first use, and again whenever it is lost.
 struct Connection {
@@ -23,6 +26,7 @@ struct Connection {
   void widen_socket() const;
 
   std::string address, token, socket_path;
+  std::string descriptor_suffix, descriptor_socket;  // if it has one that this process can use
   std::shared_ptr<grpc::Channel> channel;
 };
 
@@ -36,6 +40,10 @@ class RawCall {
   RawCall& operator=(const RawCall&) = delete;
   ~RawCall();
 
+  // It is asked about ten times a second, while the call is waited for.
+  void interrupt_by(Interrupt check) { check_ = std::move(check); }
+
+  bool has_response() const { return !responses_.empty(); }
   bool has_ended() const { return ended_; }
   bool can_write() const { return !writing_ && !broken_ && !ended_; }
 
@@ -68,6 +76,7 @@ class RawCall {
   grpc::ByteBuffer incoming_;
   std::deque<grpc::ByteBuffer> responses_;
   grpc::Status status_;
+  Interrupt check_;
   bool writing_ = true, reading_ = true, broken_ = false, finishing_ = false, ended_ = false;
 };
 
@@ -84,6 +93,7 @@ ErrorKind kind_of(int status_code);
 v1::Function function_of(const Parameters& parameters);
 Usage usage_of(const google::protobuf::RepeatedPtrField<v1::BackendUsage>& usage);
 HashOutput digest_of(const v1::HashResponse& response, const Parameters& parameters);
+Error error_of(const v1::Failure& failure);
 Error bad_response();
 
 }  // namespace hopsum::remote

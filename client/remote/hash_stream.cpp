@@ -12,10 +12,42 @@ constexpr uint64_t kMaxUnsentZeros = uint64_t{256} << 20;
 
 HashStream::HashStream(const Connection& connection, const Parameters& parameters, uint64_t zero_limit,
                        BufferPool& buffers)
-    : call_(connection, "Hash"), buffers_(buffers), zeros_allowed_(zero_limit) {
+    : call_(std::in_place, connection, "Hash"), buffers_(buffers), zeros_allowed_(zero_limit) {
+  send_header(parameters);
+}
+
+HashStream::HashStream(Fleet& fleet, const Parameters& parameters, uint64_t zero_limit, BufferPool& buffers)
+    : retry_(std::in_place, fleet),
+      call_(std::in_place, retry_->daemon(), "Hash"),
+      buffers_(buffers),
+      zeros_allowed_(zero_limit) {
+  send_header(parameters);
+}
+
+void HashStream::send_header(const Parameters& parameters) {
   v1::HashRequest header;
   *header.mutable_header() = function_of(parameters);
-  call_.write(header);
+  send(header, 0);
+}
+
+void HashStream::write(const grpc::ByteBuffer& request) {
+  persevere([&] { call_->write(request); });
+  // A short request may hold a whole buffer of the pool's.
+  kept_size_ += std::max<uint64_t>(request.Length(), 32 << 10);
+  if (kept_size_ > kMaxKeptSize) retry_.reset();
+  retry_ ? kept_.push_back(request) : kept_.clear();
+}
+
+void HashStream::persevere(const std::function<void()>& step) {
+  if (!retry_) return step();
+  bool is_first = true;
+  retry_->run([&](const Connection& daemon) {
+    if (!std::exchange(is_first, false)) {
+      call_.emplace(daemon, "Hash");
+      for (const grpc::ByteBuffer& request : kept_) call_->write(request);
+    }
+    step();
+  });
 }
 
 // Past the daemon's limit, zeros go as data.
@@ -27,7 +59,7 @@ void HashStream::on_bytes(ByteView bytes) {
     if (end == begin) return;
     send_zeros();
     const grpc::Slice run = slice_of(range_over(bytes.first(end).subspan(begin)), buffers_);
-    call_.write(make_request(field_prefix(v1::HashRequest::kDataFieldNumber, run.size()), {&run, 1}));
+    write(make_request(field_prefix(v1::HashRequest::kDataFieldNumber, run.size()), {&run, 1}));
   };
   for (size_t offset = 0; offset + kChunkSize <= bytes.size() && zeros_allowed_ >= kChunkSize; offset += kChunkSize) {
     if (!is_zero_leaf(&bytes[offset])) continue;
@@ -44,12 +76,12 @@ void HashStream::send_zeros() {
   if (unsent_zeros_ == 0) return;
   v1::HashRequest part;
   part.set_zero_bytes(static_cast<int64_t>(std::exchange(unsent_zeros_, 0)));
-  call_.write(part);
+  write(make_request(part.SerializeAsString(), {}));
 }
 
 void HashStream::send(const v1::HashRequest& part, uint64_t size) {
   send_zeros();
-  call_.write(part);
+  write(make_request(part.SerializeAsString(), {}));
   size_ += size;
 }
 
@@ -58,7 +90,7 @@ HashOutput HashStream::finish(const Parameters& parameters, Usage /*the daemon h
   end.mutable_end()->set_total_bytes(static_cast<int64_t>(size_));
   send(end, 0);
   v1::HashResponse response;
-  call_.finish_with(response);
+  persevere([&] { call_->finish_with(response); });
   return digest_of(response, parameters);
 }
 

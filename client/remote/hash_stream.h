@@ -1,13 +1,18 @@
 #pragma once
 
-#include "remote/connection.h"
+#include "remote/retry.h"
 
 namespace hopsum::remote {
 
 // One message over one Hash call. Holes and leaves of zeros travel as runs.
 class HashStream : public FinalNode {
  public:
+  static constexpr uint64_t kMaxKeptSize = uint64_t{17} << 20;
+
   HashStream(const Connection& connection, const Parameters& parameters, uint64_t zero_limit, BufferPool& buffers);
+
+  // This one keeps what it has sent, up to kMaxKeptSize, and until then can start over.
+  HashStream(Fleet& fleet, const Parameters& parameters, uint64_t zero_limit, BufferPool& buffers);
 
   void on_bytes(ByteView bytes) override;
   HashOutput finish(const Parameters& parameters, Usage /*the daemon has its own*/) override;
@@ -16,11 +21,16 @@ class HashStream : public FinalNode {
   void send(const v1::HashRequest& part, uint64_t size);
 
  private:
+  void send_header(const Parameters& parameters);
   void send_zeros();
+  void write(const grpc::ByteBuffer& request);
+  void persevere(const std::function<void()>& step);
 
-  RawCall call_;
+  std::optional<Retry> retry_;
+  std::optional<RawCall> call_;
   BufferPool& buffers_;
-  uint64_t size_ = 0, unsent_zeros_ = 0, zeros_allowed_;
+  std::vector<grpc::ByteBuffer> kept_;
+  uint64_t size_ = 0, unsent_zeros_ = 0, zeros_allowed_, kept_size_ = 0;
 };
 
 }  // namespace hopsum::remote

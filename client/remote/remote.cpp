@@ -1,7 +1,11 @@
 #include "remote/remote.h"
 
+#include "engine/operation_state.h"
+#include "remote/elsewhere.h"
 #include "remote/hash_stream.h"
-#include "remote/server_file.h"
+#include "remote/passing.h"
+#include "remote/remote_image.h"
+#include "remote/server_storage.h"
 #include "remote/stripes.h"
 
 namespace hopsum {
@@ -27,15 +31,16 @@ class Daemons : public Remote {
   Daemons(ClientOptions options, Runtime& runtime) : options_(std::move(options)), runtime_(runtime) {
     if (options_.servers.empty()) throw Error(ErrorKind::kInvalidArgument, "no server is named");
     std::vector<Error> unreachable;
-    for (const std::string& address : options_.servers) {
+    for (size_t index = 0; index < fleet_.size(); ++index) {
       try {
-        greet(Connection(address, options_));
+        greet(fleet_[index]);
       } catch (const Error& error) {
         if (error.kind() != ErrorKind::kUnavailable) throw;
+        fleet_.shun(index);
         unreachable.emplace_back(error.kind(), std::string("cannot reach ") + error.what());
       }
     }
-    if (daemons_.empty()) throw Error(unreachable[0]);
+    if (devices_.empty()) throw Error(unreachable[0]);
     for (const Error& error : unreachable) {
       if (options_.on_warning) options_.on_warning(error.what());
     }
@@ -52,21 +57,46 @@ class Daemons : public Remote {
     check(parameters);
     const bool is_tree = parameters.algorithm.is_tree();
     if (is_tree && (size ? *size >= kMinStripedSize : asked_to_stripe())) return nullptr;
-    return std::make_unique<HashStream>(daemons_.front(), parameters,
-                                        is_tree ? limits_.zero_bytes() : limits_.turboshake_zero_bytes(),
-                                        runtime_.readers.buffers());
+    return std::make_unique<HashStream>(fleet_, parameters, zero_limit(parameters), runtime_.readers.buffers());
   }
 
-  HashOutput hash_server_file(Engine& engine, const std::string& path, const Parameters& parameters) override {
+  std::optional<Operation> start_elsewhere(const Range& range, const Parameters& parameters,
+                                           const OperationOptions& options) override {
+    if (options.product != Product::kDigest || options.consumer || options.absorbed) return std::nullopt;
     check(parameters);
-    if (parameters.algorithm.is_tree() && asked_to_stripe())
-      return hash_on_many_daemons(daemons_, engine, path, parameters, options_.patience);
-    return hash_on_one_daemon(daemons_.front(), path, parameters, runtime_.progress);
+    if (const std::shared_ptr<const File> file = passable(range.source)) {
+      const auto pass_it = [=, this](const Interrupt& check_running, std::atomic<uint64_t>& done_bytes) {
+        RemoteImage image(fleet_, runtime_, file, {range.offset, range.size});
+        image.interrupt_by([&] {
+          done_bytes = image.done_bytes.load();
+          check_running();
+        });
+        return image.hash(parameters, nullptr, nullptr).digest;
+      };
+      return start_on_thread(runtime_, parameters, options, range.size < kMinStripedSize, pass_it);
+    }
+    if (parameters.algorithm.is_tree() || range.size < kMinStripedSize) return std::nullopt;
+    return start_on_thread(runtime_, parameters, options, false,
+                           std::bind_front(&Daemons::stream_whole, this, range, parameters));
+  }
+
+  std::unique_ptr<Image> pass(const std::shared_ptr<File>& file) override {
+    return passable(file) ? std::make_unique<RemoteImage>(fleet_, runtime_, file, ByteRange{0, *file->size()})
+                          : nullptr;
+  }
+
+  std::unique_ptr<ServerStorage> storage(Engine& engine, const std::string& folder) override {
+    return std::make_unique<DaemonStorage>(fleet_, engine, folder, asked_to_stripe());
   }
 
   Groups find_duplicates(ByteView digests, size_t digest_size) override {
     check_digests_to_group(digests, digest_size);
-    RawCall call(daemons_.front(), "FindDuplicates");
+    return Retry(fleet_).run([&](const Connection& daemon) { return group_on(daemon, digests, digest_size); });
+  }
+
+ private:
+  static Groups group_on(const Connection& daemon, ByteView digests, size_t digest_size) {
+    RawCall call(daemon, "FindDuplicates");
     v1::FindDuplicatesRequest request;
     request.set_digest_bytes(static_cast<int>(digest_size));
     const size_t step = kSliceSize / digest_size * digest_size;
@@ -89,8 +119,7 @@ class Daemons : public Remote {
     return groups;
   }
 
- private:
-  void greet(Connection daemon) {
+  void greet(Connection& daemon) {
     const v1::GetInfoResponse info = ask(daemon);
     daemon.widen_socket();
     limits_ = info.limits();
@@ -100,13 +129,45 @@ class Daemons : public Remote {
       list.devices.push_back({device.name(), device.description(), device.fault()});
     if (list.devices.size() > 1) depth_ = kGpuDepth;
     devices_.emplace_back(daemon.address, std::move(list));
-    daemons_.push_back(std::move(daemon));
+    daemon.descriptor_suffix = info.descriptor_socket_suffix();
+    daemon.descriptor_socket = find_descriptor_socket(daemon, daemon.descriptor_suffix);
+    passes_files_ = passes_files_ && !daemon.descriptor_socket.empty();
+  }
+
+  uint64_t zero_limit(const Parameters& parameters) const {
+    return parameters.algorithm.is_tree() ? limits_.zero_bytes() : limits_.turboshake_zero_bytes();
+  }
+
+  std::shared_ptr<const File> passable(const std::shared_ptr<const Source>& source) const {
+    const auto file = passes_files_ ? std::dynamic_pointer_cast<const File>(source) : nullptr;
+    return file && file->size() ? file : nullptr;
+  }
+
+  // With no leaves it cannot be striped, and it is too long to keep, so it is read again if its daemon dies.
+  HashOutput stream_whole(const Range& range, const Parameters& parameters, const Interrupt& check_running,
+                          std::atomic<uint64_t>& done_bytes) {
+    return Retry(fleet_, 0, check_running).run([&](const Connection& daemon) {
+      const auto stream =
+          std::make_shared<HashStream>(daemon, parameters, zero_limit(parameters), runtime_.readers.buffers());
+      const auto on_progress = [&](const OperationProgress& progress) {
+        done_bytes = progress.done_bytes;
+        check_running();
+      };
+      OpenOperation reading =
+          open_message(runtime_, parameters,
+                       {.product = Product::kBytes, .consumer = stream, .on_progress = on_progress}, range.size);
+      reading.append(range);
+      reading.close();
+      reading.wait();
+      range.source->check_unchanged();
+      return stream->finish(parameters, {});
+    });
   }
 
   bool asked_to_stripe() const { return options_.streams > 1 || options_.servers.size() > 1; }
 
   // Before any data is sent, and on every route, so that an input's size does not decide what is allowed.
-  void check(const Parameters& parameters) const {
+  void check(const Parameters& parameters) const override {
     parameters.validate();
     const auto within = [](uint64_t value, int64_t limit, const char* what) {
       if (std::cmp_greater(value, limit))
@@ -118,7 +179,8 @@ class Daemons : public Remote {
 
   const ClientOptions options_;
   Runtime& runtime_;
-  std::list<Connection> daemons_;  // those that answered
+  Fleet fleet_{options_};
+  bool passes_files_ = options_.streams == 0;
   std::vector<std::pair<std::string, EngineStatus>> devices_;
   v1::GetInfoResponse::Limits limits_;
   unsigned streams_ = 1;

@@ -38,21 +38,6 @@ class Spool : public Consumer {
   std::unique_ptr<FILE, Close> file_{std::tmpfile()};
 };
 
-template <class Attempt>
-auto on_any_daemon(const std::list<Connection>& daemons, std::chrono::milliseconds patience, Attempt attempt) {
-  for (const auto deadline = std::chrono::steady_clock::now() + patience;;
-       std::this_thread::sleep_for(std::chrono::milliseconds(100))) {
-    for (const Connection& daemon : daemons) {
-      try {
-        return attempt(daemon);
-      } catch (const Error& error) {
-        if (error.kind() != ErrorKind::kUnavailable) throw;
-        if (&daemon == &daemons.back() && std::chrono::steady_clock::now() > deadline) throw;
-      }
-    }
-  }
-}
-
 v1::FileVersion version_on(const Connection& daemon, const std::string& path) {
   RawCall call(daemon, "HashLeaves");
   v1::HashLeavesRequest request;
@@ -67,31 +52,8 @@ v1::FileVersion version_on(const Connection& daemon, const std::string& path) {
 
 }  // namespace
 
-HashOutput hash_on_one_daemon(const Connection& daemon, const std::string& path, const Parameters& parameters,
-                              std::atomic<uint64_t>& progress) {
-  RawCall call(daemon, "HashFiles");
-  v1::HashFilesRequest request;
-  *request.mutable_function() = function_of(parameters);
-  request.add_paths(path);
-  call.write(request);
-  call.close();
-
-  std::optional<HashOutput> digest;
-  int64_t done = 0;
-  for (v1::HashFilesResponse response; call.read(response);) {
-    if (response.has_failure()) throw Error(kind_of(response.failure().code()), response.failure().message());
-    if (response.has_result()) digest = digest_of(response.result(), parameters);
-    const int64_t reached = response.has_result() ? response.result().total_bytes() : response.progress().done_bytes();
-    progress += reached - std::exchange(done, reached);
-  }
-  if (!digest) throw bad_response();
-  return *digest;
-}
-
-HashOutput hash_on_many_daemons(const std::list<Connection>& daemons, Engine& striped, const std::string& path,
-                                const Parameters& parameters, std::chrono::milliseconds patience) {
-  const v1::FileVersion version =
-      on_any_daemon(daemons, patience, [&](const Connection& daemon) { return version_on(daemon, path); });
+HashOutput hash_on_many_daemons(Fleet& fleet, Engine& striped, const std::string& path, const Parameters& parameters) {
+  const v1::FileVersion version = Retry(fleet).run([&](const Connection& daemon) { return version_on(daemon, path); });
   const auto file = std::make_shared<ServerFile>(path, version);
   const uint64_t size = version.size_bytes(), first_size = std::min<uint64_t>(size, kChunkSize);
   const uint64_t leaves_size = (size - first_size) / kChunkSize * kChunkSize;
@@ -102,7 +64,7 @@ HashOutput hash_on_many_daemons(const std::list<Connection>& daemons, Engine& st
           .wait()
           .usage;
 
-  HashOutput digest = on_any_daemon(daemons, patience, [&](const Connection& daemon) {
+  HashOutput digest = Retry(fleet).run([&](const Connection& daemon) {
     HashStream stream(daemon, parameters, 0, striped.runtime().readers.buffers());
     const auto send_range = [&](uint64_t offset, uint64_t count) {
       v1::HashRequest part;

@@ -10,7 +10,6 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto kLinger = 200ms;  // before an idle call is closed
-constexpr auto kRetryDelay = 100ms;
 
 grpc::ByteBuffer batch_request(const Slice& slice, const grpc::Slice& data) {
   v1::HashBatchRequest::Packed packed;
@@ -64,7 +63,7 @@ v1::FileRange ServerFile::range(uint64_t offset, uint64_t size) const {
 }
 
 Stripes::Stripes(const ClientOptions& options, unsigned streams, size_t depth, Runtime& runtime)
-    : options_(options), depth_(depth), runtime_(runtime) {
+    : depth_(depth), runtime_(runtime), backoff_(options.patience) {
   for (unsigned stream = 0; stream < streams; ++stream)
     connections_.emplace_back(options.servers[stream % options.servers.size()], options);
 }
@@ -189,23 +188,21 @@ bool Stripes::receive(RawCall& call, std::deque<Sent>& sent) {
   finish(std::move(slice), std::move(result));
   sent.pop_front();
   const std::lock_guard lock(mutex_);
-  failing_since_.reset();
+  backoff_.note_progress();
   return true;
 }
 
 void Stripes::recover(const Error& error, std::deque<Sent>& sent) {
-  const auto now = std::chrono::steady_clock::now();
   std::unique_lock lock(mutex_);
-  // The client keeps within the fixed limits, so one that it meets is about the daemon's load.
-  const bool may_pass = error.kind() == ErrorKind::kUnavailable || error.kind() == ErrorKind::kLimit;
-  if (may_pass && !failing_since_) failing_since_ = now;
-  if (may_pass && now - *failing_since_ < options_.patience) {
+  const bool may_pass = error.kind() == ErrorKind::kUnavailable;
+  if (const std::optional<std::chrono::milliseconds> pause = backoff_.pause_after(error)) {
     for (; !sent.empty(); sent.pop_back()) queue_.push_front(std::move(sent.back().slice));
     changed_.notify_all();
-    changed_.wait_for(lock, kRetryDelay, [&] { return stopping_; });
+    changed_.wait_for(lock, *pause, [&] { return stopping_; });
     return;
   }
   for (; may_pass && !queue_.empty(); queue_.pop_front()) sent.push_back({std::move(queue_.front()), {}});
+  backoff_.note_progress();  // later work gets its own time
   lock.unlock();
   for (Sent& failed : sent) finish(std::move(failed.slice), {{}, {}, std::make_exception_ptr(error)});
 }

@@ -5,7 +5,7 @@
 #include <mutex>
 #include <thread>
 
-#include "remote/connection.h"
+#include "remote/retry.h"
 
 namespace hopsum::remote {
 
@@ -46,7 +46,6 @@ class Stripes {
   void recover(const Error& error, std::deque<Sent>& sent);
   void finish(Slice slice, SliceResult result);
 
-  const ClientOptions& options_;
   const size_t depth_;
   Runtime& runtime_;
   std::list<Connection> connections_;
@@ -55,7 +54,7 @@ class Stripes {
   std::condition_variable changed_;
   std::deque<Slice> queue_;
   std::vector<std::thread> threads_;
-  std::optional<std::chrono::steady_clock::time_point> failing_since_;
+  Backoff backoff_;
   bool stopping_ = false;
 };
 

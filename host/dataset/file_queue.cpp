@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "support/line_reader.h"
-
 namespace hopsum {
 namespace {
 
@@ -13,19 +11,29 @@ constexpr size_t kGatheredFiles = 96;
 constexpr uint64_t kMinLongSize = uint64_t{16} << 20;
 constexpr std::chrono::milliseconds kNoticeInterval{50};
 
-}  // namespace
-
-class FileQueue::Entry : public FileBatch::Member {
+class Entry : public FileBatch::Member {
  public:
   enum class State { kWaiting, kLong, kInTurn, kDone };
 
-  Entry(FileRequest asked, const Options& options) : request(std::move(asked)), options_(options) {
+  Entry(FileRequest asked, const FileQueue::Options& options, const FileSystem& files)
+      : request(std::move(asked)), options_(options), files_(files) {
     if (request.function) parameters = request.function->unkeyed();
   }
 
   std::shared_ptr<File> open_file() const {
-    return request.naming == Naming::kGiven ? open_input(request.path, options_.caching)
-                                            : File::open(request.path, request.naming, options_.caching);
+    return request.naming == Naming::kGiven && request.path == "-"
+               ? File::standard_input(options_.caching)
+               : File::open(request.path, request.naming, options_.caching, files_);
+  }
+
+  OperationOptions with_progress(OperationOptions options) const {
+    if (!options_.on_progress) return options;
+    options.on_progress = [also = std::move(options.on_progress), &hear = options_.on_progress,
+                           heard = uint64_t{0}](const OperationProgress& progress) mutable {
+      if (also) also(progress);
+      hear(progress.done_bytes - std::exchange(heard, progress.done_bytes));
+    };
+    return options;
   }
 
   FileRequest request;
@@ -35,9 +43,7 @@ class FileQueue::Entry : public FileBatch::Member {
  private:
   // Opening a FIFO or a device must wait for its turn.
   FileBatch::Opened open() override {
-    struct stat status{};
-    if (request.naming == Naming::kGiven &&
-        (request.path == "-" || (stat(request.path.c_str(), &status) == 0 && !S_ISREG(status.st_mode))))
+    if (request.naming == Naming::kGiven && (request.path == "-" || !S_ISREG(files_.status(request.path).st_mode)))
       return {};
     const std::shared_ptr<File> file = open_file();
     return {file->version().size < options_.in_turn_size ? file : nullptr, file->version()};
@@ -45,7 +51,7 @@ class FileQueue::Entry : public FileBatch::Member {
 
   Operation start(Engine& engine, FileBatch::Opened opened, OperationOptions options) override {
     if (opened.version.size >= kMinLongSize) state = State::kLong;
-    return request.function->start(engine, std::move(opened.source), std::move(options));
+    return request.function->start(engine, std::move(opened.source), with_progress(std::move(options)));
   }
 
   void finish(FileOutcome result) override {
@@ -55,33 +61,55 @@ class FileQueue::Entry : public FileBatch::Member {
 
   void hand_to_owner() override { state = State::kInTurn; }
 
-  const Options& options_;
+  const FileQueue::Options& options_;
+  const FileSystem& files_;
 };
 
-FileQueue::~FileQueue() {
+class LocalQueue : public FileQueue {
+ public:
+  LocalQueue(Engine& engine, Options options, const FileSystem& files)
+      : engine_(engine), options_(std::move(options)), files_(files) {}
+  ~LocalQueue() override;
+
+  void add(FileRequest request) override;
+  void finish() override;
+
+ private:
+  void report_all_but(size_t count);
+  void wait_for(Entry& entry);
+  void hash_here(Entry& entry);
+
+  Engine& engine_;
+  const Options options_;
+  const FileSystem& files_;
+  const std::shared_ptr<FileBatch> batch_ = std::make_shared<FileBatch>(engine_);
+  std::deque<std::shared_ptr<Entry>> entries_;
+  std::vector<std::shared_ptr<FileBatch::Member>> gathered_;
+  size_t added_since_report_ = 0;
+  std::chrono::steady_clock::time_point last_notice_ = std::chrono::steady_clock::now();
+};
+
+LocalQueue::~LocalQueue() {
   batch_->cancel();
   engine_.runtime().workers.work_until([&] { return batch_->is_idle(); });
 }
 
-void FileQueue::add(FileRequest request) {
-  const std::shared_ptr<Entry>& entry = entries_.emplace_back(std::make_shared<Entry>(std::move(request), options_));
+void LocalQueue::add(FileRequest request) {
+  const std::shared_ptr<Entry>& entry =
+      entries_.emplace_back(std::make_shared<Entry>(std::move(request), options_, files_));
   if (entry->request.function) gathered_.push_back(entry);
   if (++added_since_report_ == kGatheredFiles)
     report_all_but(kGatheredFiles * std::min(2 * engine_.options().threads + 8, 64U));
 }
 
-void FileQueue::then(std::function<void()> action) {
-  add({.done = [action = std::move(action)](const std::string& /*path*/, FileOutcome& /*outcome*/) { action(); }});
-}
-
-void FileQueue::finish() {
+void LocalQueue::finish() {
   // A lone file has nothing to share a batch with.
   if (entries_.size() == 1 && gathered_.size() == 1) std::exchange(gathered_, {})[0]->hand_to_owner();
   report_all_but(0);
 }
 
 // And any others that are ready.
-void FileQueue::report_all_but(size_t count) {
+void LocalQueue::report_all_but(size_t count) {
   added_since_report_ = 0;
   batch_->add(std::exchange(gathered_, {}));
   while (!entries_.empty() && (entries_.size() > count || entries_.front()->state >= Entry::State::kInTurn)) {
@@ -100,7 +128,7 @@ void FileQueue::report_all_but(size_t count) {
   }
 }
 
-void FileQueue::wait_for(Entry& entry) {
+void LocalQueue::wait_for(Entry& entry) {
   for (Entry::State state = entry.state; state != Entry::State::kDone; state = entry.state) {
     const auto now = std::chrono::steady_clock::now();
     if (options_.before_waiting && (state != Entry::State::kWaiting || now > last_notice_ + kNoticeInterval)) {
@@ -112,17 +140,23 @@ void FileQueue::wait_for(Entry& entry) {
   }
 }
 
-void FileQueue::hash_here(Entry& entry) {
+void LocalQueue::hash_here(Entry& entry) {
   try {
     const std::shared_ptr<File> file = entry.open_file();
-    const HashFunction& function = *entry.request.function;
-    entry.outcome.version = file->version();
-    entry.outcome.output = file->version().size >= options_.in_turn_size ? options_.hash_in_turn(file, function)
-                                                                         : function.hash(engine_, file);
+    entry.outcome =
+        file->version().size >= options_.in_turn_size
+            ? options_.hash_in_turn(entry.request)
+            : FileOutcome{{}, entry.request.function->hash(engine_, file, entry.with_progress({})), file->version()};
   } catch (const Error& error) {
     entry.outcome.error = error;
   }
   batch_->resume();
+}
+
+}  // namespace
+
+std::unique_ptr<FileQueue> make_file_queue(Engine& engine, FileQueue::Options options, const FileSystem& files) {
+  return std::make_unique<LocalQueue>(engine, std::move(options), files);
 }
 
 }  // namespace hopsum

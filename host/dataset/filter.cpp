@@ -28,6 +28,18 @@ bool any_matches_a_folder_of(const std::vector<std::string>& patterns, const std
   return false;
 }
 
+// Whether a pattern names something below this folder by its path.
+bool any_reaches_under(const std::vector<std::string>& patterns, const std::string& folder) {
+  return !folder.empty() && std::ranges::any_of(patterns, [&](const std::string& pattern) {
+    for (size_t slash = 0; (slash = pattern.find('/', slash + 1)) < pattern.size() - 1;) {
+      const std::string start = pattern.substr(0, slash);
+      if (any_matches({start.starts_with('/') || start.starts_with("./") ? start : '/' + start}, folder, true))
+        return true;
+    }
+    return false;
+  });
+}
+
 }  // namespace
 
 bool Filter::excludes_it(const std::string& relative, bool is_folder) const {
@@ -44,8 +56,10 @@ bool Filter::admits_with_its_folders(const std::string& relative, bool is_folder
   return !any_matches_a_folder_of(excludes, relative) && admits(relative, is_folder);
 }
 
-bool Filter::includes_all_of(const std::string& relative) const {
-  return includes.empty() || any_matches_a_folder_of(includes, relative + '/');
+bool Filter::tells_apart(const std::string& link, const std::string& target) const {
+  const bool is_link_included = any_matches_a_folder_of(includes, link + '/') || any_reaches_under(includes, link);
+  return (is_link_included && !any_matches_a_folder_of(includes, target + '/')) ||
+         (any_reaches_under(excludes, target) && !any_reaches_under(excludes, link));
 }
 
 }  // namespace hopsum

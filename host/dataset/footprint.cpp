@@ -67,4 +67,9 @@ Footprint Footprint::of(const std::string& path, const FileSystem& files) {
   return {bytes, std::ranges::count(kStoreTheirOwnFiles, system.f_type) == 0};
 }
 
+bool is_on_a_view(int descriptor) {
+  struct statfs system{};
+  return fstatfs(descriptor, &system) != 0 || std::ranges::count(kStoreTheirOwnFiles, system.f_type) == 0;
+}
+
 }  // namespace hopsum

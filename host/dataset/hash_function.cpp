@@ -90,10 +90,10 @@ Operation HashFunction::start(Engine& engine, std::shared_ptr<Source> source, Op
   return engine.start(std::move(source), parameters_, std::move(options));
 }
 
-HashOutput HashFunction::hash(Engine& engine, std::shared_ptr<Source> source) const {
+HashOutput HashFunction::hash(Engine& engine, std::shared_ptr<Source> source, OperationOptions options) const {
   HashOutput inner;
-  const auto keep = [&](const std::exception_ptr& /*thrown by wait*/, HashOutput output) { inner = std::move(output); };
-  start(engine, std::move(source), {.on_done = keep}).wait();
+  options.on_done = [&](const std::exception_ptr& /*thrown by wait*/, HashOutput output) { inner = std::move(output); };
+  start(engine, std::move(source), std::move(options)).wait();
   return apply_key(std::move(inner));
 }
 

@@ -62,6 +62,7 @@ Listing Lister::list(const std::string& path, bool follows_link) const {
     if (errno != 0) throw system_error(errno);
   } catch (const Error& error) {
     listing.error = error.what();
+    listing.failure = error.kind();
   }
   std::ranges::sort(listing.children, {}, &Listing::Child::name);
   return listing;
@@ -85,11 +86,12 @@ Listing::Child Lister::classify(int folder, const std::string& prefix, const cha
   } catch (const Error& error) {
     child.kind = Kind::kUnreadable;
     child.why = error.what();
+    child.failure = error.kind();
   }
-  if (child.kind == Kind::kFolder) child.name += '/';
   if (!filter.admits(inner, is_folder) ||
       (type == DT_REG && may_be_work_file(name) && is_work_file(prefix + name, files_)))
     child.kind = Kind::kFiltered;
+  if (child.kind == Kind::kFolder) child.name += '/';
   return child;
 }
 
@@ -129,7 +131,7 @@ bool Lister::is_reached_anyway(const std::string& link, bool is_folder) const {
   if (!with_slash(real).starts_with(real_prefix_)) return false;
   const std::string target = real.substr(std::min(real_prefix_.size(), real.size()));
   const Filter& filter = options_.filter;
-  if (is_folder && filter.includes_all_of(inner) && !filter.includes_all_of(target)) return false;
+  if (is_folder && filter.tells_apart(inner, target)) return false;
   return target.empty() || filter.admits_with_its_folders(target, is_folder);
 }
 

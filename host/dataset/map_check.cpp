@@ -3,76 +3,11 @@
 #include <fcntl.h>
 
 #include <algorithm>
-#include <mutex>
 
-#include "core/encoding.h"
 #include "core/sponges.h"
 
 namespace hopsum {
 namespace {
-
-void extend(std::vector<ByteRange>& ranges, ByteRange more) {
-  if (more.length == 0) return;
-  if (ranges.empty() || more.offset < ranges.back().offset ||
-      more.offset > ranges.back().offset + ranges.back().length) {
-    ranges.push_back(more);
-  } else {
-    ranges.back().length = std::max(ranges.back().length, more.offset + more.length - ranges.back().offset);
-  }
-}
-
-std::vector<ByteRange> merged(std::vector<ByteRange> ranges) {
-  std::ranges::sort(ranges, {}, &ByteRange::offset);
-  std::vector<ByteRange> result;
-  for (const ByteRange range : ranges) extend(result, range);
-  return result;
-}
-
-// Goes on past bad sectors: a chunk that cannot be read is noted, and reads as zeros. Reads start on chunk boundaries.
-class TolerantSource : public Source {
- public:
-  explicit TolerantSource(std::shared_ptr<const Source> source) : source_(std::move(source)) {}
-
-  void read(uint64_t offset, MutableBytes into) const override {
-    if (try_read(offset, into)) return;
-    for (size_t at = 0; at < into.size(); at += kChunkSize) {
-      const MutableBytes chunk = into.subspan(at, std::min(kChunkSize, into.size() - at));
-      if (into.size() > kChunkSize && try_read(offset + at, chunk)) continue;
-      std::ranges::fill(chunk, 0);
-      const std::lock_guard lock(mutex_);
-      extend(unreadable_, {offset + at, chunk.size()});
-    }
-  }
-  Extent extent_at(uint64_t offset) const override { return source_->extent_at(offset); }
-  bool is_cached(uint64_t offset, uint64_t size) const override { return source_->is_cached(offset, size); }
-  uint64_t disk() const override { return source_->disk(); }
-
-  ByteView read_uncached(uint64_t offset, size_t size, MutableBytes room) const override {
-    try {
-      return source_->read_uncached(offset, size, room);
-    } catch (const Error& error) {
-      if (error.kind() != ErrorKind::kIo) throw;
-      return Source::read_uncached(offset, size, room);
-    }
-  }
-
-  std::vector<ByteRange> unreadable() const { return merged(unreadable_); }
-
- private:
-  bool try_read(uint64_t offset, MutableBytes into) const {
-    try {
-      source_->read(offset, into);
-      return true;
-    } catch (const Error& error) {
-      if (error.kind() != ErrorKind::kIo) throw;
-      return false;
-    }
-  }
-
-  std::shared_ptr<const Source> source_;
-  mutable std::mutex mutex_;
-  mutable std::vector<ByteRange> unreadable_;
-};
 
 // Holds leaves against a map's, from leaf number `first` on; the first chunk is number 0.
 class Comparer : public Consumer {
@@ -82,7 +17,6 @@ class Comparer : public Consumer {
     with_error_prefix(name_, [&] { map_.skip(first - 1); });
   }
 
-  void on_bytes(ByteView /*bytes*/) override { throw std::logic_error("only whole leaves are compared"); }
   void on_chaining_values(ByteView cvs) override { compare({cvs.size() / zero_.size(), cvs}); }
   void on_zero_leaves(uint64_t count) override { compare({count, {}}); }
 
@@ -133,8 +67,9 @@ void LeafMap::check_customization(ByteView customization) const {
   }
 }
 
-Damage LeafMap::check(const Range& data, ByteView customization, Engine& engine, ByteRange part) const {
+Damage LeafMap::check(Image& image, ByteView customization, ByteRange part) const {
   check_customization(customization);
+  const uint64_t found_size = image.size.value_or(0);
   if (part.length == 0 || (part.offset > 0 && part.offset >= end_.size)) {
     throw Error(ErrorKind::kInvalidArgument,
                 "the range holds none of the " + std::to_string(end_.size) + " bytes that the map covers");
@@ -143,34 +78,23 @@ Damage LeafMap::check(const Range& data, ByteView customization, Engine& engine,
   const uint64_t asked_end = part.offset + std::min(part.length, end_.size - part.offset);
   const uint64_t end = std::min<uint64_t>(end_.size, (asked_end + kChunkSize - 1) / kChunkSize * kChunkSize);
   // A chunk that has been cut short counts as lost.
-  const uint64_t present_end = data.size >= end ? end : std::max<uint64_t>(begin, data.size / kChunkSize * kChunkSize);
+  const uint64_t present_end =
+      found_size >= end ? end : std::max<uint64_t>(begin, found_size / kChunkSize * kChunkSize);
 
-  const auto source = std::make_shared<TolerantSource>(data.source);
-  const Range tolerant{source, data.offset, data.size};
-  std::vector<ByteRange> ranges{{present_end, end - present_end}};
-  const auto check_edge = [&](uint64_t offset, uint64_t size, ByteView suffix, const Bytes& saved) {
-    Buffer scratch;
-    if (offset < begin || offset + size > present_end || size == 0) return;
-    if (chunk_cv(algorithm(), scratch.view_of(tolerant.part(offset, size)), suffix) != saved)
-      ranges.push_back({offset, size});
-  };
-  check_edge(0, std::min<uint64_t>(end_.size, kChunkSize), {}, end_.first_cv);
-
-  const uint64_t leaves_begin = std::max<uint64_t>(begin, kChunkSize),
-                 leaves_end = std::min(present_end, end_.tail_offset());
-  if (leaves_begin < leaves_end) {
-    const auto comparer = std::make_shared<Comparer>(start_, path_, leaves_begin / kChunkSize);
-    engine
-        .start(tolerant.part(leaves_begin, leaves_end - leaves_begin), {algorithm()},
-               {Product::kChainingValues, comparer, leaves_begin})
-        .wait();
-    std::ranges::copy(comparer->differing, std::back_inserter(ranges));
-  }
-  check_edge(end_.tail_offset(), end_.size - end_.tail_offset(), encode_suffix(customization), end_.tail_cv);
-
-  std::vector<ByteRange> unreadable = source->unreadable();
-  std::ranges::copy(unreadable, std::back_inserter(ranges));
-  return {merged(std::move(ranges)), std::move(unreadable), end_.size, data.size, {begin, end - begin}};
+  const auto comparer =
+      std::make_shared<Comparer>(start_, path_, std::clamp<uint64_t>(begin / kChunkSize, 1, end_.whole_leaves() + 1));
+  ImageReport found = present_end == begin
+                          ? ImageReport()
+                          : image.scan({algorithm(), algorithm().default_length, copy_of(customization)},
+                                       {begin, present_end - begin}, end_.size, comparer);
+  std::vector<ByteRange> ranges = std::move(comparer->differing);
+  ranges.push_back({present_end, end - present_end});
+  if (begin == 0 && present_end > 0 && found.first_cv != end_.first_cv)
+    ranges.push_back({0, std::min<uint64_t>(end_.size, kChunkSize)});
+  if (present_end > end_.tail_offset() && found.tail_cv != end_.tail_cv)
+    ranges.push_back({end_.tail_offset(), end_.size - end_.tail_offset()});
+  std::ranges::copy(found.unreadable, std::back_inserter(ranges));
+  return {merged(std::move(ranges)), std::move(found.unreadable), end_.size, found_size, {begin, end - begin}};
 }
 
 Damage LeafMap::compare(const LeafMap& later) const {
@@ -195,29 +119,19 @@ Damage LeafMap::compare(const LeafMap& later) const {
   return {merged(std::move(ranges)), {}, size(), later.size(), {0, size()}};
 }
 
-std::optional<HashOutput> LeafMap::implied_digest(const Range& data, ByteView customization) const {
-  check_customization(customization);
-  const uint64_t first_size = std::min<uint64_t>(end_.size, kChunkSize);
-  // A few bytes of a forged map could otherwise ask for weeks of zeros.
-  constexpr uint64_t kMaxMissingSize = uint64_t{1} << 44;
-  if (data.size < first_size || end_.size > data.size + kMaxMissingSize) return std::nullopt;
-  Buffer scratch;
-  const ByteView first_chunk =
-      scratch.view_of({std::make_shared<TolerantSource>(data.source), data.offset, first_size});
-  Hasher hasher(algorithm());
-  hasher.absorb(first_chunk);
-  MapReader leaves = start_;
-  for (uint64_t left = end_.whole_leaves(); left > 0;) {
-    const LeafRun run = with_error_prefix(path_, [&] { return leaves.next(left); });
-    run.fold_into(hasher);
-    left -= run.count;
-  }
-  if (end_.has_tail()) {
-    hasher.finish_with_tail_cv(end_.tail_cv, end_.size - end_.tail_offset(), customization);
-  } else {
-    hasher.finish(customization);
-  }
-  return HashOutput::of(hasher);
+std::optional<HashOutput> LeafMap::implied_digest(Image& image, const Parameters& parameters) const {
+  check_customization(parameters.customization);
+  const uint64_t found_size = image.size.value_or(0);
+  if (found_size < std::min<uint64_t>(end_.size, kChunkSize) || end_.size > found_size + kMaxMissingSize)
+    return std::nullopt;
+  return image.implied_digest(parameters, end_, [&](const std::function<void(LeafRun)>& take) {
+    MapReader leaves = start_;
+    for (uint64_t left = end_.whole_leaves(); left > 0;) {
+      const LeafRun run = with_error_prefix(path_, [&] { return leaves.next(left); });
+      take(run);
+      left -= run.count;
+    }
+  });
 }
 
 }  // namespace hopsum

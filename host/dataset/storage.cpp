@@ -12,6 +12,8 @@ std::string plain_prefix(const std::string& folder) {
   return std::filesystem::path(with_slash(folder)).lexically_normal();
 }
 
+std::string_view last_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+
 }  // namespace
 
 std::optional<PathStatus> Storage::find(const std::string& path) {
@@ -33,8 +35,7 @@ void Storage::walk(const std::string& folder, WalkOptions options, const Visit& 
 Filter Storage::filter_under(const std::string& folder, Filter filter) {
   const std::optional<PathStatus> top = filter.is_empty() ? std::nullopt : find(folder);
   if (!top) return filter;
-  const std::string prefixes[] = {plain_prefix(folder), plain_prefix(std::filesystem::absolute(folder)),
-                                  with_slash(top->real_path)};
+  const std::string prefixes[] = {plain_prefix(folder), plain_prefix(absolute(folder)), with_slash(top->real_path)};
   for (std::vector<std::string>* patterns : {&filter.includes, &filter.excludes}) {
     for (std::string& pattern : *patterns) {
       const std::string plain = pattern.substr(pattern.starts_with("./") ? 2 : 0);
@@ -86,6 +87,33 @@ std::vector<Footprint> LocalStorage::footprints(const std::vector<std::string>& 
     return 0;
   });
   return found;
+}
+
+std::unique_ptr<Image> LocalStorage::open_image(const std::string& path, Naming naming, Caching caching) {
+  return image_of(naming == Naming::kGiven && path == "-" ? File::standard_input(caching)
+                                                          : File::open(path, naming, caching, files_));
+}
+
+std::string LocalStorage::absolute(const std::string& path) const { return std::filesystem::absolute(path); }
+
+OwnFile::OwnFile(const std::string& path) {
+  try {
+    real_path_ = real_path(path);
+    inode_ = FileSystem::of_this_process().status(real_path_).st_ino;
+    name_ = last_name(real_path_);
+  } catch (const Error&) {
+    real_path_.clear();
+  }
+}
+
+// A daemon may number devices otherwise, or have another file of the same path.
+bool OwnFile::is(const WalkEntry& entry, Storage& storage) const {
+  // What the walk knows comes first, which spares a stat of every file.
+  if (real_path_.empty() || (entry.is_linked ? entry.version.inode != inode_ : last_name(entry.path) != name_))
+    return false;
+  const std::optional<PathStatus> found = storage.find(entry.path);
+  struct stat own{};
+  return found && stat(real_path_.c_str(), &own) == 0 && found->version.is_same_on_any_mount(FileVersion::of(own));
 }
 
 }  // namespace hopsum

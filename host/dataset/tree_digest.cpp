@@ -12,13 +12,22 @@ TreeDigest::TreeDigest(std::shared_ptr<const HashFunction> function)
   listing_.absorb(bytes_of("hopsum tree 1\n"));
 }
 
-void TreeDigest::add_file(std::string_view relative, const HashOutput& digest) {
-  add('f', relative, digest.first(file_function_->parameters().length));
-  size_ += digest.size;
-  add_usage(usage_, digest.usage);
+void TreeDigest::add(const WalkEntry& entry, FileQueue& queue, const OnFailure& on_failure) {
+  if (entry.kind != WalkEntry::Kind::kFile && entry.kind != WalkEntry::Kind::kLink) return;
+  is_empty_ = false;
+  const std::string relative(entry.relative);
+  if (entry.kind == WalkEntry::Kind::kLink)
+    return queue.then([this, relative, target = entry.target] { absorb('l', relative, bytes_of(target)); });
+  queue.add(FileRequest::of(entry, file_function_,
+                            [this, relative, on_failure](const std::string& path, FileOutcome& outcome) {
+                              if (outcome.error) return on_failure(path, *outcome.error);
+                              absorb('f', relative, outcome.output.first(file_function_->parameters().length));
+                              size_ += outcome.output.size;
+                              add_usage(usage_, outcome.output.usage);
+                            }));
 }
 
-void TreeDigest::add(char kind, std::string_view relative, ByteView value) {
+void TreeDigest::absorb(char kind, std::string_view relative, ByteView value) {
   listing_.absorb(Packer().number<uint8_t>(kind).sized(bytes_of(relative)).sized(value).bytes);
 }
 

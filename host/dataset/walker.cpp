@@ -21,7 +21,16 @@ constexpr uint64_t kBytesPerEntry = 256;  // about what its name and its inode t
 class Walk {
  public:
   Walk(const std::string& top, const WalkOptions& options, Engine& engine, const Visit& visit, const FileSystem& files)
-      : engine_(engine), visit_(visit), lister_(std::make_shared<const Lister>(top, options, files)), path_(top) {}
+      : engine_(engine),
+        visit_(visit),
+        lister_(std::make_shared<const Lister>(top, options, files)),
+        path_(top),
+        after_(options.after) {}
+  Walk(const Walk&) = delete;
+  Walk& operator=(const Walk&) = delete;
+  ~Walk() {
+    engine_.runtime().workers.work_until([&] { return *open_ == 0; });
+  }
 
   void run() {
     enter(lister_->list(path_, true), false);
@@ -61,13 +70,22 @@ class Walk {
 
   void enter(Listing listing, bool is_linked) {
     // Some file systems give many folders one number, so only a link is taken to close a loop.
-    if (listing.error.empty() && !entered_.insert(id_of(listing)).second && is_linked) {
-      visit_(
-          {Kind::kUnreadable, path_, lister_->relative(path_), {}, "it is a loop: a link to a folder that it lies in"});
-      return;
+    if (listing.error.empty() && !entered_.insert(id_of(listing)).second && is_linked)
+      listing = {{}, {}, "it is a loop: a link to a folder that it lies in"};
+    const std::string_view relative = lister_->relative(path_);
+    const std::string prefix = !after_ || relative.empty() ? "" : std::string(relative) + '/';
+    if (after_ && after_->starts_with(prefix)) {
+      std::erase_if(listing.children, [rest = after_->substr(prefix.size())](const Listing::Child& child) {
+        return child.name <= rest && !(child.kind == Kind::kFolder && rest.starts_with(child.name));
+      });
+      // The earlier walk could list it, and what it holds must not pass for gone.
+      if (!listing.error.empty() && *after_ != prefix)
+        throw Error(ErrorKind::kIo, "the walk cannot go on: " + listing.error);
+    } else {
+      visit_({Kind::kFolder, path_, relative, listing.version, listing.error, false, "", listing.failure});
+      if (!listing.error.empty())
+        visit_({Kind::kUnreadable, path_, relative, {}, listing.error, false, "", listing.failure});
     }
-    visit_({Kind::kFolder, path_, lister_->relative(path_), listing.version});
-    if (!listing.error.empty()) visit_({Kind::kUnreadable, path_, lister_->relative(path_), {}, listing.error});
     levels_.push_back({std::move(listing), path_.size()});
   }
 
@@ -84,7 +102,7 @@ class Walk {
     append(path_, child);
     if (child.kind != Kind::kFolder) {
       visit_({child.kind, path_, lister_->relative(path_), child.version, std::move(child.why), child.is_linked,
-              std::move(child.target)});
+              std::move(child.target), child.failure});
       return;
     }
     const std::shared_ptr<Ahead> inner = std::move(level.ahead.front());
@@ -103,8 +121,8 @@ class Walk {
       return ahead->listing.children.size() * kBytesPerEntry;
     };
     listers_->post(work, [ahead, open = open_] {
-      --*open;
       ahead->is_ready = true;
+      --*open;
     });
     return ahead;
   }
@@ -115,6 +133,7 @@ class Walk {
   const std::shared_ptr<IoTasks> listers_ = std::make_shared<IoTasks>(engine_.runtime());
   const std::shared_ptr<std::atomic<int>> open_ = std::make_shared<std::atomic<int>>(0);
   std::string path_;
+  const std::optional<std::string> after_;
   std::deque<Level> levels_;
   std::set<std::pair<uint64_t, uint64_t>> entered_;
 };

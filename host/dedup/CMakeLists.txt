@@ -5,8 +5,8 @@ target_compile_definitions(hopsum_grouping PRIVATE THRUST_DEVICE_SYSTEM=THRUST_D
 target_link_libraries(hopsum_grouping PUBLIC hopsum_core PRIVATE OpenMP::OpenMP_CXX absl::hash)
 
 add_layer(dedup STATIC
-  chunker.cpp database.cpp estimate.cpp find.cpp folders.cpp index.cpp index_query.cpp index_update.cpp json_record.cpp
-  lines.cpp scan.cpp text_format.cpp)
+  chunk_cutter.cpp chunker.cpp cutter.cpp database.cpp estimate.cpp find.cpp folders.cpp index.cpp index_query.cpp index_update.cpp
+  json_record.cpp line_cutter.cpp lines.cpp scan.cpp text_format.cpp)
 target_link_libraries(hopsum_dedup PUBLIC hopsum_dataset hopsum_grouping
   PRIVATE SQLite3::SQLite3 absl::flat_hash_map absl::flat_hash_set nlohmann_json::nlohmann_json)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

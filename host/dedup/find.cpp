@@ -1,17 +1,14 @@
 #include "dedup/find.h"
 
-#include <absl/hash/hash.h>
-
 #include <algorithm>
 #include <map>
 #include <numeric>
 
-#include "dataset/file_queue.h"
+#include "dedup/cutter.h"
 
 namespace hopsum::dedup {
 namespace {
 
-constexpr size_t kSampleSize = 4096;
 // A smaller file is read whole in the time that a second open would take.
 constexpr uint64_t kMinSampledSize = uint64_t{32} << 10;
 
@@ -36,33 +33,33 @@ void keep_those_with_a_match(std::vector<Candidate>& candidates) {
   candidates = std::move(kept);
 }
 
-// Both ends, since many formats differ in a header or in a trailer.
-void take_samples(std::vector<Candidate>& candidates, const Scan& scanned, const Context& context) {
-  std::vector<std::string> errors(candidates.size());
-  std::make_shared<IoTasks>(context.engine.runtime())->for_each(candidates.size(), [&](size_t index) -> uint64_t {
-    Candidate& candidate = candidates[index];
-    if (candidate.size < kMinSampledSize) return 0;
-    std::array<uint8_t, 2 * kSampleSize> sample;
-    try {
-      read_scanned(scanned.files[candidate.file],
-                   {{0, std::span(sample).first(kSampleSize)},
-                    {candidate.size - kSampleSize, std::span(sample).last(kSampleSize)}});
-      candidate.sample = absl::HashOf(chars_of(sample));
-    } catch (const Error& error) {
-      errors[index] = error.what();
-    }
-    return sample.size();
-  });
-  size_t kept = 0;
-  for (size_t index = 0; index < candidates.size(); ++index) {
-    if (errors[index].empty()) {
-      candidates[kept++] = candidates[index];
-    } else {
-      context.on_failure(scanned.files[candidates[index].file].path, errors[index]);
-    }
+class Sampler : public PieceSink {
+ public:
+  Sampler(const Scan& scanned, const Context& context) : scanned_(scanned), context_(context) {}
+
+  // Less those that cannot be read.
+  std::vector<Candidate> with_samples(const std::vector<Candidate>& candidates) {
+    for (const Candidate& candidate : candidates)
+      (candidate.size < kMinSampledSize ? kept_ : sampled_).push_back(candidate);
+    std::vector<ScannedFile> files(sampled_.size());
+    std::ranges::transform(sampled_, files.begin(), [&](const Candidate& each) { return scanned_.files[each.file]; });
+    context_.cutter.cut(files, {{Cut::kEnds}}, *this);
+    return std::move(kept_);
   }
-  candidates.resize(kept);
-}
+
+ private:
+  void on_pieces(size_t file, const Pieces& pieces) override {
+    sampled_[file].sample = Unpacker{pieces.digests}.number<uint64_t>();
+  }
+  void on_end(size_t file, const std::optional<Error>& error) override {
+    error ? context_.on_failure(scanned_.files[sampled_[file].file].path, error->what())
+          : kept_.push_back(sampled_[file]);
+  }
+
+  const Scan& scanned_;
+  const Context& context_;
+  std::vector<Candidate> sampled_, kept_;
+};
 
 // The digests of some of the scanned files.
 struct Digests {
@@ -81,16 +78,19 @@ void hash_files(const std::vector<const ScannedFile*>& files, const Context& con
   for (const ScannedFile* file : files) planned += file->version.size;
   if (options.on_planned) options.on_planned(planned);
   const auto function = std::make_shared<const HashFunction>(context.parameters);
-  FileQueue queue(context.engine, {});
+  const std::unique_ptr<FileQueue> queue = context.storage.queue({});
   for (const ScannedFile* file : files) {
-    queue.add({file->path, file->naming, function, [&, file](const std::string& path, FileOutcome& outcome) {
-                 if (!outcome.error && outcome.version != file->version) outcome.error = file_changed();
-                 outcome.require_stated_size();
-                 outcome.error ? context.on_failure(path, outcome.error->what())
-                               : digests.add(*file, outcome.output.first(context.parameters.length));
-               }});
+    queue->add({file->path, file->naming, function,
+                [&, file](const std::string& path, FileOutcome& outcome) {
+                  if (!outcome.error && !outcome.version.is_same_on_any_mount(file->version))
+                    outcome.error = file_changed();
+                  outcome.require_stated_size();
+                  outcome.error ? context.on_failure(path, outcome.error->what())
+                                : digests.add(*file, outcome.output.first(context.parameters.length));
+                },
+                file->version});
   }
-  queue.finish();
+  queue->finish();
 }
 
 // Those of `recalled` that would be in a group, in the order of the walk.
@@ -116,30 +116,46 @@ bool is_same_time(int64_t a, int64_t b) {
                              [&](int64_t unit) { return a == b / unit * unit || b == a / unit * unit; });
 }
 
-// Of equal files. A copy has a change time of its own. An overlay keeps the inode number where it keeps the data below.
-bool may_be_one_file(const Member& a, const Member& b) {
-  const FileVersion &x = a.file->version, &y = b.file->version;
-  return x.device != y.device && (a.footprint.may_be_a_view || b.footprint.may_be_a_view) &&
-         is_same_time(x.modified_ns, y.modified_ns) &&
-         (is_same_time(x.changed_ns, y.changed_ns) || static_cast<uint32_t>(x.inode) == static_cast<uint32_t>(y.inode));
-}
+// Equal files on one device, by what another view of each would have in common with it. An overlay keeps the inode
+// number of the file that holds the data, whatever else changes. Other mounts keep both times, and a copy has a change
+// time of its own.
+struct Likenesses {
+  std::multimap<uint32_t, Member> by_inode;
+  std::multimap<int64_t, Member> by_second;  // of the last change
+
+  static int64_t second_of(const FileVersion& version) { return version.changed_ns / 1'000'000'000; }
+
+  void add(const Member& member) {
+    by_inode.emplace(member.file->version.inode, member);
+    by_second.emplace(second_of(member.file->version), member);
+  }
+
+  const Member* find(const FileVersion& version) const {
+    if (const auto same = by_inode.find(static_cast<uint32_t>(version.inode)); same != by_inode.end())
+      return &same->second;
+    for (auto [each, end] = by_second.equal_range(second_of(version)); each != end; ++each) {
+      const FileVersion& other = each->second.file->version;
+      if (is_same_time(version.modified_ns, other.modified_ns) && is_same_time(version.changed_ns, other.changed_ns))
+        return &each->second;
+    }
+    return nullptr;
+  }
+};
 
 // Keeps the name that is surely the file itself.
 void leave_out_views(std::vector<Member>& members, const FindOptions& options) {
   std::ranges::stable_sort(members, {}, [](const Member& each) { return each.footprint.may_be_a_view; });
   if (!members.back().footprint.may_be_a_view) return;
-  std::map<uint64_t, std::multimap<int64_t, Member>> kept;  // by device, and by the second of the last modification
+  std::map<uint64_t, Likenesses> kept;  // by device
   std::erase_if(members, [&](const Member& member) {
     const FileVersion& version = member.file->version;
-    const int64_t second = version.modified_ns / 1'000'000'000;
     for (const auto& [device, others] : kept) {
-      for (auto [other, end] = others.equal_range(second); device != version.device && other != end; ++other) {
-        if (!may_be_one_file(member, other->second)) continue;
-        if (options.on_view) options.on_view(member.file->path, other->second.file->path);
-        return true;
-      }
+      const Member* other = member.footprint.may_be_a_view && device != version.device ? others.find(version) : nullptr;
+      if (other == nullptr) continue;
+      if (options.on_view) options.on_view(member.file->path, other->file->path);
+      return true;
     }
-    kept[version.device].emplace(second, member);
+    kept[version.device].add(member);
     return false;
   });
 }
@@ -192,7 +208,7 @@ std::vector<DuplicateSet> find_duplicate_files(const Scan& scanned, const Contex
   keep_those_with_a_match(candidates);
   // With digests at hand, sampling would read files that need no reading.
   if (!options.recall) {
-    take_samples(candidates, scanned, context);
+    candidates = Sampler(scanned, context).with_samples(candidates);
     keep_those_with_a_match(candidates);
   }
   Digests recalled, read;

@@ -1,6 +1,5 @@
 #include "dedup/index_update.h"
 
-#include <filesystem>
 #include <map>
 #include <set>
 
@@ -9,7 +8,6 @@
 namespace hopsum::dedup {
 namespace {
 
-namespace fs = std::filesystem;
 using Kind = WalkEntry::Kind;
 using Clock = std::chrono::steady_clock;
 
@@ -20,9 +18,9 @@ class Updater {
       : index_(index),
         context_(context),
         drops_absent_(drops_absent),
-        own_path_(fs::canonical(index.path())),
+        own_(index.path()),
         function_(std::make_shared<const HashFunction>(context.parameters)),
-        queue_(context.engine, {.before_waiting = [this] { commit_if_due(); }}) {}
+        queue_(context.storage.queue({.before_waiting = [this] { commit_if_due(); }})) {}
 
   void update_folder(const std::string& folder, const Filter& filter) {
     start_rows(with_slash(folder), past(folder));
@@ -31,7 +29,7 @@ class Updater {
       is_empty = is_empty && entry.path == folder;
       if (entry.kind == Kind::kFolder) enter(entry);
       if (entry.kind == Kind::kFolderEnd) leave(entry.path, is_empty);
-      if (entry.kind == Kind::kFile) update_file(entry.path, entry.version);
+      if (entry.kind == Kind::kFile && !is_own(entry)) update_file(entry.path, entry.version);
       if (entry.kind == Kind::kUnreadable) context_.on_failure(entry.path, entry.why);
       if (entry.kind == Kind::kUnreadable || entry.kind == Kind::kFiltered) unseen_.insert(entry.path);
     });
@@ -41,7 +39,7 @@ class Updater {
 
   void update_named_file(const std::string& path, const FileVersion& version) {
     start_rows(path, path + '\0');
-    update_file(path, version);
+    if (!is_own({Kind::kFile, path, ""})) update_file(path, version);
     finish();
   }
 
@@ -50,6 +48,12 @@ class Updater {
  private:
   static std::string past(const std::string& folder) {
     return with_slash(folder).substr(0, with_slash(folder).size() - 1) + '0';
+  }
+
+  bool is_own(const WalkEntry& entry) const {
+    if (!entry.path.ends_with("-journal")) return own_.is(entry, context_.storage);
+    const std::string database = entry.path.substr(0, entry.path.rfind('-'));
+    return own_.is(entry, context_.storage) || own_.is({Kind::kFile, database, ""}, context_.storage);
   }
 
   void start_rows(const std::string& from, std::string to) {
@@ -120,7 +124,6 @@ class Updater {
   }
 
   void update_file(const std::string& path, const FileVersion& version) {
-    if (path.starts_with(own_path_) && (path == own_path_ || path == own_path_ + "-journal")) return;
     drop_rows_before(path);
     const bool is_listed = row() != nullptr && row()->path == path;
     FileVersion remounted = is_listed ? row()->version : FileVersion();
@@ -136,19 +139,20 @@ class Updater {
       return;
     }
     if (is_listed) index_.erase(path);
-    queue_.add({path, Naming::kFound, function_,
-                [this, asked_ns = file_clock_ns()](const std::string& name, FileOutcome& outcome) {
-                  outcome.require_stated_size();
-                  if (outcome.error) {
-                    context_.on_failure(name, outcome.error->what());
-                    return;
-                  }
-                  index_.put({name, outcome.version, outcome.version.was_settled_at(asked_ns),
-                              outcome.output.first(context_.parameters.length)});
-                  ++counts.hashed;
-                  counts.hashed_bytes += outcome.output.size;
-                  commit_if_due();
-                }});
+    queue_->add({path, Naming::kFound, function_,
+                 [this, asked_ns = file_clock_ns()](const std::string& name, FileOutcome& outcome) {
+                   outcome.require_stated_size();
+                   if (outcome.error) {
+                     context_.on_failure(name, outcome.error->what());
+                     return;
+                   }
+                   index_.put({name, outcome.version, outcome.version.was_settled_at(asked_ns),
+                               outcome.output.first(context_.parameters.length)});
+                   ++counts.hashed;
+                   counts.hashed_bytes += outcome.output.size;
+                   commit_if_due();
+                 },
+                 version});
   }
 
   void commit_if_due() {
@@ -158,7 +162,7 @@ class Updater {
   }
 
   void finish() {
-    queue_.finish();
+    queue_->finish();
     commit_if_due();
   }
 
@@ -167,9 +171,9 @@ class Updater {
   Index& index_;
   const Context& context_;
   const bool drops_absent_;
-  const std::string own_path_;
+  const OwnFile own_;
   const std::shared_ptr<const HashFunction> function_;
-  FileQueue queue_;
+  const std::unique_ptr<FileQueue> queue_;
   std::string to_;
   std::vector<IndexRow> page_;
   size_t next_ = 0;

@@ -3,6 +3,7 @@
 #include <absl/container/flat_hash_set.h>
 
 #include <algorithm>
+#include <map>
 
 namespace hopsum::dedup {
 
@@ -85,11 +86,39 @@ Scan scan(const std::vector<std::string>& paths, WalkOptions options, const Cont
   return found;
 }
 
-void read_scanned(const ScannedFile& scanned, std::initializer_list<std::pair<uint64_t, MutableBytes>> parts) {
-  const std::shared_ptr<File> file = File::open(scanned.path, scanned.naming);
+void drop_second_views(Scan& scanned, Storage& storage) {
+  std::map<uint64_t, bool> is_view;  // by device
+  const auto is_on_view = [&](const ScannedFile& file) {
+    if (!is_view.contains(file.version.device))
+      is_view[file.version.device] = storage.footprints({file.path})[0].may_be_a_view;
+    return is_view[file.version.device];
+  };
+  std::map<FileVersion, const ScannedFile*> firsts;
+  std::vector<ScannedFile> kept;
+  for (const ScannedFile& file : scanned.files) {
+    FileVersion anywhere = file.version;
+    anywhere.device = 0;
+    anywhere.inode &= UINT32_MAX;  // an overlay may mark the layer in the high bits
+    const auto [first, is_new] = firsts.emplace(anywhere, &file);
+    if (is_new || first->second->version.device == file.version.device ||
+        !(is_on_view(file) || is_on_view(*first->second)))
+      kept.push_back(file);
+  }
+  scanned.repeats += scanned.files.size() - kept.size();
+  scanned.files = std::move(kept);
+}
+
+std::shared_ptr<File> open_scanned(const ScannedFile& scanned, const FileSystem& files) {
+  std::shared_ptr<File> file = File::open(scanned.path, scanned.naming, Caching::kAuto, files);
+  if (!file->version().is_same_on_any_mount(scanned.version)) throw file_changed();
+  return file;
+}
+
+void read_scanned(const ScannedFile& scanned, std::initializer_list<std::pair<uint64_t, MutableBytes>> parts,
+                  const FileSystem& files) {
+  const std::shared_ptr<File> file = open_scanned(scanned, files);
   for (const auto& [offset, into] : parts) file->read(offset, into);
   file->check_unchanged();
-  if (file->version() != scanned.version) throw file_changed();
 }
 
 }  // namespace hopsum::dedup

@@ -24,12 +24,18 @@ void require_plain_text(std::string_view start) {
     if (start.starts_with(magic)) format = name;
   }
   if (start.size() >= 10 && start.starts_with("BZh") && start.substr(4, 6) == "1AY&SY") format = "bzip2";
+  if (start.size() > 262 && start.substr(257, 5) == "ustar" && start[99] == 0) format = "tar";
   // A skippable frame, which pzstd writes first.
   if (start.size() >= 4 && (start[0] & 0xF0) == 0x50 && start.substr(1, 3) == "\x2A\x4D\x18") format = "zstd";
   if (format != nullptr)
     throw Error(ErrorKind::kInvalidArgument,
                 std::string("it is ") + format + ", and only plain text has lines; convert it first");
-  without_byte_order_mark(start);
+  // With no mark, and in any script: each newline is one half of a 16-bit unit.
+  size_t newlines = 0, wide_newlines = 0;
+  for (size_t at = 0; (at = start.find('\n', at)) < start.size(); ++at, ++newlines)
+    wide_newlines += (at ^ 1) < start.size() && start[at ^ 1] == 0 ? 1 : 0;
+  const bool is_wide = wide_newlines > 0 && (2 * wide_newlines >= newlines || wide_newlines >= 3);
+  without_byte_order_mark(is_wide ? "\xFF\xFE" : start);
 }
 
 }  // namespace hopsum::dedup

@@ -54,13 +54,18 @@ Engine::Engine(const EngineOptions& options) : runtime_(std::make_unique<Runtime
 Engine::~Engine() = default;
 
 Operation Engine::start(std::shared_ptr<Source> source, const Parameters& parameters, OperationOptions options) {
-  OpenOperation operation = open_message(*runtime_, parameters, std::move(options), source->size());
+  const std::optional<uint64_t> size = source->size();
+  if (auto elsewhere =
+          size ? runtime_->runner().start_elsewhere({source, 0, *size}, parameters, options) : std::nullopt)
+    return std::move(*elsewhere);
+  OpenOperation operation = open_message(*runtime_, parameters, std::move(options), size);
   operation.append(std::move(source));
   operation.close();
   return operation;
 }
 
 Operation Engine::start(Range range, const Parameters& parameters, OperationOptions options) {
+  if (auto elsewhere = runtime_->runner().start_elsewhere(range, parameters, options)) return std::move(*elsewhere);
   OpenOperation operation = open_message(*runtime_, parameters, std::move(options), range.size);
   operation.append(std::move(range));
   operation.close();

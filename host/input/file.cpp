@@ -83,6 +83,20 @@ std::shared_ptr<File> File::standard_input(Caching caching) {
   return file;
 }
 
+std::shared_ptr<File> File::borrowed(Descriptor descriptor) {
+  const int flags = check_system(fcntl(descriptor.get(), F_GETFL));
+  struct stat status{};
+  check_system(fstat(descriptor.get(), &status));
+  const int access = flags & (O_ACCMODE | O_PATH);
+  if ((access != O_RDONLY && access != O_RDWR) || !(S_ISREG(status.st_mode) || S_ISBLK(status.st_mode)))
+    throw Error(ErrorKind::kInvalidArgument,
+                "a descriptor must be of a regular file or a block device, and open for reading");
+  auto file =
+      std::make_shared<File>(std::move(descriptor), (flags & O_DIRECT) != 0 ? Caching::kDirect : Caching::kAuto);
+  file->is_borrowed_ = true;
+  return file;
+}
+
 File::File(Descriptor descriptor, Caching caching) : descriptor_(std::move(descriptor)), caching_(caching) {
   struct stat status{};
   check_system(fstat(descriptor_.get(), &status));
@@ -94,9 +108,11 @@ File::File(Descriptor descriptor, Caching caching) : descriptor_(std::move(descr
   if (S_ISFIFO(mode_)) fcntl(descriptor_.get(), F_SETPIPE_SZ, kPipeSize);  // only a matter of speed
 }
 
-// The flag is shared with whoever else has this file open as standard input.
+// The flag and the offset are shared with whoever else has this file open as standard input.
 File::~File() {
-  if (layout_.is_direct) fcntl(descriptor_.get(), F_SETFL, fcntl(descriptor_.get(), F_GETFL) & ~O_DIRECT);
+  if (is_standard_input_ && layout_.size) lseek(descriptor_.get(), 0, SEEK_END);
+  if (layout_.is_direct && !is_borrowed_)
+    fcntl(descriptor_.get(), F_SETFL, fcntl(descriptor_.get(), F_GETFL) & ~O_DIRECT);
 }
 
 const File::Layout& File::layout() const {
@@ -106,8 +122,8 @@ const File::Layout& File::layout() const {
     const int descriptor = descriptor_.get();
     layout_.size = *size - std::min(*size, start_);
     layout_.trusts_holes = may_have_holes_ && reports_holes_truly(descriptor);
-    layout_.is_direct =
-        caching_ == Caching::kDirect && fcntl(descriptor, F_SETFL, fcntl(descriptor, F_GETFL) | O_DIRECT) == 0;
+    layout_.is_direct = caching_ == Caching::kDirect &&
+                        (is_borrowed_ || fcntl(descriptor, F_SETFL, fcntl(descriptor, F_GETFL) | O_DIRECT) == 0);
     if (is_standard_input_) lseek(descriptor, 0, SEEK_END);
   });
   if (caching_ == Caching::kDirect && layout_.size && !layout_.is_direct)
@@ -120,7 +136,7 @@ std::optional<uint64_t> File::true_size() const {
   if (!is_regular()) return std::nullopt;
   // Only file systems with no disk of their own, such as /proc, misstate sizes. Elsewhere the test would cost a seek.
   const uint64_t size = version_.size;
-  if (major(disk_) != 0) return size;
+  if (major(disk_) != 0 || (is_borrowed_ && caching_ == Caching::kDirect)) return size;
   // An unreadable last sector says nothing about the size, and is reported when its turn comes.
   uint8_t last[2];
   const ssize_t count = pread(descriptor_.get(), last, 2, size == 0 ? 0 : static_cast<off_t>(size - 1));
@@ -131,6 +147,7 @@ std::optional<uint64_t> File::true_size() const {
 // A second one, since cached parts are still read through the first. Negative if there can be none.
 int File::direct_descriptor() const {
   if (caching_ == Caching::kDirect && layout().is_direct) return descriptor_.get();
+  if (is_borrowed_) return -1;
   std::call_once(has_direct_twin_, [&] {
     const std::string name = "/proc/thread-self/fd/" + std::to_string(descriptor_.get());
     direct_twin_ = Descriptor(::open(name.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_DIRECT));

@@ -104,6 +104,7 @@ CLI::Validator size_in_bytes(uint64_t least) {
   const auto convert = [least](std::string& text) -> std::string {
     if (text.empty() || std::isdigit(static_cast<unsigned char>(text[0])) == 0)
       return "'" + text + "' is not a size in bytes";
+    std::erase(text, '_');
     // CLI11 would read a leading zero as octal.
     while (text.size() > 1 && text[0] == '0' && std::isdigit(static_cast<unsigned char>(text[1])) != 0)
       text.erase(0, 1);

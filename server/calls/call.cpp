@@ -1,5 +1,6 @@
 #include "calls/call.h"
 
+#include <thread>
 #include <utility>
 
 #include "calls/wire.h"
@@ -93,7 +94,7 @@ void Call::on_half_close() {
 
 void Call::on_written(bool ok) {
   if (!ok) stop({Code::kCancelled, "the client has gone"});
-  Response written;
+  Reply written;
   const Lock lock(mutex_);
   written = std::move(responses_.front());
   responses_.pop_front();
@@ -117,11 +118,7 @@ Call::Hold Call::reserve(Budget& budget, uint64_t bytes, bool paces_reading) {
   if (paces_reading) bytes = std::max(bytes, kMinHold);
   if (budget.used.fetch_add(bytes) + bytes > budget.limit) {
     budget.used -= bytes;
-    if (&budget == &context_.grouped) {
-      throw Error(ErrorKind::kLimit, "over the limit of " + std::to_string(context_.limits.digests_to_group()) +
-                                         " digests to group at once (32 bytes each), which --memory sets");
-    }
-    throw Error(ErrorKind::kLimit, "the daemon is at its --memory limit of " + human_size(context_.limits.memory));
+    throw Error(ErrorKind::kUnavailable, "it is busy, at its --memory limit of " + human_size(context_.limits.memory));
   }
   const uint64_t pacing = paces_reading ? bytes : 0;
   all_held_ += bytes;
@@ -168,9 +165,17 @@ void Call::guard(const std::function<void()>& work) {
   }
 }
 
+void Call::run_on_own_thread(std::function<void()> work) {
+  try {
+    std::thread([self = shared_from_this(), work = std::move(work)] { self->guard(work); }).detach();
+  } catch (const std::system_error&) {
+    throw Error(ErrorKind::kUnavailable, "it is busy, and cannot start another thread");
+  }
+}
+
 void Call::end(const Status& status) {
   std::vector<std::function<void()>> actions;
-  std::vector<Response> dropped;
+  std::vector<Reply> dropped;
   {
     const Lock lock(mutex_);
     // A success that is still being written can yet turn into a failure.

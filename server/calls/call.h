@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "calls/call_limits.h"
+#include "calls/passed_files.h"
 #include "calls/roots.h"
 #include "engine/runtime.h"
 
@@ -57,6 +58,7 @@ struct Context {
   Limits limits;
   GpuGrouping gpu_grouping = {};
   Budget held{limits.held_memory()}, grouped{limits.grouping_memory()};
+  PassedFiles passed{limits.descriptors()};
   std::atomic<int> live_calls = 0;
 };
 
@@ -105,13 +107,14 @@ class Call : public std::enable_shared_from_this<Call> {
 
   // Fails the call if `work` throws.
   void guard(const std::function<void()>& work);
+  void run_on_own_thread(std::function<void()> work);
 
   Context& context_;
 
  private:
   using Lock = std::unique_lock<std::mutex>;
 
-  struct Response {
+  struct Reply {
     std::string message;
     Hold hold;
   };
@@ -125,7 +128,7 @@ class Call : public std::enable_shared_from_this<Call> {
   std::atomic<uint64_t> all_held_ = 0;
 
   mutable std::mutex mutex_;  // guards all below; no Hold may die under it
-  std::deque<Response> responses_;
+  std::deque<Reply> responses_;
   std::vector<std::function<void()>> at_end_;
   std::optional<Status> ending_;
   uint64_t held_ = 0;
@@ -137,6 +140,11 @@ std::shared_ptr<Call> make_hash_call(Context& context, Port& port);
 std::shared_ptr<Call> make_leaves_call(Context& context, Port& port);
 std::shared_ptr<Call> make_batch_call(Context& context, Port& port);
 std::shared_ptr<Call> make_files_call(Context& context, Port& port);
+std::shared_ptr<Call> make_walk_call(Context& context, Port& port);
+std::shared_ptr<Call> make_tree_call(Context& context, Port& port);
+std::shared_ptr<Call> make_describe_call(Context& context, Port& port);
+std::shared_ptr<Call> make_map_call(Context& context, Port& port);
+std::shared_ptr<Call> make_pieces_call(Context& context, Port& port);
 std::shared_ptr<Call> make_duplicates_call(Context& context, Port& port);
 
 }  // namespace hopsum::server

@@ -21,7 +21,7 @@ struct Limits {
   static constexpr uint64_t kLeafRangeSize = 256 * kMiB;
   static constexpr uint64_t kBatchItems = 65536;
   static constexpr uint64_t kBatchItemSize = kMaxBatchItemSize;
-  static constexpr uint64_t kBatchOutputSize = 4 * kMiB;
+  static constexpr uint64_t kBatchOutputSize = 2 * kMiB;  // with each item's id, a response stays under 4 MiB
   static constexpr uint64_t kBatchCustomizationSize = kMaxBatchOutputLength;
   static constexpr uint64_t kPaths = 65536;
 
@@ -35,6 +35,7 @@ struct Limits {
 
   // Each has room for the largest request and a window. Past its quota, gRPC would drop whole connections.
   uint64_t calls() const { return memory / (8 * kMiB); }
+  uint64_t descriptors() const { return 2 * calls(); }
   static uint64_t grouping_cost(uint64_t digest_size) { return digest_size + kGroupingBytesPerDigest; }
   uint64_t digests_to_group() const { return std::min(grouping_memory() / grouping_cost(32), kMaxGroupedDigests); }
 };

@@ -24,8 +24,8 @@ Status CallTable::admit(const std::shared_ptr<Call>& call) {
     if (calls_.size() >= context_.limits.calls()) {
       stalest = *std::ranges::max_element(calls_, {}, &Call::stalled_for);
       if (stalest->stalled_for() < patience_) {
-        return {Code::kResourceExhausted, "over the limit of " + std::to_string(context_.limits.calls()) +
-                                              " concurrent calls, which --memory sets"};
+        return {Code::kUnavailable, "it is busy, at its limit of " + std::to_string(context_.limits.calls()) +
+                                        " concurrent calls, which --memory sets"};
       }
       calls_.erase(stalest);
     }

@@ -1,5 +1,3 @@
-#include <thread>
-
 #include "calls/wire.h"
 
 namespace hopsum::server {
@@ -27,7 +25,11 @@ class DuplicatesCall : public Call {
     // In large steps, so that the holds themselves stay few.
     const uint64_t cost = digests_.size() / digest_size_ * Limits::grouping_cost(digest_size_);
     if (cost <= reserved_) return;
-    const uint64_t more = std::max(cost - reserved_, 4 * Limits::kKiB);
+    if (cost > context_.grouped.limit) {
+      throw Error(ErrorKind::kLimit, "over the limit of " + std::to_string(context_.limits.digests_to_group()) +
+                                         " digests to group at once (32 bytes each), which --memory sets");
+    }
+    const uint64_t more = std::min(std::max(cost - reserved_, 4 * Limits::kKiB), context_.grouped.limit - reserved_);
     holds_.push_back(keep(context_.grouped, more));
     reserved_ += more;
   }
@@ -39,7 +41,7 @@ class DuplicatesCall : public Call {
     }
     at_end([this] { cancelled_ = true; });
     // Thrust brings its own threads and runs for seconds, so it stays off the workers.
-    std::thread([this, self = shared_from_this()] { guard([&] { group(); }); }).detach();
+    run_on_own_thread([this] { group(); });
   }
 
   void group() {

@@ -25,7 +25,7 @@ class FilesCall : public Call {
     const std::string& path() const { return call_->request_.paths(index_); }
 
     FileBatch::Opened open() override {
-      const std::shared_ptr<File> file = call_->context_.roots.open(path());
+      const std::shared_ptr<File> file = call_->context_.roots.open_file(path());
       FileVersion version = file->version();
       if (file->is_block_device()) version.size = *file->size();
       return {file, version};

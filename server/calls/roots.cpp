@@ -11,23 +11,46 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Not blocking, in case a FIFO has taken the file's place since it was looked at.
-constexpr int kReadFlags = O_RDONLY | O_NONBLOCK | O_NOCTTY;
-
-// openat2(2), whose header is newer than the oldest system that hopsum builds on. Empty if the path leads out.
-Descriptor open_beneath(const Descriptor& folder, const fs::path& path, int flags) {
+// openat2(2), whose header is newer than the oldest system that hopsum builds on. EXDEV if the path leads out.
+int open_beneath_at(int folder, const char* path, int flags) {
   constexpr long kOpenat2 = 437;
   constexpr uint64_t kNoMagicLinks = 0x02, kBeneath = 0x08;
   const struct {
     uint64_t flags, mode, resolve;
-  } how{static_cast<uint64_t>(flags | O_CLOEXEC), 0, kBeneath | kNoMagicLinks};
-  for (int attempt = 0;; ++attempt) {
-    Descriptor opened(static_cast<int>(syscall(kOpenat2, folder.get(), path.c_str(), &how, sizeof how)));
-    if (opened || errno == EXDEV) return opened;
-    if (errno == ENOSYS) throw Error(ErrorKind::kUnavailable, "roots need openat2, which came with Linux 5.6");
-    if (errno != EAGAIN || attempt == 16) throw system_error(errno);  // EAGAIN: a rename raced with ".."
-  }
+  } how{static_cast<uint64_t>(flags), 0, kBeneath | kNoMagicLinks};
+  const auto opened = static_cast<int>(syscall(kOpenat2, folder, path, &how, sizeof how));
+  if (opened < 0 && errno == ENOSYS)
+    throw Error(ErrorKind::kUnavailable, "roots need openat2, which came with Linux 5.6");
+  return opened;
 }
+
+// What follows a root's name in a path. Not blocking, in case a FIFO has taken a file's place since it was looked at.
+Descriptor open_beneath(const Descriptor& root, std::string_view rest, int flags) {
+  rest.remove_prefix(std::min(rest.find_first_not_of('/'), rest.size()));
+  return open_in_steps(root.get(), rest.empty() ? "." : rest, (flags & O_PATH) != 0 ? flags : flags | O_NONBLOCK,
+                       open_beneath_at);
+}
+
+Error error_beneath(int number) {
+  return number == EXDEV ? Error(ErrorKind::kPermissionDenied, "the path is not under any of the daemon's roots")
+                         : system_error(number);
+}
+
+class UnderOneRoot : public FileSystem {
+ public:
+  UnderOneRoot(std::shared_ptr<Descriptor> root, size_t prefix_size)
+      : root_(std::move(root)), prefix_size_(prefix_size) {}
+
+  Error error_of(int number) const override { return error_beneath(number); }
+
+ private:
+  Descriptor open_once(const std::string& path, int flags) const override {
+    return open_beneath(*root_, std::string_view(path).substr(prefix_size_), flags);
+  }
+
+  const std::shared_ptr<Descriptor> root_;
+  const size_t prefix_size_;
+};
 
 struct stat status_of(const Descriptor& descriptor) {
   struct stat status{};
@@ -35,12 +58,16 @@ struct stat status_of(const Descriptor& descriptor) {
   return status;
 }
 
-std::optional<fs::path> relative_to(const fs::path& root, const fs::path& path) {
-  auto [in_root, in_path] = std::mismatch(root.begin(), root.end(), path.begin(), path.end());
-  if (in_root != root.end()) return std::nullopt;
-  fs::path rest = ".";
-  for (; in_path != path.end(); ++in_path) rest /= *in_path;
-  return rest;
+// Where the root's name ends in the path, if that starts with it.
+std::optional<size_t> end_of_root(const fs::path& root, std::string_view path) {
+  size_t end = 0;
+  for (const fs::path& name : root.relative_path()) {
+    size_t start = end;
+    while (path.substr(start).starts_with('/') || path.substr(start).starts_with("./")) ++start;
+    end = std::min(path.find('/', start), path.size());
+    if (path.substr(start, end - start) != name.native()) return std::nullopt;
+  }
+  return end;
 }
 
 }  // namespace
@@ -53,7 +80,7 @@ Roots::Roots(const std::vector<std::string>& paths) {
     if (!S_ISDIR(mode) && !S_ISREG(mode) && !S_ISBLK(mode)) {
       throw Error(ErrorKind::kInvalidArgument, "--root " + path + ": a root is a folder, a file or a block device");
     }
-    if (S_ISDIR(mode)) open_beneath(*handle, ".", O_PATH);
+    if (S_ISDIR(mode)) open_beneath(*handle, "", O_PATH);  // fails now on a kernel that is too old
 
     // Clients may know a root by the name that it was given, or by its real one.
     fs::path given = fs::absolute(path).lexically_normal();
@@ -67,37 +94,44 @@ Roots::Roots(const std::vector<std::string>& paths) {
   std::ranges::stable_sort(roots_, {}, &Root::is_folder);
 }
 
-std::shared_ptr<File> Roots::open(const std::string& path) const {
+Error Roots::error_of(int number) const { return error_beneath(number); }
+
+Roots::Found Roots::find(const std::string& path, int flags) const {
   if (roots_.empty()) throw Error(ErrorKind::kPermissionDenied, "this daemon reads no files: it has no --root");
-  if (!path.starts_with('/') || path.find('\0') != std::string::npos || path.size() > 4096) {
-    throw Error(ErrorKind::kInvalidArgument, "a path is absolute, has no zero byte, and is at most 4096 bytes");
-  }
+  if (!path.starts_with('/')) throw Error(ErrorKind::kInvalidArgument, "a path must be absolute");
   for (const Root& root : roots_) {
-    const std::optional<fs::path> rest = relative_to(root.name, path);
-    if (!rest) continue;
-    if (!root.is_folder && *rest != ".") continue;
+    const std::optional<size_t> end = end_of_root(root.name, path);
+    if (!end || (!root.is_folder && *end != path.size())) continue;
     // Otherwise the answer would be for a file that no longer has this name.
-    if (FileId::of(root.name) != FileId::of(root.handle->get())) {
+    if (FileId::of(root.name) != FileId::of(root.handle->get()))
       throw Error(ErrorKind::kChanged, "the root has been replaced since the daemon started; restart the daemon");
-    }
-    if (!root.is_folder) {
-      const std::string handle = "/proc/self/fd/" + std::to_string(root.handle->get());
-      return std::make_shared<File>(Descriptor(check_system(::open(handle.c_str(), kReadFlags | O_CLOEXEC))));
-    }
-    // Looked at first, since merely opening a device can have effects.
-    const Descriptor handle = open_beneath(*root.handle, *rest, O_PATH);
-    if (!handle) continue;
-    const mode_t mode = status_of(handle).st_mode;
-    if (S_ISDIR(mode)) throw system_error(EISDIR);
-    if (S_ISREG(mode)) {
-      Descriptor opened = open_beneath(*root.handle, *rest, kReadFlags);
-      if (!opened) continue;
-      auto file = std::make_shared<File>(std::move(opened));
-      if (file->is_regular()) return file;
-    }
-    throw Error(ErrorKind::kInvalidArgument, "not a regular file; a block device must be named as a root");
+    Descriptor handle =
+        root.is_folder ? open_beneath(*root.handle, std::string_view(path).substr(*end), O_PATH | (flags & O_NOFOLLOW))
+                       : Descriptor(fcntl(root.handle->get(), F_DUPFD_CLOEXEC, 0));
+    if (handle || errno != EXDEV) return {&root, *end, std::move(handle)};
   }
-  throw Error(ErrorKind::kPermissionDenied, "the path is not under any of the daemon's roots");
+  errno = EXDEV;
+  return {};
+}
+
+Descriptor Roots::open_once(const std::string& path, int flags) const {
+  Found found = find(path, flags);
+  if (!found.handle || (flags & O_PATH) != 0) return std::move(found.handle);
+  // Looked at first, since merely opening a device can have effects.
+  const mode_t mode = status_of(found.handle).st_mode;
+  if (found.root->is_folder && !S_ISREG(mode) && !S_ISDIR(mode) && !S_ISLNK(mode))
+    throw Error(ErrorKind::kInvalidArgument, "not a regular file; a block device must be named as a root");
+  // By its handle, so that it is the very file that was looked at.
+  const std::string handle = "/proc/thread-self/fd/" + std::to_string(found.handle.get());
+  return Descriptor(::open(handle.c_str(), (flags & ~O_NOFOLLOW) | O_NONBLOCK | O_CLOEXEC));
+}
+
+std::unique_ptr<FileSystem> Roots::for_walk_of(const std::string& folder) const {
+  open(folder, O_PATH);
+  const Found found = find(folder, 0);
+  if (!found.handle) throw error_of(errno);
+  if (!found.root->is_folder) throw system_error(ENOTDIR);
+  return std::make_unique<UnderOneRoot>(found.root->handle, found.prefix_size);
 }
 
 }  // namespace hopsum::server

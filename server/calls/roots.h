@@ -8,13 +8,21 @@
 namespace hopsum::server {
 
 // The folders, files and block devices that the daemon may read for its clients.
-class Roots {
+//
+// It opens only folders and regular files beneath a root, and a root that is itself a file or a block device. The
+// kernel does the resolving, so "..", a link or a rename cannot lead out. Every path outside gives the same error.
+class Roots : public FileSystem {
  public:
   explicit Roots(const std::vector<std::string>& paths = {});
 
-  // Opens a regular file beneath a root, or a root that is itself a file or a block device. The kernel does the
-  // resolving, so "..", a link or a rename cannot lead out. Every path outside gives the same error.
-  std::shared_ptr<File> open(const std::string& path) const;
+  std::shared_ptr<File> open_file(const std::string& path, Caching caching = Caching::kAuto) const {
+    return File::open(path, Naming::kGiven, caching, *this);
+  }
+
+  // The same for paths that start with `folder` and that a walk found, with the root looked up only once.
+  std::unique_ptr<FileSystem> for_walk_of(const std::string& folder) const;
+
+  Error error_of(int number) const override;
 
  private:
   struct Root {
@@ -22,6 +30,14 @@ class Roots {
     std::shared_ptr<Descriptor> handle;
     bool is_folder;
   };
+  struct Found {
+    const Root* root = nullptr;
+    size_t prefix_size = 0;  // of the root's name in the path
+    Descriptor handle{};     // O_PATH; if there is none, errno says why
+  };
+
+  Found find(const std::string& path, int flags) const;
+  Descriptor open_once(const std::string& path, int flags) const override;
 
   std::vector<Root> roots_;
 };

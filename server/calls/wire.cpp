@@ -105,6 +105,11 @@ void put_failure(const std::exception_ptr& error, v1::Failure& into) {
   into.set_message(status.message);
 }
 
+void check_version(const FileVersion& found, const v1::FileVersion& wanted) {
+  if (!found.is_same_on_any_mount(wire::version_of(wanted)))
+    throw Error(ErrorKind::kChanged, "the file has changed, or the daemons see different copies of it");
+}
+
 ServedFile ServedFile::of(const std::shared_ptr<File>& file, const std::string& path) {
   if (const std::optional<uint64_t> size = file->size()) return {file, {file, 0, *size}, path};
   file->check_unchanged();
@@ -115,22 +120,16 @@ ServedFile ServedFile::of(const std::shared_ptr<File>& file, const std::string& 
 
 v1::FileVersion ServedFile::version() const {
   v1::FileVersion version;
+  wire::put(file->version(), version);
   version.set_size_bytes(static_cast<int64_t>(whole.size));
-  version.set_modified_nanos(file->version().modified_ns);
-  version.set_changed_nanos(file->version().changed_ns);
-  version.set_inode(file->version().inode);
   return version;
 }
 
 FileRanges::Part FileRanges::resolve(const Roots& roots, const v1::FileRange& request) {
-  if (!last_.file || last_.path != request.path()) last_ = ServedFile::of(roots.open(request.path()), request.path());
-  const v1::FileVersion version = last_.version(), &wanted = request.version();
-  const auto fields = [](const v1::FileVersion& of) {
-    return std::tuple(of.size_bytes(), of.modified_nanos(), of.changed_nanos(), of.inode());
-  };
-  if (request.has_version() && fields(wanted) != fields(version)) {
-    throw Error(ErrorKind::kChanged, "the file has changed, or the daemons see different copies of it");
-  }
+  if (!last_.file || last_.path != request.path())
+    last_ = ServedFile::of(roots.open_file(request.path()), request.path());
+  const v1::FileVersion version = last_.version();
+  if (request.has_version()) check_version(wire::version_of(version), request.version());
   const uint64_t offset = non_negative(request.offset_bytes(), "offset_bytes");
   const uint64_t length = non_negative(request.length_bytes(), "length_bytes");
   if (offset + length > last_.whole.size) refuse("the range goes past the end of the file");

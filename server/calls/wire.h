@@ -2,7 +2,7 @@
 #pragma once
 
 #include "calls/call.h"
-#include "hopsum/v1/hash.pb.h"
+#include "conversions.h"
 
 namespace hopsum::server {
 
@@ -32,6 +32,8 @@ Range range_of(std::string bytes, Range owner);
 void put_usage(const Usage& usage, google::protobuf::RepeatedPtrField<v1::BackendUsage>& into);
 void put_digest(const HashOutput& digest, const Parameters& parameters, v1::HashResponse& into);
 void put_failure(const std::exception_ptr& error, v1::Failure& into);
+
+void check_version(const FileVersion& found, const v1::FileVersion& wanted);
 
 // A file under a root, ready for ranges.
 struct ServedFile {

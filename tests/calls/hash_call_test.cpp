@@ -189,7 +189,7 @@ TEST_F(CallTest, AStalledCallGivesWayOnlyWhenItsPlaceIsNeeded) {
     usleep(5000);
     const server::Status status = table.admit(clients.emplace_back(context_, make_hash_call).call);
     EXPECT_THAT(status.message, HasSubstr(patient ? "32 concurrent calls" : ""));
-    EXPECT_EQ(status.code, patient ? Code::kResourceExhausted : Code::kOk);
+    EXPECT_EQ(status.code, patient ? Code::kUnavailable : Code::kOk);
     EXPECT_EQ(table.drain({}), context_.limits.calls());
     EXPECT_THAT(clients[0].wait().message, HasSubstr(patient ? "shutting down" : "stalled"));
     EXPECT_EQ(table.admit(clients.back().call).code, Code::kUnavailable);

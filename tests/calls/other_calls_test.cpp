@@ -134,12 +134,12 @@ TEST_F(CallTest, HashFilesStaysUnderItsRoots) {
       ::testing::ElementsAre(hex(hash(content)), hex(hash(content)), HasSubstr("No such file"),
                              HasSubstr("not a regular file"), HasSubstr("Is a directory"), HasSubstr("absolute")));
   EXPECT_THAT(std::span(outcomes).subspan(6), ::testing::Each("the path is not under any of the daemon's roots"));
-  EXPECT_THAT([&] { server::Roots().open(paths[0]); }, fails_with("no --root"));
+  EXPECT_THAT([&] { server::Roots().open_file(paths[0]); }, fails_with("no --root"));
 }
 
 TEST_F(CallTest, ARootThatIsReplacedServesNothingUnderItsOldName) {
   fs::rename(scratch_.path("root"), scratch_.path("old"));
-  EXPECT_THAT([&] { roots_.open(scratch_.write("root/empty", "new")); }, fails_with("replaced"));
+  EXPECT_THAT([&] { roots_.open_file(scratch_.write("root/empty", "new")); }, fails_with("replaced"));
 }
 
 TEST_F(CallTest, ARenameCannotLeadOutOfARoot) {
@@ -151,7 +151,7 @@ TEST_F(CallTest, ARenameCannotLeadOutOfARoot) {
       fs::rename(scratch_.path("outside/b"), scratch_.path("root/a/b"));
     }
   });
-  for (int trial = 0; trial < 5000; ++trial) ASSERT_THROW(roots_.open(scratch_.path("root/a/b/../secret")), Error);
+  for (int trial = 0; trial < 5000; ++trial) ASSERT_THROW(roots_.open_file(scratch_.path("root/a/b/../secret")), Error);
 }
 
 TEST_F(CallTest, FindDuplicatesSplitsLargeGroupsAndKeepsItsLimit) {

@@ -111,6 +111,10 @@ TEST_F(Check, AuditsAManifestOfAnyPrefixAgainstTheFolderOrACopy) {
     EXPECT_EQ(output_of("hopsum -r " + folder + " -o m --force && hopsum -c m --audit d && hopsum -c m --audit copy"),
               "")
         << folder;
+  EXPECT_EQ(output_of(R"(hopsum -r d | sed '1s,/,\\,g' | hopsum -c --audit d)"), "");
+  EXPECT_THAT(
+      run("hopsum -r d copy | hopsum -c --audit d").err,
+      ::testing::AllOf(HasSubstr("not under d: 2 of its names"), HasSubstr("2 unchanged, 0 changed, 0 missing")));
   EXPECT_EQ(run("cd d; hopsum -r -o ../m --force; mv only/* .; hopsum -c ../m --audit .").out,
             "moved: only/x -> x\nmoved: only/y -> y\n");
 }

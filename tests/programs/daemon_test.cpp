@@ -93,7 +93,8 @@ TEST_F(DaemonTest, WantsItsTokenOnEveryCallButHealth) {
   expect_turned_away(daemon.address() + " --token-file wrong", "token is wrong");
   if (lacks("grpcurl")) GTEST_SKIP() << "no grpcurl";
   const std::string grpcurl = "grpcurl -plaintext -d '{}' " + daemon.address() + " ";
-  for (const char* method : {"Hash", "HashLeaves", "HashBatch", "HashFiles", "FindDuplicates", "GetInfo"}) {
+  for (const char* method : {"Hash", "HashLeaves", "HashBatch", "HashFiles", "Walk", "DescribeFiles", "HashTree",
+                             "MapFile", "HashPieces", "FindDuplicates", "GetInfo"}) {
     EXPECT_THAT(run(grpcurl + "hopsum.v1.HashService/" + method).err, HasSubstr("Unauthenticated")) << method;
   }
   EXPECT_THAT(output_of(grpcurl + "grpc.health.v1.Health/Check"), HasSubstr("\"SERVING"));
@@ -138,6 +139,7 @@ TEST_F(DaemonTest, TakesSettingsFromAFileAndTheEnvironment) {
       {"[server]\nmemory = 1", "bad: [server]: there are no sections"},
       {"memory = \"lots\"", "bad: memory: 'lots' is not a size"},
       {"grace = \"soon\"", "bad: grace: 'soon' is not a time"},
+      {"root = [\n\".\", # data\n\"absent\"\n]", "bad: root: Path does not exist: absent"},
       {"insecure = perhaps", "it takes true or false"},
       {"num_threads = [1, 2]", "bad: num_threads: it has several values"}};
   for (const auto& [text, words] : mistakes)
@@ -150,7 +152,7 @@ TEST_F(DaemonTest, TakesSettingsFromAFileAndTheEnvironment) {
 
 TEST_F(DaemonTest, FreesAKilledClientsCallAndCountsIt) {
   const Daemon daemon(scratch_, "--metrics 127.0.0.1:0");
-  expect_served(daemon.address());
+  expect_served(daemon.address() + " --streams 1");
   {
     const Process client(scratch_.path(), "yes | hopsum --server " + daemon.address());
     EXPECT_TRUE(has_metric(daemon, "hopsum_open_calls 1"));
@@ -165,8 +167,9 @@ TEST_F(DaemonTest, FreesAKilledClientsCallAndCountsIt) {
 TEST_F(DaemonTest, FinishesRunningCallsWhenToldToStop) {
   for (const bool in_time : {true, false}) {
     Daemon daemon(scratch_, std::string("--metrics 127.0.0.1:0 --grace ") + (in_time ? "60" : "0.2"));
-    Process client(scratch_.path(), "rm -f go; (until [ -e go ]; do sleep 0.02; done; printf abc) | hopsum --server " +
-                                        daemon.address());
+    Process client(scratch_.path(),
+                   "rm -f go; (until [ -e go ]; do sleep 0.02; done; printf abc) | hopsum --patience 0 --server " +
+                       daemon.address());
     ASSERT_TRUE(has_metric(daemon, "hopsum_open_calls 1"));
     daemon.signal(SIGTERM);
     ASSERT_TRUE(eventually([&] { return !daemon.logged(in_time ? "open_calls" : "calls_cut_short").empty(); }));

@@ -38,6 +38,7 @@ TEST_F(Duplicates, AreNeverOneFileSeenThroughAnOverlay) {
                                         "seq 5 >merged/b; hopsum-dedup find --fdupes merged lower upper; hopsum-dedup "
                                         "find --folders --fdupes lower merged --exclude b");
   EXPECT_EQ(alone.out, "");
+  EXPECT_THAT(run_with_mounts(mount + "hopsum-dedup find --lines merged lower").out, HasSubstr("0 repeats among 999"));
   EXPECT_THAT(alone.err, HasSubstr("merged/a: left out, since it may be lower/a"));
   EXPECT_EQ(
       run_with_mounts(mount + "sleep 0.03; cp -p merged/a merged/copy; hopsum-dedup find --fdupes merged lower").out,
@@ -68,6 +69,7 @@ TEST_F(Duplicates, AreNotSoughtInWhatHasNoLines) {
       {"seq 9 | gzip >in; hopsum-dedup find --lines", "it is gzip"},
       {R"(printf '\x28\xb5\x2f\xfd\n' >in; hopsum-dedup find --records)", "it is zstd"},
       {R"(printf '\xff\xfea\0\n\0' >in; hopsum-dedup find --lines)", "it is UTF-16"},
+      {R"(printf '\x1f\4\x40\4\n\0' >in; hopsum-dedup find --lines)", "it is UTF-16"},
       {"echo '[{},{}]' >in; hopsum-dedup find --records", "one JSON array"},
       {R"(printf '[\n{},\n{}\n]' >in; hopsum-dedup find --records)", "one JSON array"}};
   for (const auto& [command, words] : cases) expect_failure(std::string(command) + " in -o out", 1, words);

@@ -42,7 +42,8 @@ TEST_F(Walking, AsksAboutAnyOtherLinkThatLeadsOutside) {
 TEST_F(Walking, CountsAFilteredTargetAsOutside) {
   EXPECT_EQ(output_of("hopsum -r snap --include inside"), digest_of("own") + "  snap/inside\n");
   expect_failure("hopsum -r snap --exclude sub", 1, "snap/folder: it is a link to a folder outside");
-  expect_failure("hopsum -r snap --include folder/", 1, "snap/folder: it is a link to a folder outside");
+  for (const std::string filter : {"--include folder/", "--include 'folder/*'", "--exclude 'sub/*'"})
+    expect_failure("hopsum -r snap " + filter, 1, "snap/folder: it is a link to a folder outside");
 }
 
 TEST_F(Walking, FollowsEveryLinkAsACopyWould) {
@@ -78,6 +79,8 @@ TEST_F(Walking, GoesPastPathMax) {
   EXPECT_EQ(
       output_of("hopsum -r deep -o m; hopsum -c m | grep -c OK; hopsum -c m --audit deep; hopsum --tree deep | wc -l"),
       "2\n1\n");
+  const Daemon daemon(scratch_, "--root deep");
+  EXPECT_EQ(output_of("hopsum -c m --quiet --on-server --server " + daemon.address()), "");
   EXPECT_THAT(output_of("hopsum-dedup find deep"), HasSubstr("1 duplicate in"));
   EXPECT_THAT(output_of("hopsum-dedup index deep --index index; rm -r deep"), HasSubstr("2 hashed"));
 }
@@ -86,11 +89,14 @@ TEST_F(Walking, WaitsForALeaseToBeGivenUp) {
   const Descriptor held(open(scratch_.path("snap/sub/own").c_str(), O_RDWR | O_CLOEXEC));
   std::signal(SIGIO, SIG_IGN);
   if (fcntl(held.get(), F_SETLEASE, F_WRLCK) != 0) GTEST_SKIP() << "no leases here";
-  Process walk(scratch_.path(), "hopsum -r snap");
+  const Daemon daemon(scratch_, "--root .");
+  Process walk(scratch_.path(), "hopsum -r snap"),
+      served(scratch_.path(), "hopsum -r snap --on-server --server " + daemon.address());
   EXPECT_TRUE(eventually([&] { return fcntl(held.get(), F_GETLEASE) != F_WRLCK; }));
   let_the_clock_tick();
   fcntl(held.get(), F_SETLEASE, F_UNLCK);
   EXPECT_EQ(walk.wait().out, model_ + own_);
+  EXPECT_EQ(served.wait().out, model_ + own_);
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 
 #include "core/kernel.h"
 #include "dedup/chunker.h"
+#include "dedup/cutter.h"
 #include "dedup/estimate.h"
 #include "dedup/find.h"
 #include "dedup/json_record.h"
@@ -40,8 +41,10 @@ class Dedup : public ::testing::Test {
   Engine engine_{{.threads = 3}};
   std::set<std::string> failed_;
   LocalStorage storage_{engine_};
+  dedup::LocalCutter cutter_{engine_};
   dedup::Context context_{engine_,
                           storage_,
+                          cutter_,
                           {},
                           [this](ByteView digests, size_t size) { return group_digests(engine_, digests, size); },
                           [this](const std::string& path, const std::string& /*why*/) { failed_.insert(path); }};

@@ -14,7 +14,8 @@ class LeafMapTest : public ::testing::Test {
     std::error_code none_yet;
     std::filesystem::rename(scratch_.path(name), scratch_.path(name) + ".hopsum-part", none_yet);
     OutputFile map(scratch_.path(name), false, 0600, kMapPart);
-    HashOutput output = hash_with_map(File::open(data), engine_, parameters, map.work(), options);
+    LocalImage input(engine_, File::open(data));
+    HashOutput output = hash_with_map(input, parameters, map.work(), options);
     map.commit(false);
     return output;
   }
@@ -23,6 +24,10 @@ class LeafMapTest : public ::testing::Test {
     EXPECT_EQ(write_map(name, scratch_.write("data", data), parameters).first(32),
               hash(data, {parameters.algorithm, 32, parameters.customization}));
     return LeafMap(scratch_.path(name));
+  }
+
+  std::unique_ptr<Image> image_of(ByteView data) {
+    return std::make_unique<LocalImage>(engine_, std::const_pointer_cast<Source>(range_over_all({&data, 1}).source));
   }
 
   static Bytes image(size_t size) {
@@ -41,25 +46,22 @@ TEST_F(LeafMapTest, LocatesDamageInAnyChunkAndProvesItself) {
       const Parameters parameters{kTrees[size % 3], 32, pattern(custom_size)};
       const Bytes data = image(size);
       const LeafMap map = map_of("map", data, parameters);
-      EXPECT_TRUE(map.check(range_over(data), parameters.customization, engine_).is_intact());
+      EXPECT_TRUE(map.check(*image_of(data), parameters.customization).is_intact());
       for (size_t offset = 0; offset < size; offset += kChunkSize) {
         SCOPED_TRACE(::testing::Message() << size << " " << custom_size << " " << offset);
         Bytes damaged = data;
         const Ranges chunk{{offset, std::min(kChunkSize, size - offset)}};
         damaged[offset + chunk[0].length - 1] ^= 1;
-        EXPECT_EQ(map.check(range_over(damaged), parameters.customization, engine_).ranges, chunk);
-        EXPECT_EQ(map.check(range_over(damaged), parameters.customization, engine_, {offset, 1}).ranges, chunk);
-        EXPECT_EQ(map.check(range_over(damaged), parameters.customization, engine_, {0, 1}).ranges.empty(), offset > 0);
+        EXPECT_EQ(map.check(*image_of(damaged), parameters.customization).ranges, chunk);
+        EXPECT_EQ(map.check(*image_of(damaged), parameters.customization, {offset, 1}).ranges, chunk);
+        EXPECT_EQ(map.check(*image_of(damaged), parameters.customization, {0, 1}).ranges.empty(), offset > 0);
         const LeafMap forged = map_of("forged", damaged, parameters);
         EXPECT_EQ(map.compare(forged).ranges, chunk);
         // The true map is proven by any copy with a sound first chunk; a map fitted to the damage never is.
-        EXPECT_EQ(
-            map.implied_digest(range_over(damaged), parameters.customization)->first(32) == hash(data, parameters),
-            offset > 0);
-        EXPECT_NE(forged.implied_digest(range_over(damaged), parameters.customization)->first(32),
-                  hash(data, parameters));
+        EXPECT_EQ(map.implied_digest(*image_of(damaged), parameters)->first(32) == hash(data, parameters), offset > 0);
+        EXPECT_NE(forged.implied_digest(*image_of(damaged), parameters)->first(32), hash(data, parameters));
       }
-      EXPECT_EQ(map.implied_digest(range_over(data), parameters.customization)->first(32), hash(data, parameters));
+      EXPECT_EQ(map.implied_digest(*image_of(data), parameters)->first(32), hash(data, parameters));
     }
   }
 }
@@ -67,13 +69,13 @@ TEST_F(LeafMapTest, LocatesDamageInAnyChunkAndProvesItself) {
 TEST_F(LeafMapTest, ReportsAChangedLength) {
   Bytes data = image(12 * kChunkSize + 10);
   const LeafMap map = map_of("map", data);
-  const Damage shorter = map.check(range_over(ByteView(data).first(10 * kChunkSize + 1)), {}, engine_);
+  const Damage shorter = map.check(*image_of(ByteView(data).first(10 * kChunkSize + 1)), {});
   EXPECT_EQ(shorter.ranges, (Ranges{{10 * kChunkSize, 2 * kChunkSize + 10}}));
   data.push_back(0);
-  const Damage longer = map.check(range_over(data), {}, engine_);
+  const Damage longer = map.check(*image_of(data), {});
   EXPECT_EQ(longer.ranges, Ranges());
   EXPECT_FALSE(longer.is_intact());
-  EXPECT_THAT([&] { map.check(range_over(data), bytes_of("other"), engine_); }, fails_with("another customization"));
+  EXPECT_THAT([&] { map.check(*image_of(data), bytes_of("other")); }, fails_with("another customization"));
 }
 
 TEST_F(LeafMapTest, GoesOnPastUnreadableSectorsAndReadsOnlyTheRangeAsked) {
@@ -85,15 +87,17 @@ TEST_F(LeafMapTest, GoesOnPastUnreadableSectorsAndReadsOnlyTheRangeAsked) {
       }
       std::copy_n(&data[offset], into.size(), into.data());
     }
+    std::optional<uint64_t> size() const override { return data.size(); }
     Bytes data = image(9000 * kChunkSize);
     mutable std::atomic<uint64_t> bytes_read = 0;
   };
   const auto disk = std::make_shared<Disk>();
   const LeafMap map = map_of("map", disk->data);
-  EXPECT_TRUE(map.check({disk, 0, disk->data.size()}, {}, engine_, {8500 * kChunkSize + 1, kChunkSize}).is_intact());
+  LocalImage on_disk(engine_, disk);
+  EXPECT_TRUE(map.check(on_disk, {}, {8500 * kChunkSize + 1, kChunkSize}).is_intact());
   EXPECT_EQ(disk->bytes_read, 2 * kChunkSize);
 
-  const Damage damage = map.check({disk, 0, disk->data.size()}, {}, engine_);
+  const Damage damage = map.check(on_disk, {});
   EXPECT_EQ(damage.ranges, (Ranges{{0, kChunkSize}, {5 * kChunkSize, kChunkSize}, {5000 * kChunkSize, kChunkSize}}));
   EXPECT_EQ(damage.unreadable, damage.ranges);
 }
@@ -110,7 +114,7 @@ TEST_F(LeafMapTest, IsRefusedByNameWhenTornOrAltered) {
     if (trial % 3 == 1) altered[at] = static_cast<char>(altered[at] ^ (1 + random() % 255));
     if (trial % 3 == 2) altered.insert(at, sound.substr(random() % sound.size(), 1 + random() % 60));
     const std::string path = scratch_.write("altered", altered);
-    ASSERT_THAT([&] { LeafMap(path).check(range_over(data), {}, engine_); }, fails_with(path)) << trial;
+    ASSERT_THAT([&] { LeafMap(path).check(*image_of(data), {}); }, fails_with(path)) << trial;
   }
 }
 

@@ -2,17 +2,26 @@
 
 #include "dataset/file_batch.h"
 #include "dataset/hash_function.h"
+#include "dataset/walker.h"
 
 namespace hopsum {
 
 struct FileRequest {
+  using Done = std::function<void(const std::string& path, FileOutcome&)>;
+
   std::string path = {};  // "-" is standard input, unless a walk found it
   Naming naming = Naming::kGiven;
   std::shared_ptr<const HashFunction> function = {};  // null for an entry that only keeps its place in the order
-  std::function<void(const std::string& path, FileOutcome&)> done = {};
+  Done done = {};
+  FileVersion version = {};                  // if it is known
+  std::shared_ptr<FileOutcome> hashed = {};  // if a walk has done that, all but for the key
+
+  static FileRequest of(const WalkEntry& entry, std::shared_ptr<const HashFunction> function, Done done) {
+    return {entry.path, entry.naming(), std::move(function), std::move(done), entry.version, entry.hashed};
+  }
 };
 
-// A FileBatch of named files, that reports on them in order, on the thread that adds them.
+// Hashes many named files at once, and reports on them in order, on the thread that adds them.
 class FileQueue {
  public:
   struct Options {
@@ -21,35 +30,26 @@ class FileQueue {
     std::function<void()> before_waiting = {};
     // Files of at least this size go to `hash_in_turn`, once all earlier ones have been reported.
     uint64_t in_turn_size = UINT64_MAX;
-    std::function<HashOutput(const std::shared_ptr<File>&, const HashFunction&)> hash_in_turn = {};
+    std::function<FileOutcome(const FileRequest&)> hash_in_turn = {};
+    // Hears, on any thread, of more bytes of a large file on this machine. It may throw to fail the file.
+    std::function<void(uint64_t bytes)> on_progress = {};
   };
 
-  FileQueue(Engine& engine, Options options) : engine_(engine), options_(std::move(options)) {}
+  FileQueue() = default;
   FileQueue(const FileQueue&) = delete;
   FileQueue& operator=(const FileQueue&) = delete;
-  ~FileQueue();
+  virtual ~FileQueue() = default;
 
-  void add(FileRequest request);
+  virtual void add(FileRequest request) = 0;
 
   // Runs `action` when all files added before have been reported.
-  void then(std::function<void()> action);
+  void then(std::function<void()> action) {
+    add({.done = [action = std::move(action)](const std::string& /*path*/, FileOutcome& /*outcome*/) { action(); }});
+  }
 
-  void finish();
-
- private:
-  class Entry;
-
-  void report_all_but(size_t count);
-  void wait_for(Entry& entry);
-  void hash_here(Entry& entry);
-
-  Engine& engine_;
-  const Options options_;
-  const std::shared_ptr<FileBatch> batch_ = std::make_shared<FileBatch>(engine_);
-  std::deque<std::shared_ptr<Entry>> entries_;
-  std::vector<std::shared_ptr<FileBatch::Member>> gathered_;
-  size_t added_since_report_ = 0;
-  std::chrono::steady_clock::time_point last_notice_ = std::chrono::steady_clock::now();
+  virtual void finish() = 0;
 };
+
+std::unique_ptr<FileQueue> make_file_queue(Engine& engine, FileQueue::Options options, const FileSystem& files);
 
 }  // namespace hopsum

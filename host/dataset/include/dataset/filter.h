@@ -16,8 +16,8 @@ struct Filter {
   bool admits(const std::string& relative, bool is_folder) const;
   bool admits_with_its_folders(const std::string& relative, bool is_folder = false) const;
 
-  // Whether the includes take in all that is under this folder.
-  bool includes_all_of(const std::string& relative) const;
+  // Whether something under the folder `target` may be left out that would be kept under the name `link`.
+  bool tells_apart(const std::string& link, const std::string& target) const;
 };
 
 }  // namespace hopsum

@@ -18,4 +18,7 @@ struct Footprint {
   static Footprint of(const std::string& path, const FileSystem& files);
 };
 
+// As `may_be_a_view`. Such a file system also depends on a server or a process that may die.
+bool is_on_a_view(int descriptor);
+
 }  // namespace hopsum

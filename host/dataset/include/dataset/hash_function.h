@@ -42,7 +42,7 @@ class HashFunction {
   // `options.on_done` gets what `apply_key` takes.
   Operation start(Engine& engine, std::shared_ptr<Source> source, OperationOptions options) const;
 
-  HashOutput hash(Engine& engine, std::shared_ptr<Source> source) const;
+  HashOutput hash(Engine& engine, std::shared_ptr<Source> source, OperationOptions options = {}) const;
 
  private:
   Parameters parameters_;

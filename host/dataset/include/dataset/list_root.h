@@ -9,10 +9,12 @@ namespace hopsum {
 struct ListRoot {
   std::string prefix;  // empty, or with a slash at the end
   bool is_another_folder = false;
+  size_t names_elsewhere = 0;  // in a list of several folders
 };
 
+// Makes the names relative to `folder`, and drops those of other folders.
 // Throws if the names cannot lie under `folder`, nor under one that it could be a copy of.
-ListRoot find_list_root(const std::vector<InventoryEntry>& listed, const std::string& list, const std::string& folder,
-                        Storage& storage);
+ListRoot take_off_root(std::vector<InventoryEntry>& listed, const std::string& list, const std::string& folder,
+                       Storage& storage);
 
 }  // namespace hopsum

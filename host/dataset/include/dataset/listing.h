@@ -12,11 +12,13 @@ struct Listing {
     bool is_linked = false;
     FileVersion version = {};
     std::string why = {}, target = {};
+    ErrorKind failure = ErrorKind::kIo;
   };
 
   std::vector<Child> children;
   FileVersion version;
   std::string error;
+  ErrorKind failure = ErrorKind::kIo;
 };
 
 // Thread-safe.

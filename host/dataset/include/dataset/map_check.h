@@ -1,14 +1,11 @@
 #pragma once
 
-#include "dataset/map_file.h"
-#include "hopsum/engine.h"
+#include "dataset/image.h"
 
 namespace hopsum {
 
-struct ByteRange {
-  uint64_t offset = 0, length = 0;
-  bool operator==(const ByteRange&) const = default;
-};
+// Of a file whose map is to be proven. A few bytes of a forged map could otherwise ask for weeks of zeros.
+inline constexpr uint64_t kMaxMissingSize = uint64_t{1} << 44;
 
 struct Damage {
   std::vector<ByteRange> ranges;      // in order, none touching the next
@@ -31,15 +28,15 @@ class LeafMap {
   const Algorithm& algorithm() const { return start_.header().algorithm; }
   uint64_t size() const { return end_.size; }
 
-  // Compares the chunks of `data` that overlap `part` with the map, and reads no others.
-  Damage check(const Range& data, ByteView customization, Engine& engine, ByteRange part = {0, UINT64_MAX}) const;
+  // Compares the chunks of `image` that overlap `part` with the map, and reads no others.
+  Damage check(Image& image, ByteView customization, ByteRange part = {0, UINT64_MAX}) const;
 
   // Where the input of `later` differs from this one's.
   Damage compare(const LeafMap& later) const;
 
-  // Runs the final node over the first chunk of `data` and this map's chaining values. If that gives a trusted digest,
+  // Runs the final node over the first chunk of `image` and this map's chaining values. If that gives a trusted digest,
   // the map is the true one. Nothing that a map could choose freely, such as a sponge state, goes into it.
-  std::optional<HashOutput> implied_digest(const Range& data, ByteView customization) const;
+  std::optional<HashOutput> implied_digest(Image& image, const Parameters& parameters) const;
 
  private:
   void check_customization(ByteView customization) const;

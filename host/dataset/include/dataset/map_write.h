@@ -1,7 +1,6 @@
 #pragma once
 
-#include "hopsum/engine.h"
-#include "input/file.h"
+#include "dataset/image.h"
 #include "support/output_file.h"
 
 namespace hopsum {
@@ -12,9 +11,8 @@ struct MapWriteOptions {
   std::function<void(uint64_t offset, const std::string& why_over)> on_resume = {};
 };
 
-// Hashes `file` with a tree function, and writes its leaf map to `map` in the same pass.
+// Hashes `image` with a tree function, and writes its leaf map to `map` in the same pass.
 // To resume, `map` holds what an earlier run wrote; it throws if that is something else.
-HashOutput hash_with_map(const std::shared_ptr<File>& file, Engine& engine, const Parameters& parameters, WorkFile& map,
-                         const MapWriteOptions& options);
+HashOutput hash_with_map(Image& image, const Parameters& parameters, WorkFile& map, const MapWriteOptions& options);
 
 }  // namespace hopsum

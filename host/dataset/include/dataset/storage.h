@@ -1,7 +1,8 @@
 #pragma once
 
+#include "dataset/file_queue.h"
 #include "dataset/footprint.h"
-#include "dataset/walker.h"
+#include "dataset/image.h"
 
 namespace hopsum {
 
@@ -12,13 +13,18 @@ struct PathStatus {
   std::string real_path = {};
 };
 
-// Where the data lies. Errors leave the name to the caller.
+// Where the data lies: on this machine, or where only daemons can see it. Errors leave the name to the caller.
 class Storage {
  public:
   virtual ~Storage() = default;
 
   virtual PathStatus status(const std::string& path) = 0;
   virtual std::vector<Footprint> footprints(const std::vector<std::string>& paths) = 0;
+  virtual std::unique_ptr<FileQueue> queue(FileQueue::Options options) = 0;
+  virtual std::unique_ptr<Image> open_image(const std::string& path, Naming naming, Caching caching) = 0;
+
+  // The same name, wherever the working folder is.
+  virtual std::string absolute(const std::string& path) const = 0;
 
   // Nothing if it cannot be had.
   std::optional<PathStatus> find(const std::string& path);
@@ -44,6 +50,16 @@ class LocalStorage : public Storage {
 
   PathStatus status(const std::string& path) override;
   std::vector<Footprint> footprints(const std::vector<std::string>& paths) override;
+  std::unique_ptr<FileQueue> queue(FileQueue::Options options) override {
+    return make_file_queue(engine_, std::move(options), files_);
+  }
+  std::unique_ptr<Image> open_image(const std::string& path, Naming naming, Caching caching) override;
+  std::string absolute(const std::string& path) const override;
+
+ protected:
+  virtual std::unique_ptr<Image> image_of(const std::shared_ptr<File>& file) {
+    return std::make_unique<LocalImage>(engine_, file);
+  }
 
  private:
   void walk_exactly(const std::string& folder, const WalkOptions& options, const Visit& visit) override {
@@ -52,6 +68,18 @@ class LocalStorage : public Storage {
 
   Engine& engine_;
   const FileSystem& files_;
+};
+
+// A file of this process's, such as its output, that a walk may meet.
+class OwnFile {
+ public:
+  explicit OwnFile(const std::string& path);
+
+  bool is(const WalkEntry& entry, Storage& storage) const;
+
+ private:
+  std::string real_path_, name_;  // empty if there is no such file
+  uint64_t inode_ = 0;
 };
 
 }  // namespace hopsum

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "dataset/hash_function.h"
+#include "dataset/file_queue.h"
 
 namespace hopsum {
 
@@ -10,9 +10,11 @@ class TreeDigest {
   // Throws for Koala.
   explicit TreeDigest(std::shared_ptr<const HashFunction> function);
 
-  // In the byte order of the paths.
-  void add_file(std::string_view relative, const HashOutput& digest);
-  void add_link(std::string_view relative, std::string_view target) { add('l', relative, bytes_of(target)); }
+  using OnFailure = std::function<void(const std::string& path, const Error&)>;
+
+  // Takes a walk's files and links, through `queue`, which must finish before this does.
+  void add(const WalkEntry& entry, FileQueue& queue, const OnFailure& on_failure);
+  bool is_empty() const { return is_empty_; }
 
   HashOutput finish();
 
@@ -20,12 +22,13 @@ class TreeDigest {
   const std::shared_ptr<const HashFunction>& file_function() const { return file_function_; }
 
  private:
-  void add(char kind, std::string_view relative, ByteView value);
+  void absorb(char kind, std::string_view relative, ByteView value);
 
   std::shared_ptr<const HashFunction> function_, file_function_;
   Hasher listing_;
   uint64_t size_ = 0;
   Usage usage_;
+  bool is_empty_ = true;
 };
 
 }  // namespace hopsum

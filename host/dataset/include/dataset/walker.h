@@ -2,36 +2,44 @@
 
 #include "dataset/filter.h"
 #include "hopsum/engine.h"
+#include "hopsum/links.h"
 #include "input/file.h"
 
 namespace hopsum {
 
-// Which symbolic links a walk follows. One leads outside if the walk would not reach its target by itself.
-enum class Links {
-  kNone,
-  kRefuseOutside,  // one that leads outside is an error
-  kFilesOutside,   // one to a file outside is that file, and one to a folder outside is an error
-  kAll,            // one that leads nowhere, or round in a loop, is an error
-};
+struct FileOutcome;
 
 struct WalkEntry {
   enum class Kind { kFile, kLink, kSpecial, kFiltered, kUnreadable, kFolder, kFolderEnd };
 
   Kind kind;
   const std::string& path;
-  std::string_view relative;  // to the folder walked
-  FileVersion version = {};   // of a folder, and of a file if asked for
-  std::string why = {};       // it is skipped, or could not be read
-  bool is_linked = false;     // the name is that of a link to it
-  std::string target = {};    // of a link
+  std::string_view relative;                 // to the folder walked
+  FileVersion version = {};                  // of a folder, and of a file if asked for
+  std::string why = {};                      // it is skipped, or could not be read; for a folder, a kUnreadable follows
+  bool is_linked = false;                    // the name is that of a link to it
+  std::string target = {};                   // of a link
+  ErrorKind failure = ErrorKind::kIo;        // if it could not be read
+  std::shared_ptr<FileOutcome> hashed = {};  // ahead, for a FileQueue
 
   Naming naming() const { return is_linked ? Naming::kFoundLink : Naming::kFound; }
+};
+
+// Says that the files are going to be hashed so, which a daemon does best as it walks.
+struct HashAhead {
+  std::shared_ptr<const Parameters> parameters;
+  Caching caching = Caching::kAuto;
+  uint64_t below_size = UINT64_MAX;
+  std::function<void()> before_waiting = {};
 };
 
 struct WalkOptions {
   Filter filter;
   bool with_versions = false;
   Links links = Links::kNone;
+  std::optional<std::string> after =
+      {};  // the last relative path of an earlier walk, with a slash if it was a folder's
+  std::optional<HashAhead> hash_ahead = {};
 };
 
 using Visit = std::function<void(const WalkEntry&)>;

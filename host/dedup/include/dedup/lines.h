@@ -1,6 +1,6 @@
 #pragma once
 
-#include "dedup/scan.h"
+#include "dedup/cutter.h"
 
 namespace hopsum::dedup {
 
@@ -11,10 +11,8 @@ struct LineOptions {
 
 // The repeated lines of some files, taken as one dataset. A line is its exact bytes, less the newline.
 // A file that cannot be read, or has a line that is no record, is reported and left out whole.
-class RepeatedLines {
+class RepeatedLines : PieceSink {
  public:
-  static constexpr size_t kMaxLineSize = size_t{256} << 20;
-
   struct Line {
     uint64_t number;
     uint32_t file, size;
@@ -31,9 +29,11 @@ class RepeatedLines {
   void write_without_repeats(int descriptor) const;
 
  private:
-  void add_file(uint32_t file, const Context& context, const LineOptions& options);
+  void on_pieces(size_t file, const Pieces& pieces) override;
+  void on_end(size_t file, const std::optional<Error>& error) override;
 
   const Scan& scanned_;
+  const Context& context_;
   size_t digest_size_;
   bool are_records_;
   std::vector<Line> lines_;

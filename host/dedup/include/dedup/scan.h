@@ -6,10 +6,13 @@
 
 namespace hopsum::dedup {
 
+class Cutter;
+
 // What every kind of deduplication works with.
 struct Context {
   Engine& engine;
   Storage& storage;
+  Cutter& cutter;
   Parameters parameters;
   std::function<Groups(ByteView digests, size_t digest_size)> group;
   std::function<void(const std::string& path, const std::string& why)> on_failure;
@@ -48,7 +51,12 @@ Scan scan(const std::vector<std::string>& paths, WalkOptions options, const Cont
 // With any that lies inside another moved after it, so that a scan sees the outer one whole.
 std::vector<std::string> outermost_first(std::vector<std::string> paths, Storage& storage);
 
-// Reads parts of a scanned file, and throws unless it is still the version that was scanned.
-void read_scanned(const ScannedFile& file, std::initializer_list<std::pair<uint64_t, MutableBytes>> parts);
+// Takes out of a scan each file that a stacked or network mount shows a second time, under another device number.
+void drop_second_views(Scan& scanned, Storage& storage);
+
+// These throw unless the file is still the version that was scanned.
+std::shared_ptr<File> open_scanned(const ScannedFile& scanned, const FileSystem& files);
+void read_scanned(const ScannedFile& scanned, std::initializer_list<std::pair<uint64_t, MutableBytes>> parts,
+                  const FileSystem& files);
 
 }  // namespace hopsum::dedup

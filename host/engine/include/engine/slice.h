@@ -80,6 +80,13 @@ class SliceRunner {
   // How many slices one operation must have under way to keep every back end busy.
   virtual size_t window() const = 0;
 
+  // Nothing, unless the digest of this range is better had in another way than by slices. That ends with a check that
+  // its source is unchanged.
+  virtual std::optional<Operation> start_elsewhere(const Range& /*range*/, const Parameters& /*parameters*/,
+                                                   const OperationOptions& /*options*/) {
+    return std::nullopt;
+  }
+
   // Null, unless a job of this size is better sent whole, as bytes, to what this returns.
   virtual std::unique_ptr<FinalNode> take_whole(const Parameters& /*parameters*/, std::optional<uint64_t> /*size*/) {
     return nullptr;

@@ -22,6 +22,12 @@ struct FileVersion {
   // Whether any change from `now_ns` on would show as another version. One within the same clock tick might not.
   bool was_settled_at(int64_t now_ns) const;
 
+  // Another mount or another machine may number the device otherwise.
+  bool is_same_on_any_mount(FileVersion other) const {
+    other.device = device;
+    return *this == other;
+  }
+
   auto operator<=>(const FileVersion&) const = default;
 };
 
@@ -44,10 +50,16 @@ class File : public Source {
   // What is left of it. Asking for its size uses that up for others, as reading it would.
   static std::shared_ptr<File> standard_input(Caching caching = Caching::kAuto);
 
+  // Another process's, which is never opened again and whose flags stay as they are. Throws unless it is a regular file
+  // or a block device that is open for reading.
+  static std::shared_ptr<File> borrowed(Descriptor descriptor);
+
   // Throws for a directory.
   explicit File(Descriptor descriptor, Caching caching = Caching::kAuto);
   ~File() override;
 
+  int descriptor() const { return descriptor_.get(); }
+  uint64_t start() const { return start_; }
   mode_t mode() const { return mode_; }
   bool is_regular() const { return S_ISREG(mode_); }
   bool is_block_device() const { return S_ISBLK(mode_); }
@@ -84,7 +96,7 @@ class File : public Source {
   mode_t mode_ = 0;
   dev_t disk_ = 0;
   FileVersion version_;
-  bool may_have_holes_ = false, is_standard_input_ = false;
+  bool may_have_holes_ = false, is_standard_input_ = false, is_borrowed_ = false;
   uint64_t start_ = 0;     // of the message in the file
   uint64_t position_ = 0;  // of `read_next` in the message
 

@@ -1,0 +1,142 @@
+#include "remote/remote_image.h"
+
+#include "remote/passing.h"
+
+namespace hopsum::remote {
+namespace {
+
+// Gives a consumer each leaf once, however many attempts send it.
+class LeafRelay {
+ public:
+  LeafRelay(Consumer* consumer, size_t cv_size) : consumer_(consumer), cv_size_(cv_size) {}
+
+  void start_over() { received_ = 0; }
+  uint64_t delivered() const { return delivered_; }
+
+  void take(const v1::Leaves& run) {
+    const ByteView cvs = bytes_of(run.chaining_values());
+    if (consumer_ == nullptr || cvs.size() % cv_size_ != 0 || run.zero_leaves() < 0) throw bad_response();
+    received_ += cvs.size() / cv_size_ + run.zero_leaves();
+    if (received_ <= delivered_) return;
+    const uint64_t count = received_ - std::exchange(delivered_, received_);
+    cvs.empty() ? consumer_->on_zero_leaves(count) : consumer_->on_chaining_values(cvs.last(count * cv_size_));
+  }
+
+ private:
+  Consumer* const consumer_;
+  const size_t cv_size_;
+  uint64_t received_ = 0, delivered_ = 0;
+};
+
+void send_leaves(RawCall& call, const LeafRuns& supplied) {
+  v1::MapFileRequest request;
+  request.mutable_leaves();
+  call.write(request);  // there may be none, and the first chunk still counts as known
+  supplied([&](LeafRun run) {
+    run.cvs.empty() ? request.mutable_leaves()->set_zero_leaves(static_cast<int64_t>(run.count))
+                    : request.mutable_leaves()->set_chaining_values(chars_of(run.cvs));
+    call.write(request);
+  });
+}
+
+ImageReport report_of(const v1::MapFileResponse::End& end, const Parameters& parameters, bool has_digest) {
+  ImageReport report{has_digest ? digest_of(end.result(), parameters) : HashOutput(),
+                     copy_of(bytes_of(end.first_chaining_value())), copy_of(bytes_of(end.tail_chaining_value()))};
+  for (const v1::ByteRange& range : end.unreadable())
+    report.unreadable.push_back(
+        {static_cast<uint64_t>(range.offset_bytes()), static_cast<uint64_t>(range.length_bytes())});
+  return report;
+}
+
+}  // namespace
+
+// An empty part gives the version, which every later call must find.
+RemoteImage::RemoteImage(Fleet& fleet, Runtime& runtime, const std::string& path, Caching caching)
+    : fleet_(fleet), runtime_(runtime) {
+  header_.set_path(path);
+  header_.set_direct(caching == Caching::kDirect);
+  const v1::MapFileResponse::End end = Retry(fleet).run([&](const Connection& daemon) {
+    RawCall call(daemon, "MapFile");
+    v1::MapFileRequest request;
+    *request.mutable_header() = header_;
+    request.mutable_header()->mutable_part();
+    call.write(request);
+    v1::MapFileResponse response;
+    call.finish_with(response);
+    return response.end();
+  });
+  *header_.mutable_version() = end.version();
+  if (end.has_file_bytes()) size = end.file_bytes();
+  if (size == wire::version_of(end.version()).size) version = wire::version_of(end.version());
+}
+
+RemoteImage::RemoteImage(Fleet& fleet, Runtime& runtime, std::shared_ptr<const File> file, ByteRange range)
+    : fleet_(fleet), runtime_(runtime), file_(std::move(file)) {
+  size = range.length;
+  if (file_->is_regular() && range.length == file_->version().size) version = file_->version();
+  wire::put(ByteRange{file_->start() + range.offset, range.length}, *header_.mutable_range());
+}
+
+ImageReport RemoteImage::hash(const Parameters& parameters, const LeafRuns& known, std::shared_ptr<Consumer> leaves) {
+  v1::MapFileRequest::Header header = header_;
+  header.set_digest_only(!leaves);
+  return run(std::move(header), parameters, known, leaves.get());
+}
+
+ImageReport RemoteImage::scan(const Parameters& parameters, ByteRange part, uint64_t message_size,
+                              std::shared_ptr<Consumer> leaves) {
+  v1::MapFileRequest::Header header = header_;
+  wire::put(part, *header.mutable_part()->mutable_range());
+  header.mutable_part()->set_message_bytes(static_cast<int64_t>(message_size));
+  return run(std::move(header), parameters, nullptr, leaves.get());
+}
+
+HashOutput RemoteImage::implied_digest(const Parameters& parameters, const MapEnd& end, const LeafRuns& leaves) {
+  v1::MapFileRequest::Header header = header_;
+  header.mutable_proof()->set_message_bytes(static_cast<int64_t>(end.size));
+  header.mutable_proof()->set_tail_chaining_value(chars_of(end.tail_cv));
+  return run(std::move(header), parameters, leaves, nullptr).digest;
+}
+
+ImageReport RemoteImage::run(v1::MapFileRequest::Header header, const Parameters& parameters, const LeafRuns& supplied,
+                             Consumer* leaves) {
+  *header.mutable_function() = function_of(parameters);
+  const uint64_t done_before = done_bytes;
+  LeafRelay relay(leaves, parameters.algorithm.cv_size);
+  Retry retry(fleet_, 0, check_);
+  const v1::MapFileResponse::End end = retry.run([&](const Connection& daemon) {
+    const std::optional<Ticket> ticket =
+        file_ ? std::optional(Ticket::for_file(daemon, file_->descriptor())) : std::nullopt;
+    v1::MapFileRequest request;
+    *request.mutable_header() = header;
+    if (ticket) request.mutable_header()->set_ticket(ticket->bytes);
+    RawCall call(daemon, "MapFile");
+    call.interrupt_by(check_);
+    call.write(request);
+    if (supplied) send_leaves(call, supplied);
+    call.close();
+    relay.start_over();
+    std::optional<v1::MapFileResponse::End> found;
+    for (v1::MapFileResponse response; call.read(response);) {
+      for (const v1::Leaves& run : response.leaves()) relay.take(run);
+      if (response.has_end()) found = response.end();
+      if (const uint64_t done = done_before + response.done_bytes(); done > done_bytes) {
+        runtime_.progress += done - done_bytes.exchange(done);
+        retry.note_progress();
+      }
+    }
+    if (!found) throw bad_response();
+    return *found;
+  });
+  if (file_) file_->check_unchanged();
+  if (header.has_part()) {
+    // A leaf that never came would pass for sound.
+    const auto begin = std::max<uint64_t>(header.part().range().offset_bytes(), kChunkSize);
+    const auto last =
+        static_cast<uint64_t>(header.part().range().offset_bytes() + header.part().range().length_bytes());
+    if (relay.delivered() != (std::max(last, begin) - begin) / kChunkSize) throw bad_response();
+  }
+  return report_of(end, parameters, !header.has_part());
+}
+
+}  // namespace hopsum::remote

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "remote/retry.h"
+
+namespace hopsum::remote {
+
+// A file that a daemon reads: one under its roots, or one that is open here and is passed to it.
+class RemoteImage : public Image {
+ public:
+  RemoteImage(Fleet& fleet, Runtime& runtime, const std::string& path, Caching caching);
+  RemoteImage(Fleet& fleet, Runtime& runtime, std::shared_ptr<const File> file, ByteRange range);
+
+  void interrupt_by(Interrupt check) { check_ = std::move(check); }
+
+  ImageReport hash(const Parameters& parameters, const LeafRuns& known, std::shared_ptr<Consumer> leaves) override;
+  ImageReport scan(const Parameters& parameters, ByteRange part, uint64_t message_size,
+                   std::shared_ptr<Consumer> leaves) override;
+  HashOutput implied_digest(const Parameters& parameters, const MapEnd& end, const LeafRuns& leaves) override;
+
+  std::atomic<uint64_t> done_bytes = 0;
+
+ private:
+  ImageReport run(v1::MapFileRequest::Header header, const Parameters& parameters, const LeafRuns& supplied,
+                  Consumer* leaves);
+
+  Fleet& fleet_;
+  Runtime& runtime_;
+  const std::shared_ptr<const File> file_;
+  v1::MapFileRequest::Header header_;
+  Interrupt check_;
+};
+
+}  // namespace hopsum::remote

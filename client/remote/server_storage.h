@@ -1,0 +1,46 @@
+#pragma once
+
+#include "remote/remote.h"
+#include "remote/retry.h"
+
+namespace hopsum::remote {
+
+// Files as the daemons see them.
+class DaemonStorage : public ServerStorage {
+ public:
+  // Relative names start at `folder`. If `stripes`, a large file's leaves are shared out through `engine`.
+  DaemonStorage(Fleet& fleet, Engine& engine, std::string folder, bool stripes)
+      : fleet_(fleet), engine_(engine), folder_(std::move(folder)), stripes_(stripes) {}
+
+  PathStatus status(const std::string& path) override;
+  std::vector<Footprint> footprints(const std::vector<std::string>& paths) override;
+  std::unique_ptr<FileQueue> queue(FileQueue::Options options) override;
+  std::unique_ptr<Image> open_image(const std::string& path, Naming naming, Caching caching) override;
+  std::string absolute(const std::string& path) const override;
+  void cut(std::span<const dedup::ScannedFile> files, const dedup::CutOptions& options,
+           dedup::PieceSink& sink) override;
+  HashOutput hash_tree(const std::string& folder, const WalkOptions& options, const Parameters& parameters) override;
+
+  Fleet& fleet() const { return fleet_; }
+  Engine& engine() const { return engine_; }
+  bool stripes() const { return stripes_; }
+
+ private:
+  void walk_exactly(const std::string& folder, const WalkOptions& options, const Visit& visit) override;
+  v1::Folder folder_of(const std::string& folder, const WalkOptions& options) const;
+
+  Fleet& fleet_;
+  Engine& engine_;
+  const std::string folder_;
+  const bool stripes_;
+};
+
+// One call. It gives an answer for each file, or throws.
+std::vector<v1::DescribeFilesResponse::File> describe_files(const Connection& daemon,
+                                                            const v1::DescribeFilesRequest& request,
+                                                            const Interrupt& check,
+                                                            const std::function<void(uint64_t)>& on_progress = {});
+
+FileOutcome outcome_of(const v1::Entry& entry, const Parameters& parameters);
+
+}  // namespace hopsum::remote

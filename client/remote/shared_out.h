@@ -1,0 +1,54 @@
+#pragma once
+
+#include <future>
+
+#include "remote/retry.h"
+
+namespace hopsum::remote {
+
+// Runs batches of work on all daemons at once, and gives their results in order.
+template <class Result>
+class SharedOut {
+ public:
+  using Attempt = std::function<Result(const Connection&, const Interrupt&)>;
+
+  explicit SharedOut(Fleet& fleet) : fleet_(fleet) {}
+  SharedOut(const SharedOut&) = delete;
+  SharedOut& operator=(const SharedOut&) = delete;
+  ~SharedOut() { is_called_off_ = true; }
+
+  bool is_empty() const { return results_.empty(); }
+  bool is_full() const { return results_.size() > 2 * fleet_.size(); }
+  bool has_result() const {
+    return !is_empty() && results_.front().wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+  }
+
+  // If no thread can be had, it runs when it is taken.
+  void start(Attempt attempt) {
+    results_.push_back(std::async(
+        std::launch::async | std::launch::deferred, [this, first = started_++, attempt = std::move(attempt)] {
+          const Interrupt check = [this] {
+            if (is_called_off_) std::rethrow_exception(cancellation());
+          };
+          return Retry(fleet_, first, check).run([&](const Connection& daemon) { return attempt(daemon, check); });
+        }));
+  }
+
+  Result take() {
+    std::future<Result> oldest = std::move(results_.front());
+    results_.pop_front();
+    return oldest.get();
+  }
+
+ private:
+  Fleet& fleet_;
+  size_t started_ = 0;
+  std::atomic<bool> is_called_off_ = false;
+  std::deque<std::future<Result>> results_;
+};
+
+// A batch ends at about this much data, so that daemons share the work and little is lost with one.
+inline constexpr uint64_t kBatchBytes = uint64_t{128} << 20;
+inline constexpr size_t kBatchFiles = 1024, kBatchNameBytes = size_t{512} << 10;
+
+}  // namespace hopsum::remote

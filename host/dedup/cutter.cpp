@@ -1,0 +1,57 @@
+#include "dedup/cutter.h"
+
+#include "support/records.h"
+
+namespace hopsum::dedup {
+namespace {
+
+constexpr size_t kFilesAtOnce = 4096;
+
+// Both ends, since many formats differ in a header or in a trailer.
+uint64_t checksum_of_ends(const ScannedFile& scanned, const FileSystem& file_system) {
+  std::array<uint8_t, 2 * kEndSize> ends{};
+  const size_t size = std::min<uint64_t>(scanned.version.size, kEndSize);
+  read_scanned(scanned, {{0, std::span(ends).first(size)}, {scanned.version.size - size, std::span(ends).last(size)}},
+               file_system);
+  return std::hash<std::string_view>()(chars_of(ends));
+}
+
+void cut_ends(std::span<const ScannedFile> files, PieceSink& sink, Engine& engine, const FileSystem& file_system) {
+  const auto tasks = std::make_shared<IoTasks>(engine.runtime());
+  for (size_t first = 0; first < files.size(); first += kFilesAtOnce) {
+    std::vector<std::pair<uint64_t, std::optional<Error>>> found(std::min(kFilesAtOnce, files.size() - first));
+    tasks->for_each(found.size(), [&](size_t index) {
+      try {
+        found[index].first = checksum_of_ends(files[first + index], file_system);
+      } catch (const Error& error) {
+        found[index].second = error;
+      }
+      return 2 * kEndSize;
+    });
+    for (size_t index = first; const auto& [checksum, error] : found) {
+      if (!error) sink.on_pieces(index, {Cut::kEnds, {files[index].version.size}, Packer().number(checksum).bytes});
+      sink.on_end(index++, error);
+    }
+  }
+}
+
+}  // namespace
+
+void LocalCutter::cut(std::span<const ScannedFile> files, const CutOptions& options, PieceSink& sink) {
+  const Cut first = options.cuts.at(0);
+  if (first == Cut::kEnds) return cut_ends(files, sink, engine_, files_);
+  if (first == Cut::kBlocks || first == Cut::kChunks)
+    return cut_blocks_and_chunks(files, options, sink, engine_, files_);
+  for (size_t index = 0; index < files.size(); ++index) {
+    std::optional<Error> failure;
+    try {
+      cut_lines(files[index], options, [&](const Pieces& pieces) { sink.on_pieces(index, pieces); }, engine_, files_);
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::kUnavailable || error.kind() == ErrorKind::kCancelled) throw;
+      failure = error;
+    }
+    sink.on_end(index, failure);
+  }
+}
+
+}  // namespace hopsum::dedup

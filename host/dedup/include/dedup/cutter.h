@@ -1,0 +1,67 @@
+// The part of deduplication that must run where the data is: cutting files into pieces, and hashing those.
+#pragma once
+
+#include "dedup/scan.h"
+
+namespace hopsum::dedup {
+
+enum class Cut {
+  kBlocks,
+  kChunks,
+  kLines,
+  kRecords,  // JSON Lines, by their RecordKey; blank lines do not count
+  kEnds,     // one piece, whose digest is a quick checksum of both ends of the file
+};
+
+inline constexpr size_t kEndSize = 4096;
+
+struct CutOptions {
+  std::vector<Cut> cuts;  // one, or blocks and chunks
+  Parameters parameters = {};
+  size_t block_size = size_t{64} << 10, chunk_size = size_t{64} << 10, max_line_size = size_t{256} << 20;
+  std::string field = {};
+};
+
+// Neighbouring pieces of one file.
+struct Pieces {
+  Cut cut;
+  std::vector<uint64_t> lengths = {};
+  Bytes digests = {};
+  std::vector<uint64_t> line_numbers = {};
+  uint64_t null_records = 0, missing_records = 0;  // which are no pieces
+};
+
+// Hears of the files in order, on the calling thread.
+class PieceSink {
+ public:
+  virtual ~PieceSink() = default;
+  virtual void on_pieces(size_t file, const Pieces& pieces) = 0;
+  // After an error, the file's pieces are void.
+  virtual void on_end(size_t file, const std::optional<Error>& error) = 0;
+};
+
+class Cutter {
+ public:
+  virtual ~Cutter() = default;
+  virtual void cut(std::span<const ScannedFile> files, const CutOptions& options, PieceSink& sink) = 0;
+};
+
+class LocalCutter : public Cutter {
+ public:
+  explicit LocalCutter(Engine& engine, const FileSystem& files = FileSystem::of_this_process())
+      : engine_(engine), files_(files) {}
+
+  void cut(std::span<const ScannedFile> files, const CutOptions& options, PieceSink& sink) override;
+
+ private:
+  Engine& engine_;
+  const FileSystem& files_;
+};
+
+// LocalCutter's parts.
+void cut_blocks_and_chunks(std::span<const ScannedFile> files, const CutOptions& options, PieceSink& sink,
+                           Engine& engine, const FileSystem& file_system);
+void cut_lines(const ScannedFile& file, const CutOptions& options, const std::function<void(const Pieces&)>& take,
+               Engine& engine, const FileSystem& file_system);
+
+}  // namespace hopsum::dedup

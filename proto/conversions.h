@@ -1,0 +1,42 @@
+// Between the wire's messages and the types that they stand for, for the daemon and its client alike.
+#pragma once
+
+#include "dataset/image.h"
+#include "dedup/cutter.h"
+#include "hopsum/v1/hash.pb.h"
+
+namespace hopsum::wire {
+
+inline void put(const FileVersion& version, v1::FileVersion& into) {
+  into.set_size_bytes(static_cast<int64_t>(version.size));
+  into.set_modified_nanos(version.modified_ns);
+  into.set_changed_nanos(version.changed_ns);
+  into.set_inode(version.inode);
+  into.set_device(version.device);
+}
+
+inline FileVersion version_of(const v1::FileVersion& version) {
+  return {version.device(), version.inode(), static_cast<uint64_t>(version.size_bytes()), version.modified_nanos(),
+          version.changed_nanos()};
+}
+
+inline void put(ByteRange range, v1::ByteRange& into) {
+  into.set_offset_bytes(static_cast<int64_t>(range.offset));
+  into.set_length_bytes(static_cast<int64_t>(range.length));
+}
+
+// Each of these has its values in the order of the wire's, which start at 1.
+inline v1::Links to_wire(Links links) { return static_cast<v1::Links>(static_cast<int>(links) + 1); }
+inline Links links_of(v1::Links links) { return static_cast<Links>(links - 1); }
+inline v1::Cut to_wire(dedup::Cut cut) { return static_cast<v1::Cut>(static_cast<int>(cut) + 1); }
+inline dedup::Cut cut_of(int cut) { return static_cast<dedup::Cut>(cut - 1); }
+
+inline constexpr std::pair<WalkEntry::Kind, v1::Entry::Kind> kEntryKinds[] = {
+    {WalkEntry::Kind::kFile, v1::Entry::KIND_FILE},         {WalkEntry::Kind::kFolder, v1::Entry::KIND_FOLDER},
+    {WalkEntry::Kind::kLink, v1::Entry::KIND_LINK},         {WalkEntry::Kind::kSpecial, v1::Entry::KIND_SPECIAL},
+    {WalkEntry::Kind::kFiltered, v1::Entry::KIND_FILTERED}, {WalkEntry::Kind::kUnreadable, v1::Entry::KIND_UNREADABLE}};
+
+// The side channel for descriptors, as GetInfoResponse describes it.
+inline constexpr char kDescriptorGreeting = 1;
+
+}  // namespace hopsum::wire
