@@ -70,7 +70,17 @@ def race(what: str, ours: str, theirs: str, peer: str = "sh", runs: int = 7) -> 
 @contextlib.contextmanager
 def daemon(inputs: Inputs) -> Iterator[str]:
     socket = inputs.scratch / "socket"
-    command = ["hopsumd", "--listen", f"unix:{socket}", "--root", str(inputs.file), "--log-level", "error"]
+    command = [
+        "hopsumd",
+        "--listen",
+        f"unix:{socket}",
+        "--root",
+        str(inputs.file),
+        "--root",
+        str(inputs.scratch),
+        "--log-level",
+        "error",
+    ]
     with subprocess.Popen(command) as process:
         while not socket.exists() and process.poll() is None:
             time.sleep(0.05)
@@ -78,6 +88,19 @@ def daemon(inputs: Inputs) -> Iterator[str]:
             yield f"--server unix:{socket}"
         finally:
             process.terminate()
+
+
+def loopback_bytes(inputs: Inputs, command: str) -> int:
+    """In both directions and with TCP's headers, so the machine must be quiet."""
+    counter = Path("/sys/class/net/lo/statistics/tx_bytes")
+    arguments = ["hopsumd", "--listen", "127.0.0.1:0", "--insecure", "--root", str(inputs.scratch)]
+    with subprocess.Popen(arguments, stderr=subprocess.PIPE) as process:
+        assert process.stderr
+        address = next(event["address"] for event in map(json.loads, process.stderr) if "address" in event)
+        before = int(counter.read_text())
+        output(f"{command} --server {address}")
+        process.terminate()
+        return int(counter.read_text()) - before
 
 
 def one_file(inputs: Inputs) -> None:
@@ -101,6 +124,7 @@ def one_file(inputs: Inputs) -> None:
     race("--write-map, against plain hashing", new_map, plain, runs=15)
     with daemon(inputs) as server:
         race("--server, against in-process", f"hopsum {server} {inputs.file}", plain)
+        race("the same, sending the bytes", f"hopsum {server} --streams 2 {inputs.file}", plain)
         race("--on-server, against in-process", f"hopsum {server} --on-server {inputs.file}", plain)
     estimate = f"hopsum-dedup estimate {inputs.file}"
     race("estimate of chunks, against plain hashing", f"{estimate} --method chunks", plain)
@@ -136,7 +160,9 @@ def uncached(inputs: Inputs) -> None:
     }
     race_uncached("an uncached file", [file], f"hopsum {file}", peers)
     with daemon(inputs) as server:
-        race_uncached("the same, --on-server", [file], f"hopsum {server} --on-server {file}", {"dd": peers["dd"]})
+        race_uncached(
+            "the same, --on-server", [file], f"hopsum {server} --on-server {file}", {"hopsum": f"hopsum {file}"}
+        )
     for count, size in (640, 3_000_000), (6400, 100_000):
         folder = inputs.scratch / "uncached"
         folder.mkdir()
@@ -146,6 +172,13 @@ def uncached(inputs: Inputs) -> None:
         os.sync()
         sixteen = f"find {folder} -type f | xargs -P16 -n40 b3sum"
         race_uncached(f"{count} uncached files of {size:,} bytes", files, f"hopsum -r {folder}", {"b3sum": sixteen})
+        with daemon(inputs) as server:
+            race_uncached(
+                "the same, --on-server",
+                files,
+                f"hopsum {server} --on-server -r {folder}",
+                {"hopsum": f"hopsum -r {folder}"},
+            )
         shutil.rmtree(folder)
 
 
@@ -164,6 +197,11 @@ def small_files(inputs: Inputs) -> None:
     race("100,000 small files, against b3sum", ours, f"find {tenth} -type f -print0 | xargs -0 b3sum", "b3sum", 3)
     race("100,000 small files, against rhash", ours, f"rhash -r --sha256 {tenth}", "rhash", 3)
     race("100,000 small files, against hashdeep", ours, f"hashdeep -c sha256 -r {tenth}", "hashdeep", 1)
+    with daemon(inputs) as server:
+        race("100,000 small files --on-server, against in-process", f"{ours} {server} --on-server", ours)
+    names = sum(len(str(path.relative_to(tenth))) for path in tenth.rglob("*"))
+    wire = (loopback_bytes(inputs, f"{ours} --on-server") - names) / 100_000
+    print(f"bytes on the wire for each, beyond its name: {wire:.0f}")
     race("100,000 small files, against a million", ours, f"hopsum -r {million}", runs=3)
     print(f"peak memory for a million: {peak_mib(f'hopsum -r {million}'):.1f} MiB")
     shutil.rmtree(million)
