@@ -25,4 +25,8 @@ if(HOPSUM_PROGRAMS)
   add_library(hopsum_cuda_grouping STATIC grouping/$<IF:$<BOOL:${HOPSUM_CUDA}>,grouping.cu,absent.cpp>)
   target_include_directories(hopsum_cuda_grouping PUBLIC grouping)
   target_link_libraries(hopsum_cuda_grouping PUBLIC hopsum_cuda hopsum_grouping)
+
+  # So that the linters know how to compile what this build leaves out.
+  add_library(hopsum_cuda_absent OBJECT EXCLUDE_FROM_ALL absent.cpp grouping/absent.cpp)
+  target_link_libraries(hopsum_cuda_absent PRIVATE hopsum_cuda_grouping)
 endif()

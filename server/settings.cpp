@@ -66,7 +66,8 @@ std::string without_comments(std::string_view text) {
   std::string kept;
   char quote = 0;
   for (size_t at = 0; at < text.size(); ++at) {
-    if (quote == 0 && text[at] == '#' && (at = text.find('\n', at)) == std::string_view::npos) break;
+    if (quote == 0 && text[at] == '#') at = text.find('\n', at);
+    if (at == std::string_view::npos) break;
     const char letter = text[at];
     kept += letter;
     if (quote == '"' && letter == '\\' && at + 1 < text.size()) {

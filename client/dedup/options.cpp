@@ -90,7 +90,7 @@ std::optional<int> read_options(int argc, char** argv, DedupOptions& options) {
   index.add_flag("--drop-absent", options.drop_absent, "Drop entries even if their drive seems not to be mounted");
   index.callback([&options] { options.command = DedupOptions::Command::kIndex; });
   app.callback([&] {
-    options.settle_route(*app.get_subcommands().at(0), false);
+    options.settle_route(*app.get_subcommands().at(0), options.paths.empty());
     if (options.on_server && options.output)
       throw CLI::ValidationError("--output", "the daemon never sends a file's bytes, so run this where the data is");
   });

@@ -51,13 +51,16 @@ Ticket Ticket::for_file(const Connection& daemon, int descriptor) {
   header->cmsg_level = SOL_SOCKET;
   header->cmsg_type = SCM_RIGHTS;
   std::memcpy(CMSG_DATA(header), &descriptor, sizeof descriptor);
-  check(sendmsg(channel, &message, MSG_NOSIGNAL));
-
-  const ssize_t size = recv(channel, ticket.bytes.data(), ticket.bytes.size(), 0);
+  // A daemon with no room answers without reading, which resets the connection, but its answer is still there.
+  if (const ssize_t sent = sendmsg(channel, &message, MSG_NOSIGNAL); errno != EPIPE && errno != ECONNRESET) check(sent);
+  ssize_t size = recv(channel, ticket.bytes.data(), ticket.bytes.size(), 0);
+  if (size < 0 && errno == ECONNRESET) size = recv(channel, ticket.bytes.data(), ticket.bytes.size(), 0);
   check(size);
   if (size == 0) throw fail(ErrorKind::kUnavailable, "it closed its socket for files");
   const int code = static_cast<uint8_t>(ticket.bytes[0]);
   ticket.bytes = ticket.bytes.substr(1, size - 1);
+  if (code == grpc::StatusCode::UNAVAILABLE)
+    throw NoRoomForFile(ErrorKind::kUnavailable, fail(ErrorKind::kUnavailable, ticket.bytes).what());
   if (code != grpc::StatusCode::OK) throw fail(kind_of(code), ticket.bytes);
   return ticket;
 }

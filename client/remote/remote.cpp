@@ -71,7 +71,8 @@ class Daemons : public Remote {
           done_bytes = image.done_bytes.load();
           check_running();
         });
-        return image.hash(parameters, nullptr, nullptr).digest;
+        const std::optional<HashOutput> digest = image.digest_if_room(parameters);
+        return digest ? *digest : stream_whole(range, parameters, check_running, done_bytes);
       };
       return start_on_thread(runtime_, parameters, options, range.size < kMinStripedSize, pass_it);
     }
@@ -143,7 +144,7 @@ class Daemons : public Remote {
     return file && file->size() ? file : nullptr;
   }
 
-  // With no leaves it cannot be striped, and it is too long to keep, so it is read again if its daemon dies.
+  // Over one stream. It is too long to keep, so it is read again if its daemon dies.
   HashOutput stream_whole(const Range& range, const Parameters& parameters, const Interrupt& check_running,
                           std::atomic<uint64_t>& done_bytes) {
     return Retry(fleet_, 0, check_running).run([&](const Connection& daemon) {

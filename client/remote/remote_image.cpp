@@ -28,6 +28,17 @@ class LeafRelay {
   uint64_t received_ = 0, delivered_ = 0;
 };
 
+struct Declined {};
+
+Ticket pass(const Connection& daemon, const File& file, bool waits_for_room) {
+  try {
+    return Ticket::for_file(daemon, file.descriptor());
+  } catch (const NoRoomForFile&) {
+    if (waits_for_room) throw;
+    throw Declined();
+  }
+}
+
 void send_leaves(RawCall& call, const LeafRuns& supplied) {
   v1::MapFileRequest request;
   request.mutable_leaves();
@@ -83,6 +94,15 @@ ImageReport RemoteImage::hash(const Parameters& parameters, const LeafRuns& know
   return run(std::move(header), parameters, known, leaves.get());
 }
 
+std::optional<HashOutput> RemoteImage::digest_if_room(const Parameters& parameters) {
+  waits_for_room_ = false;
+  try {
+    return hash(parameters, nullptr, nullptr).digest;
+  } catch (const Declined&) {
+    return std::nullopt;
+  }
+}
+
 ImageReport RemoteImage::scan(const Parameters& parameters, ByteRange part, uint64_t message_size,
                               std::shared_ptr<Consumer> leaves) {
   v1::MapFileRequest::Header header = header_;
@@ -105,8 +125,7 @@ ImageReport RemoteImage::run(v1::MapFileRequest::Header header, const Parameters
   LeafRelay relay(leaves, parameters.algorithm.cv_size);
   Retry retry(fleet_, 0, check_);
   const v1::MapFileResponse::End end = retry.run([&](const Connection& daemon) {
-    const std::optional<Ticket> ticket =
-        file_ ? std::optional(Ticket::for_file(daemon, file_->descriptor())) : std::nullopt;
+    const std::optional<Ticket> ticket = file_ ? std::optional(pass(daemon, *file_, waits_for_room_)) : std::nullopt;
     v1::MapFileRequest request;
     *request.mutable_header() = header;
     if (ticket) request.mutable_header()->set_ticket(ticket->bytes);

@@ -17,6 +17,9 @@ class RemoteImage : public Image {
                    std::shared_ptr<Consumer> leaves) override;
   HashOutput implied_digest(const Parameters& parameters, const MapEnd& end, const LeafRuns& leaves) override;
 
+  // Nothing, rather than a wait, if the daemon has no room for a descriptor.
+  std::optional<HashOutput> digest_if_room(const Parameters& parameters);
+
   std::atomic<uint64_t> done_bytes = 0;
 
  private:
@@ -28,6 +31,7 @@ class RemoteImage : public Image {
   const std::shared_ptr<const File> file_;
   v1::MapFileRequest::Header header_;
   Interrupt check_;
+  bool waits_for_room_ = true;
 };
 
 }  // namespace hopsum::remote

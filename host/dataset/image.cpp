@@ -81,7 +81,7 @@ Bytes bytes_in(const Range& range) {
 void fold(const LeafRuns& leaves, uint64_t end, Hasher& hasher) {
   leaves([&](LeafRun run) {
     if (run.count > (end - hasher.size()) / kChunkSize)
-      throw Error(ErrorKind::kIo, "the map has more leaves than the file");
+      throw Error(ErrorKind::kInvalidArgument, "the map has more leaves than the file");
     run.fold_into(hasher);
   });
 }

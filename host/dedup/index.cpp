@@ -39,7 +39,7 @@ bool is_rollback_journal(std::string_view start) {
 }
 
 // SQLite writes over or removes whatever has the name of a database's journal, even if that is no database.
-const std::string& checked_for_sqlite(const std::string& path) {
+std::string checked_for_sqlite(const std::string& path) {
   std::error_code absent;
   const std::string real = std::filesystem::weakly_canonical(path, absent);
   const std::optional<std::string> header = start_of(real);

@@ -63,7 +63,8 @@ class BatchOperation : public OperationState {
       const auto first = next++;
       uint64_t size = *first, cost = size;
       for (; is_short(*first) && next != run.lengths.end() && is_short(*next); size += *next++) {
-        if ((cost += *next + batch_item_overhead(parameters)) > kSliceSize * 5 / 4) break;
+        cost += *next + batch_item_overhead(parameters);
+        if (cost > kSliceSize * 5 / 4) break;
       }
       if (is_short(*first)) {
         submit(run.bytes.take(size), {first, next}, digests);

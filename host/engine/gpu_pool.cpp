@@ -75,9 +75,12 @@ std::optional<GpuPool::Lease> GpuPool::reserve(Slice& slice, const GpuBatch::Ans
   const Lock lock(mutex_);
   if (when_room) prepare_for(ordinal);
   Slot* slot = slot_for(slice, ordinal);
-  if (slot == nullptr && when_room) waiting_for_room_.push_back(std::move(when_room));
+  if (slot == nullptr) {
+    if (when_room) waiting_for_room_.push_back(std::move(when_room));
+    return std::nullopt;
+  }
   // An empty batch throws for a slice that it cannot hold.
-  if (slot == nullptr || (!when_room && !slot->batch.has_room_for(slice))) return std::nullopt;
+  if (!when_room && !slot->batch.has_room_for(slice)) return std::nullopt;
   if (slot->batch.is_empty()) slot->begun = Clock::now();
   Lease lease{slot, slot->batch.add(slice, answer)};
   slot->reserved = slot->batch.size();

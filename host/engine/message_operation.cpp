@@ -234,7 +234,8 @@ class MessageOperation : public OperationState {
       const uint64_t leaves = std::min(zeros->count, kZeroLeavesPerStep);
       deliver(&Consumer::on_zero_leaves, leaves, leaves * kChunkSize);
       usage_["zeros"] += leaves * kChunkSize;
-      if ((zeros->count -= leaves) > 0) return true;
+      zeros->count -= leaves;
+      if (zeros->count > 0) return true;
     } else {
       std::get<std::function<void(Usage&)>>(step)(usage_);
     }

@@ -23,8 +23,9 @@ void Placement::Rate::add(uint64_t more_bytes, double more_seconds) {
 
 void Placement::note_hashed(uint64_t bytes, double seconds) {
   hashed_.add(bytes, seconds);
+  hashed_since_staging_ += bytes;
   // Or one bad moment would keep the GPUs out for good.
-  if ((hashed_since_staging_ += bytes) > kRetryAfter) staged_ = {};
+  if (hashed_since_staging_ > kRetryAfter) staged_ = {};
 }
 
 void Placement::note_staged(uint64_t bytes, double seconds) {

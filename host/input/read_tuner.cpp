@@ -36,8 +36,9 @@ void ReadTuner::note_read(uint64_t bytes, double seconds) {
   }
   bytes_ += static_cast<double>(bytes);
   seconds_ += seconds;
+  ++reads_;
   // Reads that run side by side end in bursts, so a period is whole rounds of them.
-  if (++reads_ < std::max(4U, 2 * pace_.depth) || reads_ % pace_.depth != 0 || seconds_ < kMinPeriod) return;
+  if (reads_ < std::max(4U, 2 * pace_.depth) || reads_ % pace_.depth != 0 || seconds_ < kMinPeriod) return;
   reads_ = 0;
   conclude(std::exchange(bytes_, 0) / std::exchange(seconds_, 0));
 }
@@ -45,7 +46,8 @@ void ReadTuner::note_read(uint64_t bytes, double seconds) {
 void ReadTuner::conclude(double rate) {
   if (pace_ == best_) {
     best_rate_ = best_rate_ == 0 ? rate : (best_rate_ + rate) / 2;
-    if (rest_ == 0 || --rest_ == 0) begin_trial();
+    if (rest_ > 0) --rest_;
+    if (rest_ == 0) begin_trial();
   } else if (rate > best_rate_ * (pace_.depth < best_.depth ? 1 : kMinGain)) {
     best_ = pace_;
     best_rate_ = rate;

@@ -108,7 +108,7 @@ CLI::Validator size_in_bytes(uint64_t least) {
     // CLI11 would read a leading zero as octal.
     while (text.size() > 1 && text[0] == '0' && std::isdigit(static_cast<unsigned char>(text[1])) != 0)
       text.erase(0, 1);
-    const std::string refusal = "'" + text + "' is not a size such as 4096, 64K or 1.5G";
+    std::string refusal = "'" + text + "' is not a size such as 4096, 64K or 1.5G";
     double fraction = 0;
     if (const size_t point = text.find('.'); point != std::string::npos) {
       const size_t end = std::min(text.find_first_not_of("0123456789", point + 1), text.size());

@@ -133,7 +133,7 @@ class MapCall : public ThreadedCall {
     size_t size = 0;
     for (std::vector<v1::Leaves> runs = collector->take(); v1::Leaves& run : runs) {
       size += run.chaining_values().size() + 16;
-      *response.add_leaves() = std::move(run);
+      response.add_leaves()->Swap(&run);
       if (size < kResponseSize && &run != &runs.back()) continue;
       response.set_done_bytes(done_bytes());
       send(response);

@@ -40,6 +40,7 @@ class PiecesCall : public ThreadedCall, dedup::PieceSink {
         keep(context_.held, 2 * request.SpaceUsedLong() + (options.cuts[0] == Cut::kEnds ? 0 : kCuttingMemory));
     std::vector<dedup::ScannedFile> files;
     for (const v1::HashPiecesRequest::File& file : request.files()) {
+      if (!file.has_version()) refuse("each file needs its version, as Walk or DescribeFiles gives it");
       non_negative(file.version().size_bytes(), "size_bytes");
       files.push_back({file.path(), wire::version_of(file.version()), dedup::kNoFolder, Naming::kFoundLink});
     }

@@ -98,6 +98,7 @@ Error Roots::error_of(int number) const { return error_beneath(number); }
 
 Roots::Found Roots::find(const std::string& path, int flags) const {
   if (roots_.empty()) throw Error(ErrorKind::kPermissionDenied, "this daemon reads no files: it has no --root");
+  if (path.empty()) throw system_error(ENOENT);
   if (!path.starts_with('/')) throw Error(ErrorKind::kInvalidArgument, "a path must be absolute");
   for (const Root& root : roots_) {
     const std::optional<size_t> end = end_of_root(root.name, path);

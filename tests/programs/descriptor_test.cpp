@@ -107,8 +107,9 @@ TEST_F(Passing, NeedsTheTokenAndCountsAgainstALimit) {
     EXPECT_THAT(pass(daemon, file.get(), "word"), HasSubstr("limit of 32 descriptors"));
   }
   const std::string command = "hopsum file --no-names --token-file token --server " + daemon.address();
-  expect_failure(command + " --patience 0.1", 1, "the daemon at");
-  Process waiting(scratch_.path(), command);
+  EXPECT_EQ(output_of(command + " --patience 0"), digest_);
+  expect_failure(command + " --write-map map --patience 0.1", 1, "limit of 32 descriptors");
+  Process waiting(scratch_.path(), command + " --write-map map");
   let_the_clock_tick();
   channels_.clear();
   EXPECT_EQ(waiting.wait().out, digest_);
@@ -143,9 +144,12 @@ TEST_F(Retrying, WaitsForRoomButNotForWhatCanNeverFit) {
   Client client({.servers = {daemon.address()}, .patience = std::chrono::hours(1)});
   EXPECT_THAT([&] { client.find_duplicates(ByteView(data_).first(16 * kMiB), 32); },
               fails_with("digests to group at once"));
-  const std::string slow = "(sleep 0.3; echo x) | hopsum --no-names --server " + daemon.address();
-  EXPECT_EQ(output_of("for i in {1..24}; do " + slow + " & done | uniq -c | xargs"), "24 " + digest_of("x\n") + "\n");
-  EXPECT_THAT(daemon.err(), HasSubstr("it is busy"));
+  const std::string slow =
+      "(until [ -e go ]; do sleep 0.1; done; echo x) | hopsum --no-names --server " + daemon.address();
+  Process crowd(scratch_.path(), "for i in {1..20}; do " + slow + " & done | uniq -c | xargs");
+  EXPECT_TRUE(eventually([&] { return daemon.err().find("it is busy") != std::string::npos; }));
+  scratch_.write("go", "");
+  EXPECT_EQ(crowd.wait().out, "20 " + digest_of("x\n") + "\n");
 }
 
 }  // namespace

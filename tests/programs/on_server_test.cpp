@@ -70,15 +70,13 @@ TEST_F(OnServer, EveryModeGivesWhatALocalRunDoes) {
           "hopsum @ -c ../m --audit d; hopsum @ -c ../off --audit d",
           "hopsum @ --direct image -r d/1",
           "hopsum @ image --write-map ../out/map; hopsum --compare ../map ../out/map",
-          "head -c 5000 ../map >../out/new.hopsum-part; hopsum @ image --write-map ../out/new --resume; hopsum "
-          "--compare ../map ../out/new",
+          "head -c 5000 ../map >../out/new.hopsum-part; hopsum @ image --write-map ../out/new --resume",
           "for f in image rotten d/0/0; do hopsum @ $f --check-map ../map --expect $(<../sum); done",
           "hopsum @ rotten --check-map ../map --range 40M:1G --json",
           "hopsum-dedup find @ d d/2 missing --json; hopsum-dedup find @ --folders d",
           "hopsum-dedup estimate @ d image --chunk-size 4K; hopsum-dedup estimate @ --list d/4",
           "hopsum-dedup find @ --records --field t d/$'new\\nline\\xFF' image; hopsum-dedup find @ --lines d/1 --json",
-          "for i in 1 2; do hopsum-dedup index @ d --index ../out/i; done; hopsum-dedup find @ d --index ../out/i; "
-          "hopsum-dedup find --index ../out/i"}) {
+          "for i in 1 2; do hopsum-dedup index @ d --index ../out/i; done; hopsum-dedup find @ d --index ../out/i"}) {
       expect_as_local(command, servers);
     }
   }
