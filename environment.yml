@@ -29,6 +29,7 @@ dependencies:
   - prometheus-cpp=1.3
   - zlib=1.3
   - libutf8proc=2.11
+  - nanobind=2.12
   # Tests and benchmarks
   - gtest=1.17
   - gmock=1.17

@@ -2,6 +2,7 @@
 #include <benchmark/benchmark.h>
 
 #include "dedup/chunker.h"
+#include "hopsum/engine.h"
 #include "hopsum/hopmac.h"
 #include "hopsum/koala.h"
 
@@ -22,7 +23,19 @@ void add(const std::string& name, const std::vector<int64_t>& sizes, const std::
   for (const int64_t size : sizes) added->Arg(size);
 }
 
+// What bench/python_native.py holds an Arrow column against.
+void hash_million_items(benchmark::State& state) {
+  constexpr size_t kItemSize = 500;
+  const Bytes data(1'000'000 * kItemSize, 'x');
+  std::vector<ByteView> items;
+  for (size_t start = 0; start < data.size(); start += kItemSize) items.emplace_back(&data[start], kItemSize);
+  Engine engine;
+  engine.hash_batch(items);
+  while (state.KeepRunning()) engine.hash_batch(items);
+}
+
 void add_all() {
+  benchmark::RegisterBenchmark("million-items", hash_million_items)->Iterations(1)->UseRealTime();
   const std::vector<int64_t> sizes{64, 1024, 8000, 32768, 1 << 20};
   for (const Algorithm& algorithm : std::span(kAlgorithms).first(5)) {
     add(std::string(algorithm.name), sizes, [&](ByteView input) { hash(input, {algorithm}); });

@@ -18,6 +18,15 @@ foreach(layer IN ITEMS core input engine)
 endforeach()
 target_link_libraries(hopsum_core PUBLIC Threads::Threads)
 
+# Apart from the rest of its layer, since the Python module needs it and none of that layer's libraries.
+if(HOPSUM_PROGRAMS OR HOPSUM_PYTHON)
+  find_path(HOPSUM_JSON_INCLUDE nlohmann/json.hpp REQUIRED)
+  add_library(hopsum_checkpoint STATIC dataset/checkpoint.cpp)
+  target_include_directories(hopsum_checkpoint PUBLIC dataset/include)
+  target_include_directories(hopsum_checkpoint SYSTEM PRIVATE ${HOPSUM_JSON_INCLUDE})
+  target_link_libraries(hopsum_checkpoint PUBLIC hopsum_core)
+endif()
+
 if(HOPSUM_PROGRAMS)
   add_subdirectory(support)
   add_subdirectory(dataset)

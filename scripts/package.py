@@ -1,4 +1,7 @@
-"""Writes the relocatable archive into dist/: an install, with the toolchain's libraries and their licences."""
+"""Writes the relocatable archive into dist/: an install, with the toolchain's libraries and their licences.
+
+Beside it go the wheels, which hold the Python package, its native module and the same programs.
+"""
 
 import argparse
 import json
@@ -14,7 +17,10 @@ ROOT = Path(__file__).resolve().parents[1]
 TOOLCHAIN = Path(sys.prefix).resolve()
 
 # These leave code in the programs without being loaded as libraries.
-COMPILED_IN = {"cli11", "nlohmann_json", "indicators", "cuda-cccl_linux-64"}
+COMPILED_IN = {"cli11", "nlohmann_json", "indicators", "cuda-cccl_linux-64", "nanobind"}
+WHEEL_PYTHONS = {"cp311": "cp311-cp311", "abi3": "cp312-abi3"}
+# What hopsum-check-gpu runs where it finds PyTorch.
+PYTHON_GPU_CHECKS = ("client/python/tests/test_gpu.py", "client/python/tests/gpu_memory.py", "bench/python_native.py")
 
 
 def run(*command: str | Path) -> str:
@@ -58,10 +64,35 @@ def bundle_licences(stage: Path, libraries: set[Path]) -> None:
     (folder / "INDEX").write_text("".join(lines))
 
 
+def write_wheel(stage: Path, abi: str, into: Path) -> Path:
+    tag = f"{WHEEL_PYTHONS[abi]}-manylinux_2_28_{os.uname().machine}"
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copytree(ROOT / "build/python" / abi, folder, dirs_exist_ok=True)
+        programs = Path(folder, "_programs")
+        shutil.copytree(stage / "bin", programs / "bin", ignore=shutil.ignore_patterns("*-tests", "*-check-gpu"))
+        shutil.copytree(stage / "lib", programs / "lib", ignore=shutil.ignore_patterns("*.a", "cmake", "libhopsum.so*"))
+        shutil.copytree(stage / "share/doc/hopsum/licenses", programs / "licenses")
+        settings = [f"HOPSUM_PREBUILT={folder}", f"HOPSUM_WHEEL_TAG={tag}"]
+        build = ["python", "-m", "build", "--wheel", "--no-isolation", "--outdir", str(into)]
+        run(ROOT / "scripts/python-env", "env", *settings, *build, ROOT / "client/python")
+    return max(into.glob(f"hopsum-*-{tag}.whl"), key=os.path.getmtime)
+
+
+def add_python_gpu_checks(stage: Path, abis: list[str]) -> None:
+    """The package as an install would leave it, less its programs. Python picks the module that fits it."""
+    folder = stage / "share/hopsum/python"
+    shutil.copytree(ROOT / "client/python/src/hopsum", folder / "hopsum", ignore=shutil.ignore_patterns("__pycache__"))
+    for abi in abis:
+        shutil.copytree(ROOT / "build/python" / abi, folder / "hopsum", dirs_exist_ok=True)
+    for name in PYTHON_GPU_CHECKS:
+        shutil.copy(ROOT / name, folder)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev package", description=__doc__)
     parser.add_argument("--tests", action="store_true", help="add the test programs and hopsum-check-gpu")
     parser.add_argument("--into", type=Path, default=ROOT / "dist", help="another folder to write to")
+    parser.add_argument("--stable-abi", action="store_true", help=argparse.SUPPRESS)  # ./dev has built that module
     arguments = parser.parse_args()
     version = run(ROOT / "build/bin/hopsum", "--version").split()[1]
     name = f"hopsum-{version}-linux-{os.uname().machine}"
@@ -73,8 +104,12 @@ def main() -> None:
         if arguments.tests:
             run("cmake", "--install", ROOT / "build", "--prefix", stage, "--component", "tests")
         bundle_licences(stage, bundle_libraries(stage))
+        abis = ["cp311", "abi3"] if arguments.stable_abi else ["cp311"]
+        wheels = [write_wheel(stage, abi, arguments.into) for abi in abis]
+        if arguments.tests:
+            add_python_gpu_checks(stage, abis)
         run("tar", "--create", "--gzip", "--owner=0", "--group=0", "--file", archive, "--directory", folder, name)
-    print(archive)
+    print(archive, *wheels, sep="\n")
 
 
 if __name__ == "__main__":

@@ -9,8 +9,27 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+import pyarrow as pa
+
 ROOT = Path(__file__).resolve().parents[3]
 KIB, MIB = 1 << 10, 1 << 20
+
+WORDS = [None, "ab", "", None, "é", "a word too long to lie inside a view", "ab", None]
+# Every layout that a column of strings or binary can have.
+COLUMNS = [
+    *(pa.array(WORDS, kind) for kind in (pa.string(), pa.large_string(), pa.binary(), pa.string_view())),
+    pa.array(WORDS, pa.binary_view()),
+    pa.array(WORDS).dictionary_encode(),
+    pa.array(WORDS).dictionary_encode(null_encoding="encode"),
+    pa.array(WORDS)[3:7],
+    pa.array(WORDS, pa.large_binary())[4:7],
+    pa.chunked_array([WORDS[:1], [], WORDS[1:5], WORDS], pa.string()),
+    pa.array([b"ab", None, b"cd", b"ef"], pa.binary(2))[1:],
+    pa.array(["", ""]),
+    pa.nulls(3),
+    # A null may lie over bytes.
+    pa.Array.from_buffers(pa.string(), 2, [pa.py_buffer(b"\2"), *pa.array(["hidden", "seen"]).buffers()[1:]]),
+]
 
 
 def noise(size, seed=0):

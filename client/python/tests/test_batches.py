@@ -8,7 +8,7 @@ import pytest
 import hopsum
 from hopsum import _batches, _function
 from hopsum.ray import _file
-from support import MIB, noise
+from support import COLUMNS, MIB, WORDS, noise
 
 SIZES = [0, 1, 8192, 3 * MIB, MIB - 1, 2 * MIB, 2 * MIB + 1, 5 * MIB, 0, *[100_000] * 80, 3 * MIB]
 
@@ -85,26 +85,7 @@ def test_one_item_is_not_taken_for_many(client):
         client.hash_many("text")
 
 
-WORDS = [None, "ab", "", None, "é", "a word too long to lie inside a view", "ab", None]
-
-
-@pytest.mark.parametrize(
-    "column",
-    [
-        *(pa.array(WORDS, kind) for kind in (pa.string(), pa.large_string(), pa.binary(), pa.string_view())),
-        pa.array(WORDS, pa.binary_view()),
-        pa.array(WORDS).dictionary_encode(),
-        pa.array(WORDS).dictionary_encode(null_encoding="encode"),
-        pa.array(WORDS)[3:7],
-        pa.array(WORDS, pa.large_binary())[4:7],
-        pa.chunked_array([WORDS[:1], [], WORDS[1:5], WORDS], pa.string()),
-        pa.array([b"ab", None, b"cd", b"ef"], pa.binary(2))[1:],
-        pa.array(["", ""]),
-        pa.nulls(3),
-        # A null may lie over bytes.
-        pa.Array.from_buffers(pa.string(), 2, [pa.py_buffer(b"\2"), *pa.array(["hidden", "seen"]).buffers()[1:]]),
-    ],
-)
+@pytest.mark.parametrize("column", COLUMNS)
 def test_a_column_gives_each_rows_digest_and_keeps_nulls(client, column):
     rows = [row.encode() if isinstance(row, str) else row for row in column.to_pylist()]
     digests = client.hash_column(column, length=20)

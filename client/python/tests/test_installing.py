@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tarfile
 import zipfile
 
 import pytest
@@ -13,6 +14,11 @@ from support import ROOT, expected
 CHECK = """
 import hopsum, hopsum.v1.hash_pb2_grpc, importlib.metadata, sys
 assert not {"numpy", "pyarrow", "ray"} & set(sys.modules), "the extras must stay optional"
+try:
+    hopsum.hash(b"")
+    sys.exit("there was no compiler for that")
+except hopsum.UnavailableError as error:
+    assert "compiler" in str(error)
 with hopsum.local() as client:
     assert importlib.metadata.version("hopsum") == client.info().version
     print(hopsum.v1.__file__, client.hash(b"abc").hex())
@@ -23,9 +29,9 @@ with hopsum.local() as client:
 def checkout(tmp_path_factory):
     """The working tree's files that a build needs, as a repository of their own."""
     folder = tmp_path_factory.mktemp("checkout")
-    for name in "client/python", "proto":
+    for name in "client/python", "client/c", "cuda", "host", "proto":
         shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__", ".*_cache"))
-    for name in "LICENSE", ".gitignore":
+    for name in "CMakeLists.txt", "LICENSE", ".gitignore":
         shutil.copy(ROOT / name, folder)
     git = ["git", "-C", folder, "-c", "user.name=test", "-c", "user.email=test@invalid", "-c", "commit.gpgsign=false"]
     for step in ["init", "-q"], ["add", "."], ["commit", "-qm", "Add the package"]:
@@ -71,4 +77,22 @@ def test_pip_installs_a_working_package(way, checkout, dist, without_compiler, t
 
 def test_the_wheel_has_types_and_the_licence(dist):
     with zipfile.ZipFile(next(dist.glob("*.whl"))) as wheel:
-        assert {"hopsum/py.typed", "hopsum/v1/hash_pb2.pyi", "hopsum/LICENSE"} <= set(wheel.namelist())
+        assert {"hopsum/py.typed", "hopsum/_native.pyi", "hopsum/v1/hash_pb2.pyi", "hopsum/LICENSE"} <= set(
+            wheel.namelist()
+        )
+
+
+def test_a_source_distribution_has_all_that_the_native_module_needs(dist, tmp_path):
+    """It stops short of compiling, which the main build has done with the same rules."""
+    with tarfile.open(next(dist.glob("*.tar.gz"))) as archive:
+        archive.extractall(tmp_path, filter="data")
+    settings = [
+        "-DHOPSUM_PROGRAMS=OFF",
+        "-DHOPSUM_CUDA=OFF",
+        "-DHOPSUM_PYTHON=ON",
+        "-DPython3_FIND_VIRTUALENV=STANDARD",
+    ]
+    subprocess.run(
+        ["cmake", "-S", next(tmp_path.glob("*/top")), "-B", tmp_path / "build", "-GNinja", *settings], check=True
+    )
+    subprocess.run(["ninja", "-C", tmp_path / "build", "-n", "hopsum_python"], check=True)

@@ -36,6 +36,8 @@ def test_published_answers_by_every_route(client, tmp_path, algorithm):
         (tmp_path / "message").write_bytes(data)
         digests = [
             client.hash(data, **function),
+            hopsum.hash(data, **function),
+            hopsum.new(data, **function).digest(),
             client.hash_stream([data[:100], data[100:]], **function),
             client.hash_file(tmp_path / "message", **function),
             client.hash_path(tmp_path / "message", **function),

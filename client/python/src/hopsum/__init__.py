@@ -1,11 +1,11 @@
-"""A client for hopsumd, the KangarooTwelve (RFC 9861) hashing service.
+"""KangarooTwelve (RFC 9861) for buffers, files, Arrow columns and tensors, in this process or on a daemon.
 
-`hopsum.aio` has the asyncio form, and `hopsum.ray` spreads work over a Ray cluster.
+`hopsum.aio` has the client's asyncio form, and `hopsum.ray` spreads work over a Ray cluster.
 """
 
-from hopsum import aio
-from hopsum._client import Client, Hasher, connect, local
-from hopsum._daemon import Daemon
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, NoReturn
+
 from hopsum._errors import (
     AuthenticationError,
     DaemonStartError,
@@ -19,8 +19,9 @@ from hopsum._errors import (
     ReadError,
     UnavailableError,
 )
-from hopsum._responses import Digest
+from hopsum._types import Digest
 
+# Without `hash`, so that `from hopsum import *` leaves the built-in one alone.
 __all__ = [
     "AuthenticationError",
     "Client",
@@ -30,14 +31,74 @@ __all__ = [
     "Digest",
     "Error",
     "FileChangedError",
+    "Hash",
     "Hasher",
     "InvalidArgumentError",
     "LimitError",
     "NotFoundError",
     "PermissionDeniedError",
     "ReadError",
+    "TensorDifferences",
+    "TensorDigests",
     "UnavailableError",
     "aio",
+    "compare_tensors",
+    "configure",
     "connect",
+    "hash_checkpoint",
+    "hash_column",
+    "hash_file",
+    "hash_many",
+    "hash_tensors",
     "local",
+    "new",
 ]
+
+# Each is imported on first use, so that no one waits for gRPC or CUDA without needing it.
+_MODULES = {
+    "_client": ("Client", "Hasher", "connect", "local"),
+    "_daemon": ("Daemon",),
+    "_in_process": ("configure", "hash", "hash_checkpoint", "hash_column", "hash_file", "hash_many", "hash_tensors"),
+    "_native": ("Hash", "new"),
+    "_tensor_digests": ("TensorDifferences", "TensorDigests", "compare_tensors"),
+}
+
+
+def _needs_native_module(*_: object, **__: object) -> NoReturn:
+    raise UnavailableError(
+        "this hopsum was installed with no C++ compiler, so it is only a client: use hopsum.connect() or "
+        "hopsum.local(), or install it again from a wheel or with a compiler"
+    )
+
+
+def _load(name: str) -> Any:
+    if name in ("aio", "v1"):
+        return import_module(f"hopsum.{name}")
+    for module, names in _MODULES.items():
+        if name not in names:
+            continue
+        try:
+            return getattr(import_module(f"hopsum.{module}"), name)
+        except ModuleNotFoundError as error:
+            if error.name != "hopsum._native":
+                raise
+            return _needs_native_module
+    raise AttributeError(f"module 'hopsum' has no attribute {name!r}")
+
+
+if TYPE_CHECKING:
+    from hopsum import aio
+    from hopsum._client import Client, Hasher, connect, local
+    from hopsum._daemon import Daemon
+    from hopsum._in_process import configure, hash_checkpoint, hash_column, hash_file, hash_many, hash_tensors
+    from hopsum._in_process import hash as hash
+    from hopsum._native import Hash, new
+    from hopsum._tensor_digests import TensorDifferences, TensorDigests, compare_tensors
+else:
+
+    def __getattr__(name: str) -> Any:
+        globals()[name] = value = _load(name)
+        return value
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__, "hash"})

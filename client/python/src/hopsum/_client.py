@@ -11,13 +11,14 @@ from hopsum._batches import Batch, Packer, Step
 from hopsum._buffers import PIECE_SIZE, Data, bytes_of, refuse_lone_item
 from hopsum._connection import WINDOW, Connection
 from hopsum._daemon import Daemon, DaemonOptions
-from hopsum._endpoint import AnyPath, ConnectOptions, Endpoint
+from hopsum._endpoint import ConnectOptions, Endpoint
 from hopsum._errors import Error
 from hopsum._files import file_parts
-from hopsum._function import Function, FunctionOptions
+from hopsum._function import Function
 from hopsum._hash_state import HashState
 from hopsum._requests import DigestPacker, Message, check_groupable, duplicates_requests, files_requests
-from hopsum._responses import Digest, FileResults, Progress, chaining_values_of, groups_of
+from hopsum._responses import FileResults, Progress, chaining_values_of, groups_of
+from hopsum._types import AnyPath, Digest, FunctionOptions
 from hopsum.v1 import hash_pb2 as pb
 
 if TYPE_CHECKING:

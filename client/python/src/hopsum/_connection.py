@@ -14,7 +14,8 @@ from hopsum._endpoint import Endpoint
 from hopsum._errors import DeadlineError, Error, bad_response
 from hopsum._function import Function
 from hopsum._requests import Message, leaves_header
-from hopsum._responses import Digest, digest_of
+from hopsum._responses import digest_of
+from hopsum._types import Digest
 from hopsum.v1 import hash_pb2 as pb
 
 Response = TypeVar("Response", bound=google.protobuf.message.Message)

@@ -14,8 +14,10 @@ from pathlib import Path
 from typing import Literal, Self, TypedDict, Unpack
 
 from hopsum._buffers import refuse_lone_item
-from hopsum._endpoint import MAX_SOCKET_PATH, AnyPath, check_names
+from hopsum._endpoint import MAX_SOCKET_PATH
 from hopsum._errors import DaemonStartError
+from hopsum._launch import PROGRAMS
+from hopsum._types import AnyPath, check_names
 
 _GUARD = str(Path(__file__).with_name("_guard.py"))
 _START_SECONDS = 60
@@ -34,7 +36,7 @@ class Daemon:
 
     def __init__(self, **options: Unpack[DaemonOptions]) -> None:
         check_names(options, DaemonOptions)
-        command = [_find(options.get("executable", "hopsumd")), *_arguments(options)]
+        command = [_find(options.get("executable") or _bundled_or_on_path()), *_arguments(options)]
         folder = tempfile.mkdtemp(prefix="hopsum-", dir=_socket_parent())
         self.address = f"unix:{folder}/socket"
         with open(f"{folder}/log", "ab") as log, open(f"{folder}/log", "rb") as log_reader:
@@ -80,6 +82,11 @@ class Daemon:
             if time.monotonic() > deadline:
                 raise DaemonStartError(f"hopsumd did not listen within {_START_SECONDS} seconds: {_reason(text)}")
             time.sleep(0.005)
+
+
+def _bundled_or_on_path() -> AnyPath:
+    bundled = os.path.join(PROGRAMS, "hopsumd")
+    return bundled if os.path.exists(bundled) else "hopsumd"
 
 
 def _find(executable: AnyPath) -> str:

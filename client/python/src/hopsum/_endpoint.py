@@ -5,13 +5,12 @@ import ipaddress
 import os
 import re
 import stat
-from typing import TypeAlias, TypedDict, Unpack
+from typing import TypedDict, Unpack
 
 import grpc
 
 from hopsum._errors import Error, InvalidArgumentError, PermissionDeniedError, UnavailableError, error_for
-
-AnyPath: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+from hopsum._types import AnyPath, check_names
 
 MAX_SOCKET_PATH = 107
 _MAX_TOKEN = 4096
@@ -26,14 +25,6 @@ class ConnectOptions(TypedDict, total=False):
     tls_cert: AnyPath | None
     tls_key: AnyPath | None
     timeout: float | None
-
-
-def check_names(options: object, known: type) -> None:
-    """Python does not enforce `Unpack`, and a misspelt option must not pass for its default."""
-    assert isinstance(options, dict)
-    for name in options:
-        if name not in known.__annotations__:
-            raise TypeError(f"there is no option {name!r}; the options are {', '.join(known.__annotations__)}")
 
 
 class Endpoint:

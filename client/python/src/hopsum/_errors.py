@@ -1,7 +1,5 @@
 """The exceptions, and the gRPC status that each stands for."""
 
-from grpc import StatusCode
-
 
 class Error(Exception):
     """The base of hopsum's exceptions."""
@@ -12,7 +10,7 @@ class InvalidArgumentError(Error, ValueError):
 
 
 class NotFoundError(Error, FileNotFoundError):
-    """The daemon found no such file."""
+    """There is no such file."""
 
 
 class PermissionDeniedError(Error, PermissionError):
@@ -28,7 +26,7 @@ class FileChangedError(Error):
 
 
 class ReadError(Error, OSError):
-    """The daemon could not read a file."""
+    """A file could not be read."""
 
 
 class LimitError(Error):
@@ -36,7 +34,7 @@ class LimitError(Error):
 
 
 class UnavailableError(Error, ConnectionError):
-    """The daemon cannot be reached or is stopping. Another try may work."""
+    """No daemon could do the work in time, or a GPU or the native module is missing."""
 
 
 class DeadlineError(Error, TimeoutError):
@@ -47,19 +45,17 @@ class DaemonStartError(Error):
     """A private daemon could not be found or did not start."""
 
 
+# By number, since importing gRPC is slow.
 _KINDS: dict[int, type[Error]] = {
-    code.value[0]: kind
-    for code, kind in [
-        (StatusCode.INVALID_ARGUMENT, InvalidArgumentError),
-        (StatusCode.NOT_FOUND, NotFoundError),
-        (StatusCode.PERMISSION_DENIED, PermissionDeniedError),
-        (StatusCode.UNAUTHENTICATED, AuthenticationError),
-        (StatusCode.FAILED_PRECONDITION, FileChangedError),
-        (StatusCode.DATA_LOSS, ReadError),
-        (StatusCode.RESOURCE_EXHAUSTED, LimitError),
-        (StatusCode.UNAVAILABLE, UnavailableError),
-        (StatusCode.DEADLINE_EXCEEDED, DeadlineError),
-    ]
+    3: InvalidArgumentError,
+    4: DeadlineError,
+    5: NotFoundError,
+    7: PermissionDeniedError,
+    8: LimitError,  # RESOURCE_EXHAUSTED
+    9: FileChangedError,  # FAILED_PRECONDITION
+    14: UnavailableError,
+    15: ReadError,  # DATA_LOSS
+    16: AuthenticationError,
 }
 
 

@@ -8,9 +8,9 @@ import sys
 from collections.abc import Generator, Iterator
 
 from hopsum._buffers import PIECE_SIZE
-from hopsum._endpoint import AnyPath
 from hopsum._errors import FileChangedError
 from hopsum._requests import Message
+from hopsum._types import AnyPath
 
 # ext4, XFS, Btrfs and tmpfs. Others have reported holes where there was data; OpenZFS did.
 _TRUE_ABOUT_HOLES = {0xEF53, 0x58465342, 0x9123683E, 0x01021994}

@@ -1,10 +1,10 @@
 """Everything, other than the message, that decides a digest."""
 
 import operator
-from typing import NamedTuple, TypedDict, Unpack
+from typing import NamedTuple, Unpack
 
-from hopsum._endpoint import check_names
 from hopsum._errors import InvalidArgumentError, LimitError
+from hopsum._types import FunctionOptions, check_names
 from hopsum.v1 import hash_pb2 as pb
 
 CHUNK_SIZE = 8192
@@ -25,13 +25,6 @@ _ALGORITHMS = {
     "turboshake128": _Algorithm(pb.ALGORITHM_TURBOSHAKE128, 168, 32, 0),
     "turboshake256": _Algorithm(pb.ALGORITHM_TURBOSHAKE256, 136, 64, 0),
 }
-
-
-class FunctionOptions(TypedDict, total=False):
-    algorithm: str
-    length: int | None
-    customization: bytes | str
-    domain: int | None
 
 
 class Function:

@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterable, Iterator
 
 from hopsum._buffers import PIECE_SIZE, Data, bytes_of, pieces_of
-from hopsum._endpoint import AnyPath
 from hopsum._errors import InvalidArgumentError
 from hopsum._function import CHUNK_SIZE, Function
+from hopsum._types import AnyPath
 from hopsum.v1 import hash_pb2 as pb
 
 _MAX_PATHS = 65536

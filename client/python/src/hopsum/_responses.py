@@ -6,28 +6,18 @@ from typing import TypeAlias
 
 from hopsum._errors import Error, bad_response, error_for
 from hopsum._function import CHUNK_SIZE, Function
+from hopsum._types import Digest, make_digest
 from hopsum.v1 import hash_pb2 as pb
 
 # Takes the bytes done and the bytes in all.
 Progress: TypeAlias = Callable[[int, int], object]
 
 
-class Digest(bytes):
-    """A digest's bytes, which also say how they came about."""
-
-    size: int
-    """The length of the message."""
-    usage: dict[str, int]
-    """The bytes that each back end hashed: "cpu", "gpu0" and so on, "zeros" for holes, "supplied" for ready leaves."""
-
-
 def digest_of(response: pb.HashResponse, function: Function) -> Digest:
-    digest = Digest(response.digest)
-    if len(digest) != function.length:
-        raise bad_response(f"a digest of {len(digest)} bytes for one of {function.length}")
-    digest.size = response.total_bytes
-    digest.usage = {entry.backend: entry.input_bytes for entry in response.usage}
-    return digest
+    if len(response.digest) != function.length:
+        raise bad_response(f"a digest of {len(response.digest)} bytes for one of {function.length}")
+    usage = {entry.backend: entry.input_bytes for entry in response.usage}
+    return make_digest(response.digest, response.total_bytes, usage)
 
 
 def chaining_values_of(responses: Iterable[pb.HashLeavesResponse], size: int, function: Function) -> bytes:

@@ -15,10 +15,11 @@ from hopsum._batches import Packer
 from hopsum._buffers import PIECE_SIZE, Data, bytes_of, refuse_lone_item
 from hopsum._cancellation import Scope, cancellable
 from hopsum._daemon import DaemonOptions
-from hopsum._endpoint import AnyPath, ConnectOptions
+from hopsum._endpoint import ConnectOptions
 from hopsum._errors import Error
-from hopsum._function import Function, FunctionOptions
-from hopsum._responses import Digest, Progress
+from hopsum._function import Function
+from hopsum._responses import Progress
+from hopsum._types import AnyPath, Digest, FunctionOptions
 from hopsum.v1 import hash_pb2 as pb
 
 if TYPE_CHECKING:

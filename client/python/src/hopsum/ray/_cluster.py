@@ -10,11 +10,12 @@ import ray
 from hopsum._buffers import refuse_lone_item
 from hopsum._connection import Connection
 from hopsum._daemon import DaemonOptions
-from hopsum._endpoint import AnyPath, ConnectOptions, check_names
+from hopsum._endpoint import ConnectOptions
 from hopsum._errors import Error, InvalidArgumentError
-from hopsum._function import CHUNK_SIZE, Function, FunctionOptions
+from hopsum._function import CHUNK_SIZE, Function
 from hopsum._requests import check_groupable
-from hopsum._responses import Digest, Progress
+from hopsum._responses import Progress
+from hopsum._types import AnyPath, Digest, FunctionOptions, check_names
 from hopsum.ray import _file, _manifest
 from hopsum.ray._nodes import Nodes, PrivateDaemons, RunningDaemons
 

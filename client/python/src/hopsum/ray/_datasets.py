@@ -1,5 +1,6 @@
 """Digests of a Ray Data column, and exact deduplication by them."""
 
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from ray.data.aggregate import AsList
 
 from hopsum._client import Client
 from hopsum._errors import InvalidArgumentError
-from hopsum._function import FunctionOptions
+from hopsum._types import FunctionOptions
 from hopsum.ray._nodes import Nodes
 
 _DIGEST = "__hopsum_digest"
@@ -23,7 +24,12 @@ def _with_digests(table: pa.Table, nodes: Nodes, options: FunctionOptions, colum
         raise InvalidArgumentError(f"there is no column {column!r}; there are {', '.join(table.column_names)}")
     if into in table.column_names:
         raise InvalidArgumentError(f"there is a column {into!r} already")
-    digests = nodes.run(lambda connection: Client(connection).hash_column(table[column], **options))
+    if nodes.may_hash_in_tasks() and find_spec("hopsum._native"):
+        from hopsum._in_process import column_digests
+
+        digests = column_digests(table[column], options, on_one_core=True)  # which is what a task has reserved
+    else:
+        digests = nodes.run(lambda connection: Client(connection).hash_column(table[column], **options))
     return table.append_column(into, digests)
 
 

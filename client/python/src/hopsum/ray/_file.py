@@ -10,7 +10,8 @@ from hopsum._connection import Connection
 from hopsum._errors import Error
 from hopsum._function import CHUNK_SIZE, Function
 from hopsum._requests import Message
-from hopsum._responses import Digest, Progress, chaining_values_of
+from hopsum._responses import Progress, chaining_values_of
+from hopsum._types import Digest
 from hopsum.ray._nodes import Nodes
 from hopsum.ray._tasks import in_order
 from hopsum.v1 import hash_pb2 as pb

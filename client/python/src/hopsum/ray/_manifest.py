@@ -11,7 +11,8 @@ import ray
 
 from hopsum._client import Client
 from hopsum._errors import InvalidArgumentError, NotFoundError
-from hopsum._function import Function, FunctionOptions
+from hopsum._function import Function
+from hopsum._types import FunctionOptions
 from hopsum.ray._file import hash_file
 from hopsum.ray._nodes import Nodes
 from hopsum.ray._tasks import in_order

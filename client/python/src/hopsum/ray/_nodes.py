@@ -87,6 +87,9 @@ class Nodes(ABC):
     @abstractmethod
     def endpoint(self) -> Endpoint: ...
 
+    def may_hash_in_tasks(self) -> bool:
+        return True
+
     def run(self, work: Callable[[Connection], Result]) -> Result:
         """Ray retries a task whose worker or node dies. This retries one whose daemon does."""
 
@@ -123,6 +126,10 @@ class PrivateDaemons(Nodes):
         self._registry = _start_actor(KeeperRegistry, _this_node(), options)
         # Otherwise Ray kills the daemons outright at the job's end, which leaves their folders behind.
         atexit.register(self.close)
+        self._needs_gpu = options.get("backend") == "gpu"
+
+    def may_hash_in_tasks(self) -> bool:
+        return not self._needs_gpu
 
     def endpoint(self) -> Endpoint:
         if self._registry is None:

@@ -1,0 +1,120 @@
+#include "interpreter.h"
+
+#include <unistd.h>
+
+#include <cstring>
+#include <future>
+
+namespace hopsum::python {
+namespace {
+
+constexpr std::chrono::milliseconds kSignalCheck{50};
+
+// Python before 3.14 unwinds a daemon thread that wants the lock back at exit. That would free objects without the
+// lock, so the thread stops here, as it does in later versions.
+void take_gil(PyThreadState* state) {
+  struct Barrier {
+    ~Barrier() {
+      while (is_closed) pause();
+    }
+    bool is_closed = true;
+  } barrier;
+  PyEval_RestoreThread(state);
+  barrier.is_closed = false;
+}
+
+const char* exception_for(ErrorKind kind) {
+  switch (kind) {
+    case ErrorKind::kInvalidArgument:
+      return "InvalidArgumentError";
+    case ErrorKind::kNotFound:
+      return "NotFoundError";
+    case ErrorKind::kPermissionDenied:
+      return "PermissionDeniedError";
+    case ErrorKind::kIo:
+      return "ReadError";
+    case ErrorKind::kChanged:
+      return "FileChangedError";
+    case ErrorKind::kLimit:
+      return "LimitError";
+    case ErrorKind::kUnavailable:
+      return "UnavailableError";
+    default:
+      return "Error";
+  }
+}
+
+}  // namespace
+
+void without_gil(const std::function<void()>& work) {
+  std::exception_ptr error;
+  PyThreadState* state = PyEval_SaveThread();
+  try {
+    work();
+  } catch (...) {
+    error = std::current_exception();
+  }
+  take_gil(state);
+  if (error) std::rethrow_exception(error);
+}
+
+HashOutput run_interruptibly(const std::function<Operation(OperationOptions)>& start) {
+  const auto promise = std::make_shared<std::promise<HashOutput>>();
+  std::future<HashOutput> outcome = promise->get_future();
+  OperationOptions options;
+  options.on_done = [promise](const std::exception_ptr& error, HashOutput output) {
+    error ? promise->set_exception(error) : promise->set_value(std::move(output));
+  };
+  std::optional<Operation> operation;
+  for (bool is_done = false;;) {
+    without_gil([&] {
+      if (!operation) operation.emplace(start(std::move(options)));
+      is_done = outcome.wait_for(kSignalCheck) == std::future_status::ready;
+    });
+    if (is_done) return outcome.get();
+    if (PyErr_CheckSignals() == 0) continue;
+    // The caller's memory is still being read.
+    without_gil([&] {
+      operation->cancel();
+      outcome.wait();
+    });
+    throw nb::python_error();
+  }
+}
+
+void translate_errors() {
+  nb::register_exception_translator([](const std::exception_ptr& thrown, void* /*payload*/) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const Error& error) {
+      const nb::object kind = nb::module_::import_("hopsum._errors").attr(exception_for(error.kind()));
+      const nb::object text =
+          checked(PyUnicode_DecodeUTF8(error.what(), std::strlen(error.what()), "backslashreplace"));
+      PyErr_SetObject(kind.ptr(), text.ptr());
+    }
+  });
+}
+
+nb::object checked(PyObject* result) {
+  if (result == nullptr) throw nb::python_error();
+  return nb::steal(result);
+}
+
+nb::bytes to_python(ByteView bytes) { return nb::bytes(bytes.data(), bytes.size()); }
+
+nb::dict to_python(const Usage& usage) {
+  nb::dict counts;
+  for (const auto& [backend, bytes] : usage) {
+    if (bytes > 0) counts[backend.c_str()] = bytes;
+  }
+  return counts;
+}
+
+NewBytes::NewBytes(uint64_t count, uint64_t each) {
+  Py_ssize_t size = 0;
+  if (__builtin_mul_overflow(count, each, &size)) throw std::bad_alloc();
+  object = nb::steal<nb::bytes>(checked(PyBytes_FromStringAndSize(nullptr, size)).release());
+  room = {reinterpret_cast<uint8_t*>(PyBytes_AsString(object.ptr())), static_cast<size_t>(size)};
+}
+
+}  // namespace hopsum::python

@@ -1,0 +1,39 @@
+// What the module needs of Python: its lock, its signals, its exceptions and its bytes.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include "hopsum/operation.h"
+
+namespace hopsum::python {
+
+namespace nb = nanobind;
+
+// Less takes a few microseconds, and getting the GIL back can take milliseconds.
+inline constexpr size_t kMinSizeWithoutGil = size_t{16} << 10;
+
+// Runs `work` while other Python threads do.
+void without_gil(const std::function<void()>& work);
+
+// Starts an operation with the options given to `start`, and waits. A signal's exception, as from Ctrl-C, cancels it.
+HashOutput run_interruptibly(const std::function<Operation(OperationOptions)>& start);
+
+// Makes each Error an exception of hopsum._errors.
+void translate_errors();
+
+// Takes over a new reference, or throws the pending exception if there is none.
+nb::object checked(PyObject* result);
+
+nb::bytes to_python(ByteView bytes);
+nb::dict to_python(const Usage& usage);
+inline ByteView view_of(const nb::bytes& bytes) { return {static_cast<const uint8_t*>(bytes.data()), bytes.size()}; }
+
+// A bytes object that is yet to be filled.
+struct NewBytes {
+  explicit NewBytes(uint64_t count, uint64_t each = 1);
+
+  nb::bytes object;
+  MutableBytes room;
+};
+
+}  // namespace hopsum::python

@@ -1,0 +1,115 @@
+"""Hashing with no daemon, on all of this process's cores and GPUs."""
+
+import os
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Literal, Protocol, Unpack
+
+import hopsum._native as native
+from hopsum._buffers import refuse_lone_item
+from hopsum._errors import Error, InvalidArgumentError, LimitError
+from hopsum._tensor_digests import TensorDigests
+from hopsum._tensors import Exported, Tensor, export
+from hopsum._types import AnyPath, Digest, FunctionOptions, make_digest
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_MAX_THREADS = 4096
+# A batch ends once it holds this much in contiguous copies, since a model may leave little of its GPU's memory free.
+_MAX_COPIED_BYTES = 256 << 20
+
+
+class ArrowArray(Protocol):
+    def __arrow_c_array__(self, requested_schema: Any = None) -> Any: ...
+
+
+class ArrowStream(Protocol):
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+def configure(*, backend: Literal["auto", "cpu", "gpu"] = "auto", threads: int | None = None) -> None:
+    """Sets what hashes data on the host from now on. Data on a GPU is always hashed there."""
+    if threads is not None and not 1 <= threads <= _MAX_THREADS:
+        raise InvalidArgumentError(f"threads must be from 1 to {_MAX_THREADS}")
+    native.configure(backend, threads or 0)
+
+
+def hash(data: Tensor, **function: Unpack[FunctionOptions]) -> Digest:
+    """Hashes bytes, any other buffer, or a tensor. An array counts as its elements' bytes, in C order."""
+    return make_digest(*native.hash(data, native.Function(function)))
+
+
+def hash_file(path: AnyPath, **function: Unpack[FunctionOptions]) -> Digest:
+    """Hashes a file, a device or a pipe. Holes are not read."""
+    chosen = native.Function(function)
+    with open(os.fspath(path), "rb", buffering=0) as file:
+        try:
+            return make_digest(*native.hash_descriptor(file.fileno(), chosen))
+        except Error as error:
+            raise type(error)(f"{os.fsdecode(path)}: {error}") from None
+
+
+def hash_many(items: Iterable[Tensor | str], **function: Unpack[FunctionOptions]) -> Generator[bytes, None, None]:
+    """Lazily gives a digest for each item, in order. Text counts as its UTF-8."""
+    refuse_lone_item(items, "items")
+    return _digests_of(iter(items), native.Function(function))
+
+
+def _digests_of(items: Iterator[Tensor | str], function: native.Function) -> Generator[bytes, None, None]:
+    while digests := native.hash_next_items(items, function):
+        yield from digests
+
+
+def hash_column(
+    column: "ArrowArray | ArrowStream | pa.Array[Any] | pa.ChunkedArray[Any]", **function: Unpack[FunctionOptions]
+) -> "pa.FixedSizeBinaryArray":
+    """Gives a digest for each row of a pyarrow, Polars or pandas column of strings or binary. Nulls stay null."""
+    return column_digests(column, function, on_one_core=False)
+
+
+def column_digests(column: object, options: FunctionOptions, on_one_core: bool) -> "pa.FixedSizeBinaryArray":
+    import pyarrow as pa
+
+    function = native.Function(options)
+    rows, validity, digests = native.hash_column(column, function, on_one_core)
+    buffers: Any = [None if validity is None else pa.py_buffer(validity), pa.py_buffer(digests)]
+    return pa.Array.from_buffers(pa.binary(function.length), rows, buffers)  # type: ignore[return-value]
+
+
+def hash_tensors(tensors: Mapping[str, Tensor], **function: Unpack[FunctionOptions]) -> TensorDigests:
+    """Gives each tensor's digest: that of its elements' bytes in C order, without its shape or type.
+
+    One on a GPU is hashed there, after the work that is queued on its library's current stream.
+    """
+    if not hasattr(tensors, "items"):
+        raise TypeError(f"expected a mapping of names to tensors, such as a state_dict(), not {type(tensors).__name__}")
+    chosen, digests = native.Function(function), TensorDigests()
+    batch, copied_bytes = native.TensorBatch(), 0
+    streams: dict[int, int] = {}
+    for name, tensor in tensors.items():
+        try:
+            exported = export(tensor, streams)
+            batch.add(name, exported)
+        except (TypeError, LimitError) as error:
+            raise type(error)(f"tensor {name!r}: {error}") from error.__cause__
+        copied_bytes += exported.copied_bytes if isinstance(exported, Exported) else 0
+        if copied_bytes >= _MAX_COPIED_BYTES:
+            _count(digests, *batch.hash(chosen, digests))
+            batch, copied_bytes = native.TensorBatch(), 0
+    _count(digests, *batch.hash(chosen, digests))
+    return digests
+
+
+def hash_checkpoint(path: AnyPath, **function: Unpack[FunctionOptions]) -> TensorDigests:
+    """`hash_tensors` of a safetensors file, or of a sharded checkpoint's index or folder, without loading it."""
+    if b"\0" in (name := os.fsencode(path)):
+        raise InvalidArgumentError("a path cannot hold a zero byte")
+    digests = TensorDigests()
+    _count(digests, *native.hash_checkpoint(name, native.Function(function), digests))
+    return digests
+
+
+def _count(digests: TensorDigests, size: int, usage: dict[str, int]) -> None:
+    digests.size += size
+    for backend, count in usage.items():
+        digests.usage[backend] = digests.usage.get(backend, 0) + count

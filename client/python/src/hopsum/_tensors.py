@@ -1,0 +1,103 @@
+"""Turns each library's tensors into what the native module reads: a buffer, or a DLPack capsule.
+
+No library is imported here. A caller who has one of its tensors has done that.
+"""
+
+import sys
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+from hopsum._buffers import Data
+
+_CUDA_DEVICES = (2, 13)  # DLPack's numbers for device memory and managed memory
+_DEFAULT_STREAM = 1
+
+
+class SupportsDLPack(Protocol):
+    def __dlpack_device__(self) -> Any: ...
+
+
+Tensor: TypeAlias = Data | SupportsDLPack
+
+
+class Exported(NamedTuple):
+    capsule: object
+    stream: int = 0  # whose work must end before the memory is read
+    copied_bytes: int = 0
+
+
+def export(tensor: Any, streams: dict[int, int] | None = None) -> object:
+    """What it does not know, it leaves as it is. `streams` keeps PyTorch's current ones, which are slow to ask for."""
+    torch, numpy, cupy = sys.modules.get("torch"), sys.modules.get("numpy"), sys.modules.get("cupy")
+    if torch and isinstance(tensor, torch.Tensor):
+        return _from_torch(torch, tensor, {} if streams is None else streams)
+    if numpy and isinstance(tensor, numpy.ndarray | numpy.generic):
+        return _from_numpy(numpy, tensor)
+    if cupy and isinstance(tensor, cupy.ndarray):
+        return _from_cupy(cupy, tensor)
+    if hasattr(tensor, "__dlpack__"):
+        return Exported(_capsule_of(tensor))
+    if isinstance(tensor, str):
+        raise TypeError("encode text before hashing it; for a file's name, use hash_file")
+    return tensor
+
+
+def _capsule_of(tensor: Any) -> object:
+    try:
+        # The producer makes the stream that is named wait for its own.
+        stream = {"stream": _DEFAULT_STREAM} if tensor.__dlpack_device__()[0] in _CUDA_DEVICES else {}
+        try:
+            return tensor.__dlpack__(max_version=(1, 1), **stream)
+        except TypeError:  # it is from before DLPack 1.0
+            return tensor.__dlpack__(**stream)
+    except (BufferError, RuntimeError) as error:
+        raise TypeError(f"it cannot be read in place: {error}") from error
+
+
+def _from_numpy(numpy: Any, array: Any) -> object:
+    if array.dtype.hasobject:
+        raise TypeError("an array of Python objects holds addresses, not data")
+    # Neither buffers nor NumPy's DLPack can name bfloat16, float8 or times.
+    return numpy.asarray(array).view(f"V{array.itemsize}") if array.nbytes else b""
+
+
+def _from_cupy(cupy: Any, array: Any) -> Exported:
+    with array.device:
+        plain = array if array.flags.c_contiguous else cupy.ascontiguousarray(array)
+        capsule = _capsule_of(plain.reshape(-1).view(cupy.uint8))
+    return Exported(capsule, copied_bytes=0 if plain is array else plain.nbytes)
+
+
+def _from_torch(torch: Any, tensor: Any, streams: dict[int, int]) -> Exported:
+    if why := _why_not_plain(torch, tensor):
+        raise TypeError(why)
+    tensor = tensor.detach() if tensor.requires_grad else tensor
+    plain = tensor.resolve_conj().resolve_neg() if tensor.is_conj() or tensor.is_neg() else tensor
+    stream = 0
+    if plain.is_cuda:
+        plain, gpu = plain.contiguous(), plain.get_device()
+        if gpu not in streams:
+            streams[gpu] = torch.cuda.current_stream(gpu).cuda_stream
+        stream = streams[gpu]
+    copied_bytes = 0 if plain is tensor else plain.nbytes
+    if plain.element_size() == 1:  # DLPack lacks some of the 8-bit types
+        plain = plain.view(torch.uint8)
+    return Exported(torch.utils.dlpack.to_dlpack(plain), stream, copied_bytes)
+
+
+def _why_not_plain(torch: Any, tensor: Any) -> str | None:
+    kind = type(tensor)
+    if kind is not torch.Tensor and kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+        return f"a {kind.__name__} is distributed, or wraps other tensors; hash its full_tensor() or its parts"
+    if kind is not torch.Tensor and torch.nn.parameter.is_lazy(tensor):
+        return "it has not been initialized"
+    if tensor.is_meta:
+        return "a meta tensor has no data"
+    if tensor.is_nested:
+        return "a nested tensor has no one shape; hash its parts"
+    if tensor.layout is not torch.strided:
+        return f"its layout is {tensor.layout}; hash its to_dense() or its parts"
+    if tensor.is_quantized:
+        return "a quantized tensor's scale is not among its elements; hash its int_repr() or dequantize()"
+    if not (tensor.is_cuda or tensor.is_cpu):
+        return f"it is on {tensor.device}, and neither the CPU nor a CUDA GPU"
+    return None

@@ -1,0 +1,159 @@
+"""Tensors on GPUs, and PyTorch's. It needs only unittest, since hopsum-check-gpu runs it on other machines."""
+
+import random
+import unittest
+from importlib.util import find_spec
+
+import hopsum
+from gpu_memory import Memory, gpu_count
+
+MIB = 1 << 20
+
+
+def noise(size, seed=0):
+    return random.Random(seed).randbytes(size)
+
+
+def digests_of(messages, **function):
+    return {name: hopsum.new(message, **function).digest() for name, message in messages.items()}
+
+
+@unittest.skipUnless(gpu_count(), "no GPU")
+class DeviceMemory(unittest.TestCase):
+    def test_tensors_of_any_size_and_alignment_are_hashed_where_they_lie(self):
+        data = noise(MIB)
+        memory = Memory(data)
+        places = {f"{size}": (size % 7, size) for size in (0, 1, 167, 8191, 8192, 8193, 65536, 65537, MIB - 7)}
+        tensors = {name: memory.tensor((size,), offset=offset) for name, (offset, size) in places.items()}
+        messages = {name: data[offset : offset + size] for name, (offset, size) in places.items()}
+        for function in {}, {"algorithm": "kt256", "customization": "mine"}, {"algorithm": "turboshake128"}:
+            self.assertEqual(hopsum.hash_tensors(tensors, **function), digests_of(messages, **function))
+        self.assertGreater(hopsum.hash_tensors(tensors).usage["gpu0"], MIB)
+
+    def test_every_call_takes_one(self):
+        data = noise(300_000)
+        tensor, digest = Memory(data).tensor(), hopsum.hash(data)
+        self.assertEqual(hopsum.hash(tensor), digest)
+        self.assertEqual(list(hopsum.hash_many([data, tensor, tensor, data])), [digest] * 4)
+        hasher = hopsum.new(b"abc")
+        for part in tensor, b"def", tensor:
+            hasher.update(part)
+        self.assertEqual(hasher.digest(), hopsum.hash(b"abc" + data + b"def" + data))
+
+    def test_the_host_and_all_gpus_share_a_batch(self):
+        messages = {f"gpu{gpu}": noise(200_000, gpu) for gpu in range(gpu_count())}
+        tensors = {name: Memory(data, gpu).tensor() for gpu, (name, data) in enumerate(messages.items())}
+        digests = hopsum.hash_tensors(tensors | {"cpu": b"abc"})
+        self.assertEqual(digests, digests_of(messages | {"cpu": b"abc"}))
+        self.assertEqual(digests.usage.keys(), digests.keys())
+
+    def test_queued_work_comes_first(self):
+        for seed in range(5):
+            new, memory = Memory(data := noise(100_000, seed)), Memory(bytes(100_000))
+            memory.queue_copy_from(new)
+            self.assertEqual(hopsum.hash_tensors({"w": memory.tensor()}), digests_of({"w": data}))
+
+    def test_a_view_is_its_contiguous_copy(self):
+        data = noise(200 * 300)
+        memory = Memory(data)
+        tensors = {
+            "transposed": memory.tensor((300, 200), (1, 300)),
+            "reversed": memory.tensor((len(data),), (-1,), offset=len(data) - 1),
+            "expanded": memory.tensor((3, 50), (0, 1), bits=16),
+        }
+        columns = b"".join(data[column::300] for column in range(300))
+        messages = {"transposed": columns, "reversed": data[::-1], "expanded": data[:100] * 3}
+        self.assertEqual(hopsum.hash_tensors(tensors), digests_of(messages))
+
+    def test_tied_weights_are_hashed_once(self):
+        memory = Memory(noise(100_000))
+        digests = hopsum.hash_tensors({"embedding": memory.tensor(), "head": memory.tensor((500, 100), bits=16)})
+        self.assertEqual((digests["embedding"], digests.size), (digests["head"], 100_000))
+
+    def test_data_on_the_host_can_go_to_a_gpu(self):
+        digest = hopsum.hash(data := noise(300_000))
+        self.addCleanup(hopsum.configure)
+        hopsum.configure(backend="gpu")
+        on_gpu = hopsum.hash(data)
+        self.assertEqual(on_gpu, digest)
+        self.assertLess(on_gpu.usage["cpu"], 20_000)
+
+
+@unittest.skipUnless(find_spec("torch"), "no PyTorch")
+class PyTorchOnCpu(unittest.TestCase):
+    device = "cpu"
+
+    def setUp(self):
+        global torch
+        import torch
+
+        if self.device == "cuda" and not torch.cuda.is_available():
+            self.skipTest("PyTorch has no GPU")
+        torch.manual_seed(0)
+
+    def assert_standard(self, tensors):
+        def bytes_of(tensor):
+            copy = torch.empty(tensor.shape, dtype=tensor.dtype).copy_(tensor.detach())
+            return bytes(copy.flatten().view(torch.uint8).tolist())
+
+        self.assertEqual(hopsum.hash_tensors(tensors), digests_of({name: bytes_of(t) for name, t in tensors.items()}))
+
+    def test_every_type(self):
+        weights = torch.randn(300, 500, device=self.device)
+        types = [torch.float64, torch.bfloat16, torch.float8_e4m3fn, torch.float8_e5m2, torch.int8, torch.bool]
+        self.assert_standard({str(kind): weights.to(kind) for kind in types})
+        self.assert_standard({str(kind): weights.to(kind).T for kind in types})
+
+    def test_views(self):
+        weights = torch.randn(20, 30, 40, 5, device=self.device)
+        waves = torch.randn(1000, dtype=torch.complex64, device=self.device)
+        views = [weights[3], weights[:, 1], weights.permute(2, 0, 3, 1), weights[..., ::2], weights[:0]]
+        views += [weights[0, 0, 0, 0], weights[0, 0, 0].expand(7, 5), waves, waves.conj(), waves.conj().imag]
+        views.append(weights.contiguous(memory_format=torch.channels_last))
+        self.assert_standard({str(index): view for index, view in enumerate(views)})
+
+    def test_a_model_with_gradients_and_tied_weights(self):
+        model = torch.nn.Sequential(torch.nn.Embedding(500, 64), torch.nn.Linear(64, 500, bias=False)).to(self.device)
+        model[1].weight = model[0].weight
+        self.assert_standard(dict(model.named_parameters()))
+        self.assert_standard(model.state_dict() | {"on the host": torch.arange(5)})
+        self.assertEqual(hopsum.hash_tensors(model.state_dict()).size, 500 * 64 * 4)
+
+    def test_what_has_no_plain_elements_is_named(self):
+        class Wrapper(torch.Tensor):
+            @classmethod
+            def __torch_dispatch__(cls, *_, **__):
+                raise NotImplementedError
+
+        refused = {
+            "sparse": torch.eye(3, device=self.device).to_sparse(),
+            "meta": torch.empty(3, device="meta"),
+            "distributed": torch.Tensor._make_wrapper_subclass(Wrapper, (3,)),
+            "initialized": torch.nn.UninitializedParameter(),
+        }
+        for word, tensor in refused.items():
+            with self.assertRaisesRegex(TypeError, f"tensor 'odd': .*{word}"):
+                hopsum.hash_tensors({"fine": torch.ones(3), "odd": tensor})
+
+
+class PyTorchOnGpu(PyTorchOnCpu):
+    device = "cuda"
+
+    def test_work_on_the_current_stream_comes_first(self):
+        weights = torch.zeros(MIB, dtype=torch.uint8, device="cuda")
+        hopsum.hash(weights)
+        with torch.cuda.stream(torch.cuda.Stream()):
+            torch.cuda._sleep(500_000_000)
+            weights.fill_(7)
+            digest = hopsum.hash(weights)
+        self.assertEqual(digest, hopsum.hash(b"\7" * MIB))
+        self.assertGreater(digest.usage["gpu0"], MIB // 2)
+
+    def test_all_gpus_at_once(self):
+        self.assert_standard(
+            {str(gpu): torch.randn(300, 500, device=gpu).T for gpu in range(torch.cuda.device_count())}
+        )
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -1,0 +1,20 @@
+// Finds the tensors in safetensors files, without loading them.
+#pragma once
+
+#include "hopsum/operation.h"
+
+namespace hopsum {
+
+// One safetensors file, whose header has been checked against its size.
+struct Shard {
+  std::vector<std::string> names;  // in the order of their bytes
+  MessageRun tensors;
+};
+
+// `path` is a safetensors file, a sharded checkpoint's index, or a folder with either. Visits one open file at a time.
+// Throws if a file changes during its visit, a shard or a listed tensor is missing, a name comes twice, or there is no
+// tensor. Errors name the file.
+void for_each_shard(const std::string& path, const std::function<void(const Shard&)>& visit,
+                    Caching caching = Caching::kAuto);
+
+}  // namespace hopsum
