@@ -36,10 +36,10 @@ def secrets(tmp_path):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def no_proxy():
-    """The tests talk only to servers of their own, so nothing is for the machine's proxy."""
+def no_other_servers():
+    """The tests talk only to servers of their own, so nothing is for the machine's proxy or its daemon."""
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            if name.lower().endswith("_proxy"):
+            if name.lower().endswith("_proxy") or name.startswith(("HOPSUM_SERVER", "HOPSUM_TOKEN", "HOPSUM_TLS")):
                 patch.delenv(name)
         yield

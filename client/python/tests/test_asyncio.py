@@ -46,6 +46,10 @@ def test_every_method_agrees_with_the_blocking_client(run, client, tmp_path):
             assert await aio.hash_stream(form([data[:5], data[5:]]), algorithm="kt256") == digest
             assert [each async for each in aio.hash_many(form(items))] == digests
             assert await aio.find_duplicates(form(items)) == await aio.group_digests(form(digests)) == [[0, 2]]
+        assert [entry async for entry in aio.walk(tmp_path, length=20)] == list(client.walk(tmp_path, length=20))
+        assert await aio.hash_tree(tmp_path, exclude="*.tmp") == client.hash_tree(tmp_path)
+        leaves = aio.map_path(path, algorithm="kt256")
+        assert sum([run.size async for run in leaves]) == 9 * MIB - 8192 and leaves.digest == digest
         column = pa.array(["a", None, "a"])
         assert (await aio.hash_column(column)).to_pylist() == [digests[0], None, digests[0]]
         assert await aio.find_duplicates(column) == [[0, 2]]

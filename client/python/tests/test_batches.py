@@ -18,6 +18,8 @@ def test_the_clients_limits_are_the_daemons(client):
     assert (limits.batch_items, limits.batch_item_bytes) == (_batches.MAX_ITEMS, _batches.MAX_ITEM_SIZE)
     assert limits.batch_customization_bytes == _batches.MAX_ITEM_CUSTOMIZATION
     assert (limits.output_bytes, limits.customization_bytes) == (_function.MAX_OUTPUT, _function.MAX_CUSTOMIZATION)
+    assert limits.batch_item_output_bytes == _batches.MAX_ITEM_OUTPUT
+    assert limits.batch_output_bytes == _batches.MAX_BATCH_OUTPUT
     assert limits.file_range_bytes >= _file.RANGE_SIZE
 
 
@@ -32,6 +34,7 @@ def test_items_of_all_sizes_keep_their_order(client):
     ("function", "count"),
     [
         ({"length": 1}, 140_000),
+        ({"length": 64}, 70_000),
         ({"length": 65536}, 200),
         ({"length": 65537}, 6),
         ({"customization": bytes(65536)}, 6),

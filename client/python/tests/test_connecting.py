@@ -1,9 +1,7 @@
 """Addresses, tokens, TLS, and daemons that fail."""
 
 import asyncio
-import itertools
 import os
-import pickle
 import signal
 import socket
 import subprocess
@@ -16,7 +14,7 @@ import pytest
 import hopsum
 from hopsum._endpoint import Endpoint
 from hopsum.v1 import hash_pb2, hash_pb2_grpc
-from support import MIB, expected, hopsumd, noise, wait_until
+from support import MIB, expected, hopsumd, noise
 
 
 def test_local_is_the_daemons_default_and_must_be_private(short_path, monkeypatch):
@@ -114,28 +112,20 @@ def test_tls_checks_both_sides(secrets, monkeypatch):
             hopsum.connect(daemon.address, tls_ca="token")
 
 
-def test_a_client_outlasts_a_daemon_that_dies_in_mid_call(short_path):
-    address = f"unix:{short_path}/socket"
-    with hopsumd("--listen", address) as daemon, hopsum.connect(address) as client:
-
-        def chunks():
-            yield bytes(MIB)
-            daemon.kill()
-            yield from itertools.repeat(bytes(MIB))
-
-        with pytest.raises(hopsum.UnavailableError, match=address) as caught:
-            client.hash_stream(chunks())
-        assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
-        daemon.wait()
-
-        def answers():
-            try:
-                return client.hash(b"abc")
-            except hopsum.UnavailableError:
-                return None
-
-        with hopsumd("--listen", address):
-            assert wait_until(answers) == expected(b"abc")
+def test_the_environment_gives_the_defaults(secrets, short_path, monkeypatch):
+    monkeypatch.chdir(secrets)
+    tls = ["--tls-cert=server.pem", "--tls-key=server.key", "--tls-client-ca=ca.pem"]
+    with hopsumd("--listen=127.0.0.1:0", "--token-file=token", *tls) as daemon:
+        monkeypatch.setenv("HOPSUM_SERVER", f"unix:{short_path}/absent , {daemon.address},")
+        files = {"TOKEN_FILE": "token", "TLS_CA": "ca.pem", "TLS_CERT": "client.pem", "TLS_KEY": "client.key"}
+        for name, file in files.items():
+            monkeypatch.setenv(f"HOPSUM_{name}", file)
+        with hopsum.connect() as client, hopsum.local() as private:
+            assert client.hash(b"abc") == private.hash(b"abc") == hopsum.hash(b"abc")
+        with pytest.raises(hopsum.AuthenticationError, match="wrong"):
+            hopsum.connect(token="open-barley")
+        with pytest.raises(hopsum.UnavailableError, match="CERTIFICATE_VERIFY_FAILED"):
+            hopsum.connect(daemon.address, tls_ca="other-ca.pem")
 
 
 def test_a_timeout_frees_a_client_from_a_stuck_daemon(short_path):

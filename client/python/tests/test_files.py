@@ -1,14 +1,27 @@
 """Files that the client reads, and files that the daemon reads."""
 
 import os
+import socket
 import threading
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
 import hopsum
 from hopsum import _files, _requests
-from support import MIB, expected, expected_of_file, noise
+from support import MIB, expected, expected_of_file, hopsumd, noise, wait_until
+
+
+@pytest.fixture(scope="module")
+def streaming(tmp_path_factory):
+    """A client whose daemon cannot be passed a descriptor."""
+    (token := tmp_path_factory.mktemp("secrets") / "token").write_text("open-sesame")
+    with (
+        hopsumd("--listen=127.0.0.1:0", "--token-file", token) as daemon,
+        hopsum.connect(daemon.address, token_file=token) as client,
+    ):
+        yield client
 
 
 def write_sparse(path, size, offsets):
@@ -26,21 +39,21 @@ def holes_are_trusted(path):
 
 
 @pytest.mark.parametrize("offsets", [[], [0], [5 * MIB + 3, 20 * MIB], [39 * MIB]])
-def test_holes_are_skipped(client, tmp_path, offsets):
+def test_holes_are_skipped(client, streaming, tmp_path, offsets):
     path = write_sparse(tmp_path / "sparse", 40 * MIB + 5, offsets)
-    digest = client.hash_file(path)
-    assert digest == expected(path.read_bytes())
+    passed, sent = client.hash_file(path), streaming.hash_file(path)
+    assert passed == sent == expected(path.read_bytes())
     if not holes_are_trusted(path):
         pytest.skip("this file system's holes are read")
-    assert digest.usage["zeros"] > 36 * MIB
+    assert min(passed.usage["zeros"], sent.usage["zeros"]) > 36 * MIB
 
 
-def test_holes_are_read_on_other_file_systems(client, tmp_path, monkeypatch):
+def test_holes_are_read_on_other_file_systems(streaming, tmp_path, monkeypatch):
     path = write_sparse(tmp_path / "sparse", 8 * MIB, [MIB])
     assert not holes_are_trusted("/proc/version")
     monkeypatch.setattr(_files, "_TRUE_ABOUT_HOLES", set())
     monkeypatch.delattr(os, "SEEK_DATA")
-    assert client.hash_file(path) == expected(path.read_bytes())
+    assert streaming.hash_file(path) == expected(path.read_bytes())
 
 
 def overwrite(path):
@@ -56,12 +69,39 @@ def overwrite(path):
 @pytest.mark.parametrize(
     "change", [overwrite, lambda path: os.truncate(path, 10), lambda path: os.truncate(path, path.stat().st_size + MIB)]
 )
-def test_a_file_that_changes_has_no_digest(client, tmp_path, monkeypatch, size, change):
+def test_a_file_that_changes_has_no_digest(streaming, tmp_path, monkeypatch, size, change):
     path = write_sparse(tmp_path / "file", size, [0, MIB, 2 * MIB])
     frame = _requests.data_request
     monkeypatch.setattr(_requests, "data_request", lambda data: change(path) or frame(data))
     with pytest.raises(hopsum.FileChangedError, match=str(path)):
-        client.hash_file(path)
+        streaming.hash_file(path)
+
+
+def test_a_unix_socket_gets_the_descriptor_and_no_bytes(short_path, secrets, monkeypatch):
+    (path := secrets / "outside any root").write_bytes(noise(3 * MIB))
+    (short_path / "link").symlink_to("socket")
+    with (
+        hopsumd(f"--listen=unix:{short_path}/socket", "--token-file", secrets / "token") as daemon,
+        hopsum.connect(f"unix:{short_path}/link", token="open-sesame") as client,
+    ):
+        with monkeypatch.context() as patch:
+            patch.delattr(_requests, "data_request")
+            for name in "kt128", "turboshake256":
+                assert client.hash_file(path, algorithm=name) == expected_of_file(path, "-a", name)
+        wait_until(lambda: path not in [held.resolve() for held in Path(f"/proc/{daemon.pid}/fd").iterdir()])
+        (short_path / f"socket{client.info().descriptor_socket_suffix}").unlink()
+        assert client.hash_file(path) == expected_of_file(path)
+
+
+def test_a_daemon_with_no_room_for_descriptors_gets_the_bytes(tmp_path):
+    (path := tmp_path / "file").write_bytes(noise(MIB))
+    with hopsum.local(memory="128M") as client, ExitStack() as held:
+        info = client.info()
+        for _ in range(info.limits.descriptors):
+            channel = held.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
+            channel.connect(client.address.removeprefix("unix:") + info.descriptor_socket_suffix)
+        client._fleet.patience = 0
+        assert client.hash_file(path) == expected_of_file(path)
 
 
 def test_files_with_no_true_size_are_read_to_their_end(client, tmp_path):

@@ -29,11 +29,14 @@ __all__ = [
     "DaemonStartError",
     "DeadlineError",
     "Digest",
+    "Entry",
     "Error",
     "FileChangedError",
+    "FileMap",
     "Hash",
     "Hasher",
     "InvalidArgumentError",
+    "Leaves",
     "LimitError",
     "NotFoundError",
     "PermissionDeniedError",
@@ -58,6 +61,8 @@ __all__ = [
 _MODULES = {
     "_client": ("Client", "Hasher", "connect", "local"),
     "_daemon": ("Daemon",),
+    "_folders": ("Entry",),
+    "_leaves": ("FileMap", "Leaves"),
     "_in_process": ("configure", "hash", "hash_checkpoint", "hash_column", "hash_file", "hash_many", "hash_tensors"),
     "_native": ("Hash", "new"),
     "_tensor_digests": ("TensorDifferences", "TensorDigests", "compare_tensors"),
@@ -90,8 +95,10 @@ if TYPE_CHECKING:
     from hopsum import aio
     from hopsum._client import Client, Hasher, connect, local
     from hopsum._daemon import Daemon
+    from hopsum._folders import Entry
     from hopsum._in_process import configure, hash_checkpoint, hash_column, hash_file, hash_many, hash_tensors
     from hopsum._in_process import hash as hash
+    from hopsum._leaves import FileMap, Leaves
     from hopsum._native import Hash, new
     from hopsum._tensor_digests import TensorDifferences, TensorDigests, compare_tensors
 else:

@@ -9,7 +9,7 @@ from hopsum._function import Function
 from hopsum.v1 import hash_pb2 as pb
 
 MAX_ITEMS = 65536
-MAX_ITEM_SIZE = 2 << 20
+MAX_ITEM_SIZE = MAX_BATCH_OUTPUT = 2 << 20
 MAX_ITEM_OUTPUT = MAX_ITEM_CUSTOMIZATION = 64 << 10
 
 
@@ -27,7 +27,7 @@ class Packer:
         self.function = function
         self._can_batch = function.length <= MAX_ITEM_OUTPUT and len(function.customization) <= MAX_ITEM_CUSTOMIZATION
         self.max_item_size = MAX_ITEM_SIZE if self._can_batch else -1
-        self.max_items = min(MAX_ITEMS, PIECE_SIZE // function.length)
+        self.max_items = min(MAX_ITEMS, MAX_BATCH_OUTPUT // function.length)
         self._data = bytearray()
         self._lengths: list[int] = []
 

@@ -1,23 +1,27 @@
 """The blocking client."""
 
+import os
 import sys
-from collections import deque
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, closing
 from functools import partial
 from typing import TYPE_CHECKING, Literal, Protocol, Self, TypeGuard, Unpack, overload, runtime_checkable
 
-from hopsum._batches import Batch, Packer, Step
+from hopsum._batch_stream import BatchStream
+from hopsum._batches import Packer, Step
 from hopsum._buffers import PIECE_SIZE, Data, bytes_of, refuse_lone_item
-from hopsum._connection import WINDOW, Connection
+from hopsum._connection import Connection
 from hopsum._daemon import Daemon, DaemonOptions
-from hopsum._endpoint import ConnectOptions, Endpoint
+from hopsum._endpoint import Addresses, ConnectOptions, Endpoint, endpoints_of
 from hopsum._errors import Error
-from hopsum._files import file_parts
+from hopsum._files import hash_file, hash_once_only
+from hopsum._folders import Entry, FolderOptions, WalkOptions, hash_tree, walk
 from hopsum._function import Function
 from hopsum._hash_state import HashState
-from hopsum._requests import DigestPacker, Message, check_groupable, duplicates_requests, files_requests
-from hopsum._responses import FileResults, Progress, chaining_values_of, groups_of
+from hopsum._leaves import FileMap
+from hopsum._requests import DigestPacker, Message, check_groupable, data_request, duplicates_requests, files_requests
+from hopsum._responses import FileResults, Progress, chaining_values_of
+from hopsum._retry import Fleet, Retry, run_once_only
 from hopsum._types import AnyPath, Digest, FunctionOptions
 from hopsum.v1 import hash_pb2 as pb
 
@@ -25,6 +29,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from hopsum._arrow import AnyColumn
+
+_MAX_KEPT_DIGESTS = 256 << 20
 
 
 @runtime_checkable
@@ -38,21 +44,24 @@ def is_arrow(items: object) -> "TypeGuard[AnyColumn]":
     return arrow is not None and isinstance(items, arrow.Array | arrow.ChunkedArray)
 
 
-def connect(address: str = "local", **options: Unpack[ConnectOptions]) -> "Client":
-    """Connects to a running daemon at "local", "unix:PATH" or "HOST:PORT", and checks that it answers."""
-    return _opened(Client(Connection(Endpoint(address, **options))))
+def connect(address: Addresses = None, **options: Unpack[ConnectOptions]) -> "Client":
+    """Connects to a running daemon at "local", "unix:PATH" or "HOST:PORT", or to several, and checks that one answers.
+
+    The default is HOPSUM_SERVER, or else "local".
+    """
+    return _opened(Client(Fleet([Connection(endpoint) for endpoint in endpoints_of(address, options)])))
 
 
 def local(**options: Unpack[DaemonOptions]) -> "Client":
     """Starts a private daemon, which stops when the client is closed or this process ends."""
     daemon = Daemon(**options)
-    return _opened(Client(Connection(Endpoint(daemon.address)), daemon))
+    return _opened(Client(Fleet([Connection(Endpoint(daemon.address))], daemon.is_running), daemon))
 
 
 def _opened(client: "Client") -> "Client":
     with ExitStack() as on_failure:
         on_failure.callback(client.close)
-        client.info()
+        client._fleet.greet()
         on_failure.pop_all()
     return client
 
@@ -63,9 +72,10 @@ class Client:
     The methods that hash take `algorithm`, `length`, `customization` and `domain` as keywords.
     """
 
-    def __init__(self, connection: Connection, daemon: Daemon | None = None) -> None:
-        self.address = connection.endpoint.address
-        self._connection = connection
+    def __init__(self, fleet: Fleet, daemon: Daemon | None = None) -> None:
+        self.addresses = [connection.endpoint.address for connection in fleet.connections]
+        self.address = self.addresses[0]
+        self._fleet = fleet
         self._daemon = daemon
 
     def __enter__(self) -> Self:
@@ -76,13 +86,13 @@ class Client:
 
     def close(self) -> None:
         """Cancels any open calls, and stops the daemon if it is a private one."""
-        self._connection.close()
+        self._fleet.close()
         if self._daemon:
             self._daemon.close()
 
     def info(self) -> pb.GetInfoResponse:
-        """The daemon's version, algorithms, devices and limits."""
-        return self._connection.info()
+        """The version, algorithms, devices and limits of the daemon, or of any one of several."""
+        return Retry(self._fleet).run(Connection.info)
 
     def hash(self, data: Data, **function: Unpack[FunctionOptions]) -> Digest:
         """Hashes bytes or any other buffer. An array counts as its elements' bytes, in C order."""
@@ -93,13 +103,12 @@ class Client:
         refuse_lone_item(chunks, "chunks")
         source = iter(partial(chunks.read, PIECE_SIZE), b"") if isinstance(chunks, Readable) else chunks
         message = Message(Function(**function))
-        return self._connection.hash(message, (part for chunk in source for part in message.data(chunk)))
+        parts = (part for chunk in source for part in message.data(chunk))
+        return hash_once_only(self._fleet, message.function, message.requests(parts))
 
     def hash_file(self, path: AnyPath, **function: Unpack[FunctionOptions]) -> Digest:
-        """Reads a file here and streams it to the daemon, without its holes."""
-        message = Message(Function(**function))
-        with closing(file_parts(path, message)) as parts:
-            return self._connection.hash(message, parts)
+        """Opens a file here. A daemon on a Unix socket gets its descriptor, and any other its bytes without holes."""
+        return hash_file(self._fleet, path, Function(**function))
 
     def hash_path(
         self, path: AnyPath, *, progress: Progress | None = None, **function: Unpack[FunctionOptions]
@@ -125,6 +134,23 @@ class Client:
         """`hash_path` for many files at once. With `return_exceptions`, a file's error takes its digest's place."""
         refuse_lone_item(paths, "paths")
         return self._hash_paths(paths, Function(**function), return_exceptions, None)
+
+    def walk(self, folder: AnyPath, **options: Unpack[WalkOptions]) -> Generator[Entry, None, None]:
+        """Lazily gives all that is in a folder under the daemon's roots, in the byte order of the paths.
+
+        `after` is the path of an earlier walk's last entry. With `return_exceptions`, an entry holds its own error.
+        """
+        return (entry for run in walk(self._fleet, folder, options) for entry in run)
+
+    def hash_tree(self, folder: AnyPath, **options: Unpack[FolderOptions]) -> Digest:
+        """One digest for a folder under the daemon's roots, as `hopsum --tree` gives it."""
+        return hash_tree(self._fleet, folder, options)
+
+    def map_path(self, path: AnyPath, **function: Unpack[FunctionOptions]) -> FileMap:
+        """The chaining values of a file under the daemon's roots, with runs of zeros, and then its digest."""
+        tree = Function(**function)
+        tree.require_tree("hash_path")
+        return FileMap(self._fleet, os.fsencode(path), tree)
 
     def hash_many(
         self, items: Iterable[Data | str], **function: Unpack[FunctionOptions]
@@ -179,48 +205,42 @@ class Client:
         return hasher
 
     def _hash(self, data: memoryview, function: Function) -> Digest:
-        message = Message(function)
-        return self._connection.hash(message, message.data(data))
+        return self._hash_parts(function, lambda message: message.data(data))
+
+    def _hash_parts(self, function: Function, parts_of: Callable[[Message], Iterable[bytes]]) -> Digest:
+        def attempt(connection: Connection) -> Digest:
+            message = Message(function)
+            return connection.hash(function, message.requests(parts_of(message)))
+
+        return Retry(self._fleet).run(attempt)
 
     def _hash_paths(
         self, paths: Iterable[AnyPath], function: Function, return_exceptions: bool, progress: Progress | None
     ) -> list[Digest | Error]:
+        retry = Retry(self._fleet)
+
+        def attempt(results: FileResults, connection: Connection) -> None:
+            with connection.call("HashFiles", pb.HashFilesResponse) as call:
+                call.send(results.request_for_the_rest())
+                for response in call.finish():
+                    results.add(response)
+                    if response.HasField("progress"):
+                        retry.note_position(response.progress.done_bytes)
+                    else:
+                        retry.note_progress()
+
         digests: list[Digest | Error] = []
         for request in files_requests(paths, function):
             results = FileResults(request, function, return_exceptions, progress)
-            with self._connection.call("HashFiles", pb.HashFilesResponse) as call:
-                call.send(request.SerializeToString())
-                for response in call.finish():
-                    results.add(response)
+            retry.run(partial(attempt, results))
             digests += results.in_order()
         return digests
 
     def _hash_steps(self, steps: Iterable[Step], packer: Packer) -> Generator[bytes, None, None]:
-        """Gives each step's digests, one after another."""
-        with self._connection.call("HashBatch", pb.HashBatchResponse) as call:
-            call.send(packer.header())
-            pending: deque[int | bytes] = deque()  # the size of a batch on its way, or a lone item's digest
-
-            def oldest() -> bytes:
-                entry = pending.popleft()
-                return packer.digests_of(call.receive(), entry) if isinstance(entry, int) else entry
-
-            for step in steps:
-                if isinstance(step, Batch):
-                    call.send(step.request)
-                    pending.append(step.item_count)
-                else:
-                    pending.append(self._hash(step, packer.function))
-                if len(pending) == WINDOW:
-                    yield oldest()
-            while pending:
-                yield oldest()
-            list(call.finish())
+        return BatchStream(self._fleet, packer).run(steps, lambda item: self._hash(item, packer.function))
 
     def _group(self, requests: Iterable[bytes]) -> list[list[int]]:
-        with self._connection.call("FindDuplicates", pb.FindDuplicatesResponse) as call:
-            call.send_all(requests)
-            return groups_of(call.finish())
+        return run_once_only(self._fleet, requests, _MAX_KEPT_DIGESTS, Connection.find_duplicates)
 
 
 class Hasher(HashState):
@@ -232,14 +252,14 @@ class Hasher(HashState):
 
     def update(self, data: Data) -> None:
         if leaves := self._absorb(bytes_of(data)):
-            size, requests = leaves
-            responses = self._client._connection.hash_leaves(self._function, requests)
-            self._settle(chaining_values_of(responses, size, self._function))
+            responses = Retry(self._client._fleet).run(
+                lambda connection: connection.hash_leaves(self._function, map(data_request, leaves))
+            )
+            self._settle(chaining_values_of(responses, sum(map(len, leaves)), self._function))
 
     def digest(self) -> Digest:
         self._check_settled()
-        message = Message(self._function)
-        return self._client._connection.hash(message, self._parts(message))
+        return self._client._hash_parts(self._function, self._parts)
 
     def hexdigest(self) -> str:
         return self.digest().hex()

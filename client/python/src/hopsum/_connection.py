@@ -13,8 +13,8 @@ from hopsum._cancellation import cancellable
 from hopsum._endpoint import Endpoint
 from hopsum._errors import DeadlineError, Error, bad_response
 from hopsum._function import Function
-from hopsum._requests import Message, leaves_header
-from hopsum._responses import digest_of
+from hopsum._requests import leaves_header
+from hopsum._responses import digest_of, groups_of
 from hopsum._types import Digest
 from hopsum.v1 import hash_pb2 as pb
 
@@ -106,6 +106,7 @@ class Connection:
         self.endpoint = endpoint
         self._lock = threading.Lock()
         self._closed = False
+        self._descriptor_suffix: str | None = None
         if endpoint.credentials:
             self._channel = grpc.secure_channel(endpoint.target, endpoint.credentials, endpoint.channel_options)
         else:
@@ -142,14 +143,27 @@ class Connection:
     def info(self) -> pb.GetInfoResponse:
         with self.call("GetInfo", pb.GetInfoResponse) as call:
             call.send(pb.GetInfoRequest().SerializeToString())
-            return call.only_response()
+            info = call.only_response()
+        self._descriptor_suffix = info.descriptor_socket_suffix
+        return info
 
-    def hash(self, message: Message, parts: Iterable[bytes]) -> Digest:
+    def descriptor_suffix(self) -> str:
+        return self.info().descriptor_socket_suffix if self._descriptor_suffix is None else self._descriptor_suffix
+
+    def hash(self, function: Function, requests: Iterable[bytes]) -> Digest:
         with self.call("Hash", pb.HashResponse) as call:
-            call.send(message.header())
-            call.send_all(parts)
-            call.send_all(message.end())
-            return digest_of(call.only_response(), message.function)
+            call.send_all(requests)
+            return digest_of(call.only_response(), function)
+
+    def hash_tree(self, folder: pb.Folder, function: Function) -> Digest:
+        with self.call("HashTree", pb.HashTreeResponse) as call:
+            call.send(pb.HashTreeRequest(folder=folder, function=function.message()).SerializeToString())
+            return digest_of(call.only_response().result, function)
+
+    def find_duplicates(self, requests: Iterable[bytes]) -> list[list[int]]:
+        with self.call("FindDuplicates", pb.FindDuplicatesResponse) as call:
+            call.send_all(requests)
+            return groups_of(call.finish())
 
     def hash_leaves(self, function: Function, requests: Iterable[bytes]) -> list[pb.HashLeavesResponse]:
         with self.call("HashLeaves", pb.HashLeavesResponse) as call:

@@ -5,14 +5,18 @@ import ipaddress
 import os
 import re
 import stat
-from typing import TypedDict, Unpack
+from collections.abc import Iterable
+from typing import TypeAlias, TypedDict, Unpack, cast
 
 import grpc
 
 from hopsum._errors import Error, InvalidArgumentError, PermissionDeniedError, UnavailableError, error_for
 from hopsum._types import AnyPath, check_names
 
+Addresses: TypeAlias = str | Iterable[str] | None
+
 MAX_SOCKET_PATH = 107
+_PATIENCE = 20.0
 _MAX_TOKEN = 4096
 _MAX_TEXT_FILE = 1 << 20
 
@@ -25,6 +29,24 @@ class ConnectOptions(TypedDict, total=False):
     tls_cert: AnyPath | None
     tls_key: AnyPath | None
     timeout: float | None
+    patience: float
+
+
+def endpoints_of(addresses: Addresses, options: ConnectOptions) -> "list[Endpoint]":
+    """The environment fills in what is not given."""
+    if addresses is None:
+        addresses = [each.strip() for each in os.environ.get("HOPSUM_SERVER", "").split(",") if each.strip()] or "local"
+    addresses = [addresses] if isinstance(addresses, str) else list(addresses)
+    if not addresses:
+        raise InvalidArgumentError("give at least one address")
+    return [Endpoint(address, **_from_environment(address, options) | options) for address in addresses]
+
+
+def _from_environment(address: str, given: ConnectOptions) -> ConnectOptions:
+    names = [] if "token" in given else ["token_file"]
+    if address != "local" and not address.startswith(("unix:", "unix-abstract:")) and given.get("tls", True):
+        names += ["tls_ca", "tls_cert", "tls_key"]
+    return cast(ConnectOptions, {name: value for name in names if (value := os.environ.get(f"HOPSUM_{name.upper()}"))})
 
 
 class Endpoint:
@@ -34,15 +56,21 @@ class Endpoint:
         check_names(options, ConnectOptions)
         self.address = address
         self.timeout = options.get("timeout")
+        self.patience = options.get("patience", _PATIENCE)
+        if not self.patience >= 0:
+            raise InvalidArgumentError("patience is a number of seconds, from 0")
+        if self.timeout is not None:
+            self.patience = min(self.patience, self.timeout)
         self._process = os.getpid()
         self._private_folder = _default_folder() if address == "local" else None
         self.target = f"unix:{self._private_folder}/hopsumd.sock" if self._private_folder else address
         stays_here = _stays_on_this_machine(self.target)
+        self.socket_path = _socket_path(self.target)
         self.credentials = _credentials(options)
         if self.credentials and self.target.startswith("unix:"):
             raise InvalidArgumentError("TLS is for HOST:PORT, not for a Unix socket")
 
-        token = _token(options)
+        self.token = token = _token(options)
         if token and not self.credentials and not stays_here:
             raise InvalidArgumentError(f"a token would travel to {address} in the clear; add tls=True or tls_ca")
         self.metadata = (("authorization", f"Bearer {token}"),) if token else ()
@@ -52,6 +80,7 @@ class Endpoint:
             ("grpc.keepalive_time_ms", 60_000),
             ("grpc.http2.max_pings_without_data", 0),
             # A restarted daemon is found again promptly, whatever other channels have been through.
+            ("grpc.initial_reconnect_backoff_ms", 100),
             ("grpc.max_reconnect_backoff_ms", 1000),
             ("grpc.use_local_subchannel_pool", 1),
             # Otherwise gRPC keeps copies of requests, for retries that it never makes.
@@ -82,7 +111,9 @@ class Endpoint:
 
     def explain(self, error: grpc.RpcError) -> Error:
         code, message = error.code(), error.details() or ""
-        if code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.UNIMPLEMENTED):
+        if code == grpc.StatusCode.UNIMPLEMENTED:
+            message = f"the daemon at {self.address} is too old for this; upgrade it"
+        if code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED):
             message = f"the daemon at {self.address}: {message or code.value[1]}"
         return error_for(code.value[0], message)
 
@@ -92,11 +123,16 @@ def _default_folder() -> str:
     return f"{runtime}/hopsum" if runtime.startswith("/") else f"/tmp/hopsum-{os.geteuid()}"
 
 
+def _socket_path(target: str) -> str | None:
+    if not target.startswith("unix:"):
+        return None
+    path = target.removeprefix("unix:")
+    return path[2:] if path.startswith("///") else path
+
+
 def _stays_on_this_machine(target: str) -> bool:
     """Also refuses what is no address."""
-    if target.startswith("unix:"):
-        path = target.removeprefix("unix:")
-        path = path[2:] if path.startswith("///") else path
+    if (path := _socket_path(target)) is not None:
         if not 0 < len(os.fsencode(path)) <= MAX_SOCKET_PATH:
             raise InvalidArgumentError(f"the address {target!r} needs a socket path of 1 to {MAX_SOCKET_PATH} bytes")
         # gRPC reads the target as a URI, and would then use another path than this one.
@@ -107,7 +143,7 @@ def _stays_on_this_machine(target: str) -> bool:
         return True
 
     host, _, port = target.rpartition(":")
-    if not host or not re.fullmatch("[0-9]{1,5}", port) or int(port) > 65535:
+    if not host or "," in host or not re.fullmatch("[0-9]{1,5}", port) or int(port) > 65535:
         raise InvalidArgumentError(f"the address {target!r} is none of local, unix:PATH and HOST:PORT")
     try:
         return ipaddress.IPv4Address(host).is_loopback

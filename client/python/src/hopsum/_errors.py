@@ -1,5 +1,7 @@
 """The exceptions, and the gRPC status that each stands for."""
 
+import os
+
 
 class Error(Exception):
     """The base of hopsum's exceptions."""
@@ -30,7 +32,7 @@ class ReadError(Error, OSError):
 
 
 class LimitError(Error):
-    """A request is over one of the limits that `info()` states."""
+    """A request is over one of the limits that `info()` states, and will never fit."""
 
 
 class UnavailableError(Error, ConnectionError):
@@ -65,3 +67,17 @@ def error_for(code: int, message: str) -> Error:
 
 def bad_response(what: str) -> Error:
     return Error(f"the server broke the protocol: it sent {what}")
+
+
+class prefixed:
+    """Puts a name in front of the message of any Error that leaves the block, unless it starts so."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, Error) and not str(error).startswith((f"{self._name}: ", os.path.join(self._name, ""))):
+            error.args = (f"{self._name}: {error}",)

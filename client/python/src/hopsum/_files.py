@@ -1,41 +1,75 @@
-"""Reads a file on this machine into the parts of a message."""
+"""A file that this process opens. It is passed to the daemon if it can be, and else read and sent."""
 
 import ctypes
 import errno
 import os
 import stat
 import sys
-from collections.abc import Generator, Iterator
+from collections.abc import Iterable, Iterator
+from io import FileIO
 
 from hopsum._buffers import PIECE_SIZE
-from hopsum._errors import FileChangedError
+from hopsum._connection import Connection
+from hopsum._errors import FileChangedError, prefixed
+from hopsum._function import Function
+from hopsum._leaves import end_of_map
+from hopsum._passing import side_channel_for, ticket_for
 from hopsum._requests import Message
-from hopsum._types import AnyPath
+from hopsum._responses import digest_of
+from hopsum._retry import Fleet, Retry, run_once_only
+from hopsum._types import AnyPath, Digest
+from hopsum.v1 import hash_pb2 as pb
 
+# Of a stream. It is more than can be on its way when a busy daemon refuses the call.
+_MAX_KEPT = 16 << 20
 # ext4, XFS, Btrfs and tmpfs. Others have reported holes where there was data; OpenZFS did.
 _TRUE_ABOUT_HOLES = {0xEF53, 0x58465342, 0x9123683E, 0x01021994}
 
 
-def file_parts(path: AnyPath, message: Message) -> Generator[bytes, None, None]:
-    with open(os.fspath(path), "rb", buffering=0) as file:
-        descriptor = file.fileno()
-        status = os.fstat(descriptor)
-        regular = stat.S_ISREG(status.st_mode)
+def hash_file(fleet: Fleet, path: AnyPath, function: Function) -> Digest:
+    retry = Retry(fleet)
 
-        def check_unchanged() -> None:
-            if regular and _version(os.fstat(descriptor)) != _version(status):
-                raise FileChangedError(f"{os.fsdecode(path)}: the file changed while it was read")
+    def requests() -> Iterator[bytes]:
+        message = Message(function)
+        return message.requests(_parts(file, status, message))
 
-        if regular and status.st_blocks * 512 < status.st_size and _reports_holes_truly(descriptor):
-            yield from _sparse_parts(descriptor, status.st_size, message)
-        else:
-            # To the end, whatever the stated size: pipes and devices have none, and /proc and /sys give wrong ones.
-            buffer = memoryview(bytearray(PIECE_SIZE))
-            while count := file.readinto(buffer):
-                yield from message.data(buffer[:count])
-                if message.size > status.st_size:
-                    check_unchanged()  # or a growing file would be chased for ever
-        check_unchanged()
+    def attempt(connection: Connection) -> Digest:
+        if side := side_channel_for(connection, status):
+            with ticket_for(file.fileno(), side, connection.endpoint) as ticket:
+                if ticket:
+                    header = pb.MapFileRequest.Header(ticket=ticket, function=function.message(), digest_only=True)
+                    return digest_of(end_of_map(retry, header).result, function)
+        file.seek(0)
+        return connection.hash(function, requests())
+
+    with open(os.fspath(path), "rb", buffering=0) as file, prefixed(os.fsdecode(path)):
+        status = os.fstat(file.fileno())
+        if stat.S_ISBLK(status.st_mode) or (stat.S_ISREG(status.st_mode) and file.seekable()):
+            return retry.run(attempt)
+        return hash_once_only(fleet, function, requests())
+
+
+def hash_once_only(fleet: Fleet, function: Function, requests: Iterable[bytes]) -> Digest:
+    return run_once_only(fleet, requests, _MAX_KEPT, lambda connection, again: connection.hash(function, again))
+
+
+def _parts(file: FileIO, status: os.stat_result, message: Message) -> Iterator[bytes]:
+    descriptor, regular = file.fileno(), stat.S_ISREG(status.st_mode)
+
+    def check_unchanged() -> None:
+        if regular and _version(os.fstat(descriptor)) != _version(status):
+            raise FileChangedError("the file changed while it was read")
+
+    if regular and status.st_blocks * 512 < status.st_size and _reports_holes_truly(descriptor):
+        yield from _sparse_parts(descriptor, status.st_size, message)
+    else:
+        # To the end, whatever the stated size: pipes and devices have none, and /proc and /sys give wrong ones.
+        buffer = memoryview(bytearray(PIECE_SIZE))
+        while count := file.readinto(buffer):
+            yield from message.data(buffer[:count])
+            if message.size > status.st_size:
+                check_unchanged()  # or a growing file would be chased for ever
+    check_unchanged()
 
 
 def _version(status: os.stat_result) -> tuple[int, int, int]:

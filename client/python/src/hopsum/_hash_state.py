@@ -10,7 +10,7 @@ from typing import Self
 from hopsum._buffers import PIECE_SIZE, pieces_of
 from hopsum._errors import Error
 from hopsum._function import CHUNK_SIZE, Function
-from hopsum._requests import Message, data_request
+from hopsum._requests import Message
 
 # Large enough that starting a call costs little beside it.
 _FLUSH_SIZE = 8 * PIECE_SIZE
@@ -35,15 +35,15 @@ class HashState:
 
     __copy__ = copy
 
-    def _absorb(self, view: memoryview) -> tuple[int, Iterator[bytes]] | None:
-        """Gives the size and requests of any leaves that are now due. Their values must then go to `_settle`."""
+    def _absorb(self, view: memoryview) -> list[memoryview]:
+        """Gives, in pieces, any leaves that are now due. Their values must then go to `_settle`."""
         self._check_settled()
         if missing := CHUNK_SIZE - len(self._first):
             self._first += view[:missing]
             view = view[missing:]
         if len(self._tail) + len(view) < _FLUSH_SIZE:
             self._tail += view
-            return None
+            return []
 
         fill = min(-len(self._tail) % CHUNK_SIZE, len(view))
         whole = fill + (len(view) - fill) // CHUNK_SIZE * CHUNK_SIZE
@@ -51,7 +51,7 @@ class HashState:
         leaves = [memoryview(self._tail), view[fill:whole]]
         self._tail = bytearray(view[whole:])
         self._unsettled = True
-        return sum(map(len, leaves)), (data_request(piece) for run in leaves for piece in pieces_of(run))
+        return [piece for run in leaves for piece in pieces_of(run)]
 
     def _settle(self, values: bytes) -> None:
         self._values.append(values)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, Unpack
 
 import hopsum._native as native
 from hopsum._buffers import refuse_lone_item
-from hopsum._errors import Error, InvalidArgumentError, LimitError
+from hopsum._errors import InvalidArgumentError, LimitError, prefixed
 from hopsum._tensor_digests import TensorDigests
 from hopsum._tensors import Exported, Tensor, export
 from hopsum._types import AnyPath, Digest, FunctionOptions, make_digest
@@ -42,11 +42,8 @@ def hash(data: Tensor, **function: Unpack[FunctionOptions]) -> Digest:
 def hash_file(path: AnyPath, **function: Unpack[FunctionOptions]) -> Digest:
     """Hashes a file, a device or a pipe. Holes are not read."""
     chosen = native.Function(function)
-    with open(os.fspath(path), "rb", buffering=0) as file:
-        try:
-            return make_digest(*native.hash_descriptor(file.fileno(), chosen))
-        except Error as error:
-            raise type(error)(f"{os.fsdecode(path)}: {error}") from None
+    with open(os.fspath(path), "rb", buffering=0) as file, prefixed(os.fsdecode(path)):
+        return make_digest(*native.hash_descriptor(file.fileno(), chosen))
 
 
 def hash_many(items: Iterable[Tensor | str], **function: Unpack[FunctionOptions]) -> Generator[bytes, None, None]:

@@ -35,8 +35,11 @@ class Message:
         self.size = 0
         self._gathered = bytearray()
 
-    def header(self) -> bytes:
-        return pb.HashRequest(header=self.function.message()).SerializeToString()
+    def requests(self, parts: Iterable[bytes]) -> Iterator[bytes]:
+        """The whole call. `parts` come from this object's other methods."""
+        yield pb.HashRequest(header=self.function.message()).SerializeToString()
+        yield from parts
+        yield from self._part(pb.HashRequest(end=pb.HashRequest.End(total_bytes=self.size)), 0)
 
     def data(self, data: Data) -> Iterator[bytes]:
         for piece in pieces_of(bytes_of(data)):
@@ -60,9 +63,6 @@ class Message:
 
     def file_range(self, part: pb.FileRange) -> Iterator[bytes]:
         yield from self._part(pb.HashRequest(file_range=part), part.length_bytes)
-
-    def end(self) -> Iterator[bytes]:
-        yield from self._part(pb.HashRequest(end=pb.HashRequest.End(total_bytes=self.size)), 0)
 
     def _part(self, request: pb.HashRequest, size: int) -> Iterator[bytes]:
         yield from self._flush()

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
-from hopsum._errors import Error, bad_response, error_for
+from hopsum._errors import Error, UnavailableError, bad_response, error_for
 from hopsum._function import CHUNK_SIZE, Function
 from hopsum._types import Digest, make_digest
 from hopsum.v1 import hash_pb2 as pb
@@ -38,7 +38,7 @@ def groups_of(responses: Iterable[pb.FindDuplicatesResponse]) -> list[list[int]]
 
 
 class FileResults:
-    """Puts the responses to one HashFiles request in the order of its paths."""
+    """Puts the responses to one HashFiles request in the order of its paths, over any number of attempts."""
 
     def __init__(
         self, request: pb.HashFilesRequest, function: Function, return_exceptions: bool, progress: Progress | None
@@ -48,16 +48,25 @@ class FileResults:
         self._return_exceptions = return_exceptions
         self._progress = progress
         self._results: dict[int, Digest | Error] = {}
+        self._asked: list[int] = []
+
+    def request_for_the_rest(self) -> bytes:
+        self._asked = [index for index in range(len(self._paths)) if index not in self._results]
+        paths = [self._paths[index] for index in self._asked]
+        return pb.HashFilesRequest(function=self._function.message(), paths=paths).SerializeToString()
 
     def add(self, response: pb.HashFilesResponse) -> None:
+        if not 0 <= response.index < len(self._asked):
+            raise bad_response("a result for no file")
+        index = self._asked[response.index]
         if response.HasField("failure"):
-            path = os.fsdecode(self._paths[response.index])
+            path = os.fsdecode(self._paths[index])
             error = error_for(response.failure.code, f"{path}: {response.failure.message}")
-            if not self._return_exceptions:
+            if not self._return_exceptions or isinstance(error, UnavailableError):
                 raise error
-            self._results[response.index] = error
+            self._results[index] = error
         elif response.HasField("result"):
-            self._results[response.index] = digest_of(response.result, self._function)
+            self._results[index] = digest_of(response.result, self._function)
             if self._progress:
                 self._progress(response.result.total_bytes, response.result.total_bytes)
         elif self._progress:

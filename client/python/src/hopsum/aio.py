@@ -7,16 +7,17 @@ the daemon's own errors, which grpc.aio can replace with INTERNAL when a call en
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import aclosing, contextmanager
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, overload
 
-from hopsum import _client
+from hopsum import _client, _leaves
 from hopsum._batches import Packer
 from hopsum._buffers import PIECE_SIZE, Data, bytes_of, refuse_lone_item
 from hopsum._cancellation import Scope, cancellable
 from hopsum._daemon import DaemonOptions
-from hopsum._endpoint import ConnectOptions
+from hopsum._endpoint import Addresses, ConnectOptions
 from hopsum._errors import Error
+from hopsum._folders import Entry, FolderOptions, WalkOptions, walk
 from hopsum._function import Function
 from hopsum._responses import Progress
 from hopsum._types import AnyPath, Digest, FunctionOptions
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 
     from hopsum._arrow import AnyColumn
 
-__all__ = ["Client", "Hasher", "Opening", "connect", "local"]
+__all__ = ["Client", "FileMap", "Hasher", "Opening", "connect", "local"]
 
 _T = TypeVar("_T")
 
@@ -36,7 +37,7 @@ _POOL_THREADS = 32
 _ITEMS_PER_HANDOVER = 4096
 
 
-def connect(address: str = "local", **options: Unpack[ConnectOptions]) -> "Opening":
+def connect(address: Addresses = None, **options: Unpack[ConnectOptions]) -> "Opening":
     """`hopsum.connect`, for `await` or `async with`."""
     return Opening(lambda: _client.connect(address, **options))
 
@@ -70,7 +71,7 @@ class Client:
     """
 
     def __init__(self, blocking: _client.Client) -> None:
-        self.address = blocking.address
+        self.address, self.addresses = blocking.address, blocking.addresses
         self._blocking = blocking
         self._pool: Executor | None = ThreadPoolExecutor(_POOL_THREADS, "hopsum")
 
@@ -147,15 +148,24 @@ class Client:
         self, items: AsyncIterable[Data | str] | Iterable[Data | str], **function: Unpack[FunctionOptions]
     ) -> AsyncGenerator[bytes, None]:
         refuse_lone_item(items, "items")
-        packer, scope = Packer(Function(**function)), Scope()
+        packer = Packer(Function(**function))
         runs = self._blocking._hash_steps(packer.steps(_blocking_form(items)), packer)
-        with _own_thread() as thread:
-            try:
-                while run := await asyncio.wrap_future(thread.submit(scope.run, lambda: next(runs, b""))):
-                    for digest in packer.split(run):
-                        yield digest
-            finally:
-                scope.cancel()
+        async with aclosing(_asynchronous_form(runs)) as answered:
+            async for run in answered:
+                for digest in packer.split(run):
+                    yield digest
+
+    async def walk(self, folder: AnyPath, **options: Unpack[WalkOptions]) -> AsyncGenerator[Entry, None]:
+        async with aclosing(_asynchronous_form(walk(self._blocking._fleet, folder, options))) as runs:
+            async for run in runs:
+                for entry in run:
+                    yield entry
+
+    async def hash_tree(self, folder: AnyPath, **options: Unpack[FolderOptions]) -> Digest:
+        return await _run(self._pool, lambda: self._blocking.hash_tree(folder, **options))
+
+    def map_path(self, path: AnyPath, **function: Unpack[FunctionOptions]) -> "FileMap":
+        return FileMap(self._blocking.map_path(path, **function))
 
     async def hash_column(self, column: "AnyColumn", **function: Unpack[FunctionOptions]) -> "pa.FixedSizeBinaryArray":
         return await _run(self._pool, lambda: self._blocking.hash_column(column, **function))
@@ -174,6 +184,27 @@ class Client:
 
     def new(self, **function: Unpack[FunctionOptions]) -> "Hasher":
         return Hasher(self, self._blocking.new(**function))
+
+
+class FileMap:
+    """`hopsum.FileMap`, for `async for`."""
+
+    def __init__(self, blocking: _leaves.FileMap) -> None:
+        self._blocking = blocking
+        self._runs = _asynchronous_form(blocking)
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> _leaves.Leaves:
+        return await anext(self._runs)
+
+    async def aclose(self) -> None:
+        await self._runs.aclose()
+
+    @property
+    def digest(self) -> Digest:
+        return self._blocking.digest
 
 
 class Hasher:
@@ -229,6 +260,20 @@ def _own_thread() -> Iterator[Executor]:
         yield thread
     finally:
         thread.shutdown(wait=False)
+
+
+async def _asynchronous_form(source: Iterator[_T]) -> AsyncGenerator[_T, None]:
+    scope = Scope()
+
+    def take() -> _T | None:
+        return next(source, None)
+
+    with _own_thread() as thread:
+        try:
+            while (item := await asyncio.wrap_future(thread.submit(scope.run, take))) is not None:
+                yield item
+        finally:
+            scope.cancel()
 
 
 def _blocking_form(source: Any) -> Any:

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Self, Unpack
 import ray
 
 from hopsum._buffers import refuse_lone_item
-from hopsum._connection import Connection
 from hopsum._daemon import DaemonOptions
-from hopsum._endpoint import ConnectOptions
+from hopsum._endpoint import Addresses, ConnectOptions
 from hopsum._errors import Error, InvalidArgumentError
 from hopsum._function import CHUNK_SIZE, Function
 from hopsum._requests import check_groupable
@@ -129,7 +128,7 @@ def start(**options: Unpack[DaemonOptions]) -> Cluster:
     return _checked(PrivateDaemons(options))
 
 
-def connect(address: str = "local", **options: Unpack[ConnectOptions]) -> Cluster:
+def connect(address: Addresses = None, **options: Unpack[ConnectOptions]) -> Cluster:
     """Uses the daemon that already runs on each node, at `address` as that node sees it."""
     _require_ray()
     return _checked(RunningDaemons(address, options))
@@ -144,8 +143,8 @@ def _checked(nodes: Nodes) -> Cluster:
     """Tries this node's daemon, so that a mistake shows here and not in some task."""
     cluster = Cluster(nodes)
     try:
-        with closing(Connection(nodes.endpoint())) as connection:
-            connection.info()
+        with closing(nodes.fleet()) as fleet:
+            fleet.greet()
     except BaseException:
         cluster.close()
         raise

@@ -29,7 +29,8 @@ def _with_digests(table: pa.Table, nodes: Nodes, options: FunctionOptions, colum
 
         digests = column_digests(table[column], options, on_one_core=True)  # which is what a task has reserved
     else:
-        digests = nodes.run(lambda connection: Client(connection).hash_column(table[column], **options))
+        with Client(nodes.fleet()) as client:
+            digests = client.hash_column(table[column], **options)
     return table.append_column(into, digests)
 
 

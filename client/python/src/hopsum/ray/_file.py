@@ -3,14 +3,16 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 
 import ray
 
 from hopsum._connection import Connection
-from hopsum._errors import Error
+from hopsum._errors import prefixed
 from hopsum._function import CHUNK_SIZE, Function
 from hopsum._requests import Message
 from hopsum._responses import Progress, chaining_values_of
+from hopsum._retry import Retry
 from hopsum._types import Digest
 from hopsum.ray._nodes import Nodes
 from hopsum.ray._tasks import in_order
@@ -30,7 +32,8 @@ def hash_leaves(
 ) -> tuple[bytes, Counter[str]]:
     """Gives the chaining values, and the bytes that each back end hashed."""
     requests = list(_leaves_requests(path, start, end, pb.FileVersion.FromString(version)))
-    responses = nodes.run(lambda connection: connection.hash_leaves(function, requests))
+    with closing(nodes.fleet()) as fleet:
+        responses = Retry(fleet).run(lambda connection: connection.hash_leaves(function, requests))
     usage: Counter[str] = Counter()
     for response in responses:
         usage.update({entry.backend: entry.input_bytes for entry in response.usage})
@@ -62,12 +65,13 @@ def hash_file(nodes: Nodes, function: Function, path: bytes, task_bytes: int, pr
             for values, task_usage in in_order(tasks):
                 yield from message.chaining_values(values)
                 usage.update(task_usage)
+                retry.note_position(message.size)
                 if progress and message.size < size:
                     progress(message.size, size)
             # Even an empty tail has the daemon check the version once more.
             yield from read_here(size)
 
-        digest = connection.hash(message, parts())
+        digest = connection.hash(function, message.requests(parts()))
         usage.update(digest.usage)
         del usage["supplied"]
         digest.usage = dict(usage)
@@ -75,7 +79,6 @@ def hash_file(nodes: Nodes, function: Function, path: bytes, task_bytes: int, pr
             progress(size, size)
         return digest
 
-    try:
-        return nodes.run(fold)
-    except Error as error:
-        raise type(error)(f"{os.fsdecode(path)}: {error}") from None
+    with prefixed(os.fsdecode(path)), closing(nodes.fleet()) as fleet:
+        retry = Retry(fleet)
+        return retry.run(fold)

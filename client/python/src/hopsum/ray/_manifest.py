@@ -46,7 +46,8 @@ def grouped(found: Iterable[Found], task_bytes: int, can_split: bool) -> Iterato
 
 def hash_group(nodes: Nodes, options: FunctionOptions, group: Group) -> tuple[Group, list[bytes]]:
     paths = [file.path for file in group.files]
-    digests = nodes.run(lambda connection: Client(connection).hash_paths(paths, **options))
+    with Client(nodes.fleet()) as client:
+        digests = client.hash_paths(paths, **options)
     return group, [bytes(digest) for digest in digests]
 
 

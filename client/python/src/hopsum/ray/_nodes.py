@@ -1,11 +1,9 @@
 """Gives any process in the cluster a connection to its own node's daemon."""
 
 import atexit
-import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from contextlib import closing, suppress
-from typing import Any, TypeVar
+from contextlib import suppress
+from typing import Any
 
 import ray
 from ray.exceptions import RayError
@@ -13,15 +11,11 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from hopsum._connection import Connection
 from hopsum._daemon import Daemon, DaemonOptions
-from hopsum._endpoint import ConnectOptions, Endpoint
-from hopsum._errors import Error, UnavailableError
+from hopsum._endpoint import Addresses, ConnectOptions, Endpoint, endpoints_of
+from hopsum._errors import Error
+from hopsum._retry import Fleet
 from hopsum.ray._tasks import result_of
 
-Result = TypeVar("Result")
-
-# The pauses before each further try. They are enough for a service manager to restart a daemon.
-_RETRY_SECONDS = (0.1, 1, 4)
-_GAVE_UP = f"This was the last of {len(_RETRY_SECONDS) + 1} tries."
 _CLOSE_SECONDS = 15
 
 
@@ -85,40 +79,37 @@ class Nodes(ABC):
     """Travels with each task."""
 
     @abstractmethod
-    def endpoint(self) -> Endpoint: ...
+    def endpoints(self) -> list[Endpoint]: ...
 
     def may_hash_in_tasks(self) -> bool:
         return True
 
-    def run(self, work: Callable[[Connection], Result]) -> Result:
-        """Ray retries a task whose worker or node dies. This retries one whose daemon does."""
+    def fleet(self) -> Fleet:
+        """Ray retries a task whose worker or node dies. This lets one go on whose daemon does."""
+        return _ThisNode(self)
 
-        def attempt() -> Result:
-            with closing(Connection(self.endpoint())) as connection:
-                return work(connection)
 
-        for pause in _RETRY_SECONDS:
-            try:
-                return attempt()
-            except UnavailableError as error:
-                # Work that ran other tasks must not start over because one of those has given up.
-                if _GAVE_UP in getattr(error, "__notes__", ()):
-                    raise
-                time.sleep(pause)
-        try:
-            return attempt()
-        except UnavailableError as error:
-            error.add_note(_GAVE_UP)
-            raise
+class _ThisNode(Fleet):
+    def __init__(self, nodes: Nodes) -> None:
+        self._nodes = nodes
+        super().__init__([Connection(endpoint) for endpoint in nodes.endpoints()])
+
+    def shun(self, index: int) -> None:
+        """A private daemon comes back at another address."""
+        super().shun(index)
+        old, endpoint = self.connections[index], self._nodes.endpoints()[index]
+        if endpoint.address != old.endpoint.address:
+            self.connections[index] = Connection(endpoint)
+            old.close()
 
 
 class RunningDaemons(Nodes):
-    def __init__(self, address: str, options: ConnectOptions) -> None:
-        self._address = address
+    def __init__(self, address: Addresses, options: ConnectOptions) -> None:
+        self._address = address if address is None or isinstance(address, str) else list(address)
         self._options = options
 
-    def endpoint(self) -> Endpoint:
-        return Endpoint(self._address, **self._options)
+    def endpoints(self) -> list[Endpoint]:
+        return endpoints_of(self._address, self._options)
 
 
 class PrivateDaemons(Nodes):
@@ -131,11 +122,11 @@ class PrivateDaemons(Nodes):
     def may_hash_in_tasks(self) -> bool:
         return not self._needs_gpu
 
-    def endpoint(self) -> Endpoint:
+    def endpoints(self) -> list[Endpoint]:
         if self._registry is None:
             raise Error("the cluster is closed")
         keeper = result_of(self._registry.keeper.remote(_this_node()))
-        return Endpoint(result_of(keeper.address.remote()))
+        return [Endpoint(result_of(keeper.address.remote()))]
 
     def close(self) -> None:
         atexit.unregister(self.close)

@@ -1,0 +1,166 @@
+"""The one policy for work that can be repeated. It is that of client/remote/retry.h."""
+
+import itertools
+import logging
+import random
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
+
+from hopsum._cancellation import cancellable
+from hopsum._connection import Connection
+from hopsum._errors import Error, UnavailableError
+
+Result = TypeVar("Result")
+
+_FIRST_PAUSE, _LONGEST_PAUSE, _SHUN_SECONDS = 0.02, 1.0, 5.0
+_GAVE_UP = "hopsum has stopped trying: "
+# Its own, so that it neither follows nor disturbs a program's seed.
+_chance = random.SystemRandom()
+
+
+class Fleet:
+    """The daemons that a client was given. They take turns, and one that has failed is passed over for a while."""
+
+    def __init__(self, connections: Sequence[Connection], may_return: Callable[[], bool] = lambda: True) -> None:
+        self.connections = list(connections)
+        self.patience = connections[0].endpoint.patience
+        self.may_return = may_return
+        self._shunned_until = [0.0] * len(connections)
+        self._turns = itertools.count()
+
+    def greet(self) -> None:
+        """Fails at once unless one answers, so that a wrong address shows where it is given."""
+        absent = []
+        for index, connection in enumerate(self.connections):
+            try:
+                connection.info()
+            except UnavailableError as error:
+                self.shun(index)
+                absent.append(str(error))
+        if len(absent) == len(self.connections):
+            raise UnavailableError("; ".join(absent))
+        for why in absent:
+            logging.getLogger("hopsum").warning("going on without %s", why)
+
+    def close(self) -> None:
+        for connection in self.connections:
+            connection.close()
+
+    def choose(self) -> int:
+        now = time.monotonic()
+        sound = [index for index, until in enumerate(self._shunned_until) if until <= now]
+        choices = sound or range(len(self.connections))
+        return choices[next(self._turns) % len(choices)]
+
+    def shun(self, index: int) -> None:
+        self._shunned_until[index] = time.monotonic() + _SHUN_SECONDS
+
+
+class Retry:
+    """Takes one piece of work from daemon to daemon, with a random, doubling pause after each round of them.
+
+    Only UnavailableError passes. The work fails once it has made no progress for the length of the fleet's patience.
+    """
+
+    def __init__(self, fleet: Fleet) -> None:
+        self._fleet = fleet
+        self._index = fleet.choose()
+        self._furthest = 0
+        self._failures = 0
+        self._failing_since = 0.0
+
+    @property
+    def connection(self) -> Connection:
+        return self._fleet.connections[self._index]
+
+    def note_progress(self) -> None:
+        self._failures = 0
+
+    def note_position(self, position: int) -> None:
+        """For work that starts over: only getting further than before is progress."""
+        if position > self._furthest:
+            self._furthest = position
+            self.note_progress()
+
+    def run(self, attempt: Callable[[Connection], Result]) -> Result:
+        while True:
+            try:
+                return attempt(self.connection)
+            except UnavailableError as error:
+                self.after(error)
+
+    def after(self, error: UnavailableError) -> None:
+        """Raises the error unless it is worth another attempt."""
+        # Work that waits on other work must not start over because that has given up.
+        if any(note.startswith(_GAVE_UP) for note in getattr(error, "__notes__", ())):
+            raise error
+        if self._failures == 0:
+            self._failing_since = time.monotonic()
+        self._failures += 1
+        self._fleet.shun(self._index)
+        self._index = (self._index + 1) % len(self._fleet.connections)
+        rounds, rest = divmod(self._failures, len(self._fleet.connections))
+        if rounds == 0:  # however short the patience, each daemon gets a try
+            return
+        left = self._failing_since + self._fleet.patience - time.monotonic()
+        if left <= 0:
+            raise give_up(error, f"there was no progress within its patience of {self._fleet.patience:g} seconds")
+        if not self._fleet.may_return():
+            raise give_up(error, "the private daemon has ended")
+        if rest == 0:
+            longest = min(_FIRST_PAUSE * 2 ** min(rounds - 1, 16), _LONGEST_PAUSE)
+            _Pause().wait(min(left, _chance.uniform(longest / 2, longest)))
+
+
+def give_up(error: UnavailableError, why: str) -> UnavailableError:
+    error.add_note(_GAVE_UP + why)
+    return error
+
+
+class _Pause:
+    def __init__(self) -> None:
+        self._cancelled = threading.Event()
+
+    def cancel(self) -> None:
+        self._cancelled.set()
+
+    def wait(self, seconds: float) -> None:
+        with cancellable(self):
+            if self._cancelled.wait(seconds):
+                raise Error("cancelled")
+
+
+def run_once_only(
+    fleet: Fleet, requests: Iterable[bytes], limit: int, attempt: Callable[[Connection, Iterator[bytes]], Result]
+) -> Result:
+    """For requests that can be made only once. They are kept, and so can be sent again, up to `limit` bytes."""
+    source, size = iter(requests), 0
+    kept: list[bytes] = []
+    why_not_again = ""
+
+    def replay() -> Iterator[bytes]:
+        nonlocal size, why_not_again
+        yield from kept.copy()
+        try:
+            for request in source:
+                size += len(request)
+                kept.append(request)
+                if size > limit:
+                    kept.clear()
+                    why_not_again = f"its input can be read only once, and is over the {limit >> 20} MiB that are kept"
+                yield request
+        except UnavailableError:
+            why_not_again = "its input failed"
+            raise
+
+    def guarded(connection: Connection) -> Result:
+        try:
+            return attempt(connection, replay())
+        except UnavailableError as error:
+            if why_not_again:
+                give_up(error, why_not_again)
+            raise
+
+    return Retry(fleet).run(guarded)
