@@ -20,8 +20,8 @@ target_link_libraries(hopsum_common PUBLIC hopsum_command_line hopsum_dataset ho
 
 add_executable(hopsum
   cli/audit_command.cpp cli/check_command.cpp cli/destination.cpp cli/device_command.cpp cli/digest_command.cpp
-  cli/main.cpp cli/map_command.cpp cli/options.cpp cli/report.cpp)
-target_link_libraries(hopsum PRIVATE hopsum_common hopsum_cuda)
+  cli/main.cpp cli/map_command.cpp cli/options.cpp cli/report.cpp cli/tensor_command.cpp)
+target_link_libraries(hopsum PRIVATE hopsum_common hopsum_checkpoint hopsum_cuda)
 add_dependencies(hopsum hopsum_client)
 
 add_executable(hopsum-dedup dedup/main.cpp dedup/options.cpp dedup/report.cpp)

@@ -48,7 +48,7 @@ endif()
 add_suite(hopsum-program-tests
   SOURCES programs/check_test.cpp programs/daemon_test.cpp programs/dedup_test.cpp programs/descriptor_test.cpp
           programs/false_duplicate_test.cpp programs/hopsum_test.cpp programs/image_test.cpp programs/on_server_test.cpp
-          programs/output_test.cpp programs/released_test.cpp programs/walking_test.cpp support/process.cpp
+          programs/output_test.cpp programs/released_test.cpp programs/tensor_test.cpp programs/walking_test.cpp support/process.cpp
   LIBRARIES hopsum_client hopsum_cuda SQLite3::SQLite3)
 add_library(hopsum-plain-renames MODULE support/plain_renames.cpp)
 add_dependencies(hopsum-program-tests hopsum hopsumd hopsum-dedup hopsum-plain-renames)

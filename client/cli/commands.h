@@ -9,6 +9,8 @@ void print_digests(const Options& options, Console& console);
 void check_manifests(const Options& options, Console& console);
 void audit_folder(const Options& options, Console& console);
 void compare_manifests(const Options& options, Console& console);
+void print_tensors(const Options& options, Console& console);
+void check_tensors(const Options& options, Console& console);
 void write_map(const Options& options, Console& console);
 void check_map(const Options& options, Console& console);
 void compare_maps(const Options& options, Console& console);

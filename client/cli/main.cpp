@@ -10,6 +10,7 @@ auto* command_for(const Options& options) {
   if (options.devices) return list_devices;
   if (options.self_test) return run_self_test;
   if (options.compare) return std::ranges::any_of(options.inputs, LeafMap::is_one) ? compare_maps : compare_manifests;
+  if (options.tensors) return options.check ? check_tensors : print_tensors;
   if (options.check) return options.audit ? audit_folder : check_manifests;
   if (options.check_map) return check_map;
   return options.write_map ? write_map : print_digests;

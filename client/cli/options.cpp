@@ -44,6 +44,10 @@ void add_options(CLI::App& app, Options& options) {
   option("--files-from", options.files_from, "FILE", "Take names from this file, one a line; - is standard input");
   options.add_filter_options(app);
 
+  group = "Models";
+  flag("--tensors", options.tensors,
+       "Take each FILE as a safetensors file, index or folder, with a line for each tensor");
+
   group = "Checking";
   flag("-c,--check", options.check, "Check the files that each FILE lists");
   option("--audit", options.audit, "DIR", "With -c: hold the list against all of DIR");
@@ -101,6 +105,9 @@ void check_combination(const CLI::App& app, const Options& options) {
   excludes({"--devices", "--self-test"}, {"FILE", "--recursive", "--expect", "--algorithm", "--length", "--key-file",
                                           "--custom", "--custom-file", "--domain"});
   excludes({"--self-test"}, {"--server"});
+  excludes({"--tensors"}, {"--compare", "--check-map", "--write-map", "--tree", "--devices", "--self-test",
+                           "--recursive", "--files-from", "--raw", "--expect", "--ignore-missing", "--include",
+                           "--exclude", "--dereference", "--no-dereference"});
   needs({"--audit", "--ignore-missing"}, {"--check"});
   needs({"--quiet", "--status"}, {"--check", "--expect", "--check-map", "--compare"});
   needs({"--include", "--exclude"}, {"--recursive", "--tree", "--audit", "--compare"});
@@ -119,6 +126,11 @@ void check_combination(const CLI::App& app, const Options& options) {
   const bool reads_standard_input =
       !options.check && (options.inputs.empty() ? !options.files_from && !options.recursive && !options.tree
                                                 : std::ranges::count(options.inputs, "-") > 0);
+  if (options.tensors && reads_standard_input)
+    throw CLI::ValidationError("--tensors", "it needs a FILE: a checkpoint cannot be read from standard input");
+  if (options.tensors && options.on_server)
+    throw CLI::ValidationError("--tensors",
+                               "it cannot read a header through --on-server, which returns no file's bytes");
   if (options.on_server && reads_standard_input)
     throw CLI::ValidationError("--on-server", "it needs a FILE: the daemon cannot read this process's standard input");
 }
@@ -156,6 +168,7 @@ std::shared_ptr<const HashFunction> Options::function() const {
   }
   if (chosen.algorithm == kKoala && tree)
     throw UsageError("--tree needs a collision-resistant hash, which Koala is not");
+  if (chosen.algorithm == kKoala && tensors) throw UsageError("tensors are not hashed with Koala");
   if (write_map && !chosen.algorithm.is_tree()) throw UsageError("only KT128, KT256 and M14 have leaves to map");
   try {
     return std::make_shared<const HashFunction>(chosen, key_file ? std::make_shared<const Key>(*key_file) : nullptr);

@@ -11,7 +11,7 @@ struct Options : SharedOptions {
   std::optional<uint64_t> length;
   std::optional<std::string> domain, key_file, files_from, output, audit, expect, write_map, check_map, range;
   bool no_names = false, raw = false, tag = false, zero = false, json = false, binary = false;
-  bool recursive = false, tree = false, direct = false, resume = false, force = false;
+  bool recursive = false, tree = false, tensors = false, direct = false, resume = false, force = false;
   bool check = false, compare = false, quiet = false, status = false, ignore_missing = false;
   bool devices = false, self_test = false;
 

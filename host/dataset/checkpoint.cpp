@@ -203,7 +203,8 @@ void for_each_shard(const std::string& path, const std::function<void(const Shar
     const std::string& name = entry.first;
     with_error_prefix(name, [&] {
       const std::shared_ptr<File> file = open_shard(name, caching);
-      const Shard shard = read_shard(file);
+      Shard shard = read_shard(file);
+      shard.path = name;
       for (const std::string& tensor : shard.names) {
         const auto [home, is_new] = homes.emplace(tensor, &name);
         if (!is_new)

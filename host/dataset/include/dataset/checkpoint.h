@@ -9,6 +9,7 @@ namespace hopsum {
 struct Shard {
   std::vector<std::string> names;  // in the order of their bytes
   MessageRun tensors;
+  std::string path = {};
 };
 
 // `path` is a safetensors file, a sharded checkpoint's index, or a folder with either. Visits one open file at a time.
