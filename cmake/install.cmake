@@ -12,7 +12,7 @@ function(install_library name export)
   endforeach()
 endfunction()
 
-install_library(core hopsum-targets host/core host/engine)
+install_library(core hopsum-targets host/core host/input host/engine)
 install_library(c hopsum-targets client/c)
 install_library(cuda hopsum-cuda-targets cuda)
 install(FILES LICENSE README.md CHANGELOG.md DESTINATION share/doc/hopsum)
