@@ -64,10 +64,15 @@ def bundle_licences(stage: Path, libraries: set[Path]) -> None:
     (folder / "INDEX").write_text("".join(lines))
 
 
+def copy_module(abi: str, into: Path) -> None:
+    (module,) = (ROOT / "build/python" / abi).glob("_native.*.so")
+    run("patchelf", "--remove-rpath", shutil.copy(module, into))
+
+
 def write_wheel(stage: Path, abi: str, into: Path) -> Path:
     tag = f"{WHEEL_PYTHONS[abi]}-manylinux_2_28_{os.uname().machine}"
     with tempfile.TemporaryDirectory() as folder:
-        shutil.copytree(ROOT / "build/python" / abi, folder, dirs_exist_ok=True)
+        copy_module(abi, Path(folder))
         programs = Path(folder, "_programs")
         shutil.copytree(stage / "bin", programs / "bin", ignore=shutil.ignore_patterns("*-tests", "*-check-gpu"))
         shutil.copytree(stage / "lib", programs / "lib", ignore=shutil.ignore_patterns("*.a", "cmake", "libhopsum.so*"))
@@ -83,7 +88,7 @@ def add_python_gpu_checks(stage: Path, abis: list[str]) -> None:
     folder = stage / "share/hopsum/python"
     shutil.copytree(ROOT / "client/python/src/hopsum", folder / "hopsum", ignore=shutil.ignore_patterns("__pycache__"))
     for abi in abis:
-        shutil.copytree(ROOT / "build/python" / abi, folder / "hopsum", dirs_exist_ok=True)
+        copy_module(abi, folder / "hopsum")
     for name in PYTHON_GPU_CHECKS:
         shutil.copy(ROOT / name, folder)
 

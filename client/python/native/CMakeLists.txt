@@ -14,21 +14,25 @@ function(add_module_objects name python_headers)
   target_link_libraries(${name} PUBLIC hopsum_checkpoint hopsum_cuda)
 endfunction()
 
+# Another package may have loaded an older C++ library first. Some systems lack the static one.
+include(CheckLinkerFlag)
+check_linker_flag(CXX -static-libstdc++ HOPSUM_HAS_STATIC_LIBSTDCXX)
+
 # Writes python/FOLDER/_native.SUFFIX.so, which shows the process only its entry point.
 function(add_module name objects folder suffix)
   add_library(${name} MODULE ${ARGN})
   target_link_libraries(${name} PRIVATE ${objects})
-  target_link_options(${name} PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+  target_link_options(${name} PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
+                                      $<$<BOOL:${HOPSUM_HAS_STATIC_LIBSTDCXX}>:-static-libstdc++>)
   set_target_properties(${name} PROPERTIES PREFIX "" OUTPUT_NAME _native SUFFIX .${suffix}.so
                                            LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/python/${folder})
 endfunction()
 
-# A wheel's module holds its own C++ and CUDA runtimes: shared ones could be taken for PyTorch's, or the reverse.
+# A wheel's module holds its own CUDA runtime too: a shared one could be taken for PyTorch's, or the reverse.
 function(add_wheel_module abi objects suffix)
   add_module(hopsum_python_${abi} ${objects} ${abi} ${suffix} ${ARGN})
-  target_link_options(hopsum_python_${abi} PRIVATE -static-libstdc++ -s)
+  target_link_options(hopsum_python_${abi} PRIVATE -s)
   target_link_libraries(hopsum_python_${abi} PRIVATE $<LINK_LIBRARY:WHOLE_ARCHIVE,CUDA::cudart_static>)
-  set_target_properties(hopsum_python_${abi} PROPERTIES SKIP_BUILD_RPATH ON)
 endfunction()
 
 add_module_objects(hopsum_python_objects "${Python3_INCLUDE_DIRS}")

@@ -104,7 +104,7 @@ nb::tuple hash_descriptor(int descriptor, const Parameters& parameters) {
   return result_of(run_interruptibly(start), parameters);
 }
 
-nb::tuple hash_checkpoint(const nb::bytes& path, const Parameters& parameters, nb::dict digests) {
+nb::tuple hash_checkpoint(const nb::bytes& path, const Parameters& parameters, const nb::dict& digests) {
   HashOutput total;
   for_each_shard(std::string(chars_of(view_of(path))), [&](const Shard& shard) {
     const NewBytes all(shard.names.size(), parameters.length);
@@ -150,6 +150,9 @@ void bind_hash_object(nb::module_& module) {
       });
   module.def("new", new_object, "data"_a.none() = nb::bytes(""), "function"_a,
              "An object like those of hashlib, in constant memory. With `key`, it is HopMAC or Koala.");
+  // By name, as other functions are, so that code which uses it can be sent to workers. The type is this module's own.
+  nb::module_::import_("copyreg").attr("pickle")(nb::getattr(module, "new").type(),
+                                                 nb::module_::import_("operator").attr("attrgetter")("__name__"));
 }
 
 }  // namespace
@@ -173,8 +176,8 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param): th
   nb::class_<TensorBatch>(module, "TensorBatch")
       .def(nb::init<>())
       .def("add", &TensorBatch::add, "name"_a.none(), "tensor"_a.none())
-      .def("hash", [](TensorBatch& self, const Parameters& parameters, nb::dict digests) {
-        const HashOutput output = self.hash(parameters, std::move(digests));
+      .def("hash", [](TensorBatch& self, const Parameters& parameters, const nb::dict& digests) {
+        const HashOutput output = self.hash(parameters, digests);
         return nb::make_tuple(output.size, to_python(output.usage));
       });
 

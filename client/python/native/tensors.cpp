@@ -46,7 +46,7 @@ Range range_of(const View& view) {
 
 void TensorBatch::add(nb::handle name, nb::handle tensor) { tensors_.emplace_back(name, tensor); }
 
-HashOutput TensorBatch::hash(const Parameters& parameters, nb::dict digests) {
+HashOutput TensorBatch::hash(const Parameters& parameters, const nb::dict& digests) {
   // For each GPU and stream, or the host, the place in the batch of each distinct tensor.
   using Places = std::map<Layout, size_t>;
   std::map<std::pair<std::optional<int>, uintptr_t>, Places> homes;

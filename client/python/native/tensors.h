@@ -18,7 +18,7 @@ class TensorBatch {
   void add(nb::handle name, nb::handle tensor);
 
   // Puts a digest under each name, and gives the size and the usage. Tensors that share their memory count once.
-  HashOutput hash(const Parameters& parameters, nb::dict digests);
+  HashOutput hash(const Parameters& parameters, const nb::dict& digests);
 
  private:
   struct Tensor {

@@ -125,7 +125,9 @@ class PyTorchOnCpu(unittest.TestCase):
             def __torch_dispatch__(cls, *_, **__):
                 raise NotImplementedError
 
+        (freed := torch.ones(9, device=self.device)[5:]).untyped_storage().resize_(0)
         refused = {
+            "freed": freed,
             "sparse": torch.eye(3, device=self.device).to_sparse(),
             "meta": torch.empty(3, device="meta"),
             "distributed": torch.Tensor._make_wrapper_subclass(Wrapper, (3,)),

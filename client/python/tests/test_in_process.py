@@ -4,6 +4,7 @@ import copy
 import hashlib
 import itertools
 import os
+import pickle
 import random
 import subprocess
 import sys
@@ -59,6 +60,7 @@ def test_a_hash_object_is_like_hashlibs(tmp_path):
     twins = [hasher.copy(), copy.copy(hasher), copy.deepcopy(hasher)]
     hasher.update(b"bc")
     assert [twin.digest() for twin in twins] == [expected(b"a")] * 3
+    assert pickle.loads(pickle.dumps(hopsum.new)) is hopsum.new
     assert (hasher.name, hasher.digest_size, hasher.block_size) == ("kt128", 32, 168)
     assert hasher.hexdigest(200) == expected(b"abc", "-l", "200").hex()
     (path := tmp_path / "file").write_bytes(data := noise(MIB))

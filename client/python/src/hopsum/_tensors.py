@@ -3,6 +3,7 @@
 No library is imported here. A caller who has one of its tensors has done that.
 """
 
+import os
 import sys
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
@@ -36,7 +37,7 @@ def export(tensor: Any, streams: dict[int, int] | None = None) -> object:
         return _from_cupy(cupy, tensor)
     if hasattr(tensor, "__dlpack__"):
         return Exported(_capsule_of(tensor))
-    if isinstance(tensor, str):
+    if isinstance(tensor, str | os.PathLike):
         raise TypeError("encode text before hashing it; for a file's name, use hash_file")
     return tensor
 
@@ -100,4 +101,6 @@ def _why_not_plain(torch: Any, tensor: Any) -> str | None:
         return "a quantized tensor's scale is not among its elements; hash its int_repr() or dequantize()"
     if not (tensor.is_cuda or tensor.is_cpu):
         return f"it is on {tensor.device}, and neither the CPU nor a CUDA GPU"
+    if tensor.untyped_storage().nbytes() == 0 and tensor.numel() > 0:
+        return "its storage has been freed, as distributed training does between steps"
     return None
