@@ -25,7 +25,7 @@ dependencies:
   - spdlog=1.17
   - nlohmann_json=3.12
   - indicators=2.3
-  - libsqlite=3.54
+  - libsqlite=3.54=*_10* # these builds do without ICU, which would add 15 MB to the archive and each wheel
   - prometheus-cpp=1.3
   - zlib=1.3
   - libutf8proc=2.11
