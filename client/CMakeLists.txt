@@ -24,7 +24,7 @@ add_executable(hopsum
 target_link_libraries(hopsum PRIVATE hopsum_common hopsum_checkpoint hopsum_cuda)
 add_dependencies(hopsum hopsum_client)
 
-add_executable(hopsum-dedup dedup/main.cpp dedup/options.cpp dedup/report.cpp)
+add_executable(hopsum-dedup dedup/find_lines.cpp dedup/job.cpp dedup/main.cpp dedup/options.cpp dedup/report.cpp)
 target_link_libraries(hopsum-dedup PRIVATE hopsum_common hopsum_dedup hopsum_cuda_grouping)
 add_dependencies(hopsum-dedup hopsum_client)
 

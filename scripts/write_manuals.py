@@ -9,7 +9,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-SUBCOMMANDS = {"hopsum-dedup": ["find", "estimate", "index"]}
+SUBCOMMANDS = {"hopsum-dedup": ["find", "estimate", "index", "reclaim"]}
 
 
 @dataclass

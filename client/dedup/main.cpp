@@ -1,11 +1,10 @@
 #include <algorithm>
 
-#include "common/progress.h"
+#include "dedup/against.h"
 #include "dedup/chunker.h"
+#include "dedup/job.h"
 #include "dedup/report.h"
-#include "gpu/grouping.h"
 #include "hopsum/cuda.h"
-#include "support/output_file.h"
 
 namespace hopsum::cli {
 namespace {
@@ -21,41 +20,17 @@ Parameters choose_function(const DedupOptions& options, Parameters parameters, c
   return parameters;
 }
 
-dedup::Context make_context(const DedupOptions& options, Console& console, const Parameters& parameters) {
-  Session& session = Session::open(options, console);
-  const auto group = [&](ByteView digests, size_t digest_size) {
-    try {
-      if (session.remote() != nullptr) return session.remote()->find_duplicates(digests, digest_size);
-    } catch (const Error& error) {
-      if (error.kind() != ErrorKind::kLimit) throw;
-      console.note(std::string("grouping here, since the daemon is ") + error.what());
-    }
-    return group_digests(session, digests, digest_size, {cuda::gpu_grouping()});
-  };
-  static dedup::LocalCutter here(session);
-  if (session.remote() != nullptr) session.remote()->check(parameters);
-  return {session,
-          session.storage(),
-          options.on_server ? *session.server_cutter() : here,
-          parameters,
-          group,
-          [&](const std::string& path, const std::string& why) { console.fail(path + ": " + why); }};
-}
-
-dedup::Scan scan(const DedupOptions& options, Console& console, const dedup::Context& context) {
-  dedup::Scan scanned =
-      options.lines || options.records
-          ? dedup::scan(options.paths, options.walk_options(Links::kRefuseOutside), context)
-          : dedup::scan(dedup::outermost_first(options.paths, context.storage), {options.filter}, context);
-  // Files have their digests compared first, which tells more.
-  if (options.lines || options.records || options.command == DedupOptions::Command::kEstimate)
-    dedup::drop_second_views(scanned, context.storage);
-  note_skipped(console, scanned);
-  return scanned;
-}
-
-Progress::Total total_of(uint64_t bytes) {
-  return [bytes](const std::atomic<bool>& /*stop*/) { return bytes; };
+dedup::FindOptions find_options(Console& console, const dedup::Context& context, std::optional<Progress>& progress) {
+  return {.on_planned =
+              [&](uint64_t bytes) { progress.emplace(console, context.engine.runtime().progress, total_of(bytes)); },
+          .on_view =
+              [&](const std::string& path, const std::string& other) {
+                console.note(path + ": left out, since it may be " + other + " seen through another mount");
+              },
+          .on_same_file =
+              [&](const std::string& path, const std::string& other) {
+                console.note(path + ": left out, since it is the very same file as " + other);
+              }};
 }
 
 void find_files(const DedupOptions& options, Console& console) {
@@ -67,45 +42,51 @@ void find_files(const DedupOptions& options, Console& console) {
     print_sets(options, console, dedup::find_indexed_duplicates(indexes, options.filter, context, options.empty));
     return;
   }
-  const dedup::Scan scanned = scan(options, console, context);
+  require_new_outputs(options);
+  const dedup::DigestKind kind{dedup::DigestKind::Unit::kFiles, context.parameters};
   std::optional<Progress> progress;
-  std::vector<dedup::DuplicateSet> sets = dedup::find_duplicate_files(
-      scanned, context,
-      {options.empty || options.folders, indexes.empty() ? nullptr : dedup::recall_from(indexes),
-       [&](uint64_t bytes) { progress.emplace(console, context.engine.runtime().progress, total_of(bytes)); },
-       [&](const std::string& path, const std::string& other) {
-         console.note(path + ": left out, since it may be " + other + " seen through another mount");
-       }});
+  dedup::AgainstOptions asked{find_options(console, context, progress), !options.against.empty(),
+                              digest_sets(options, kind)};
+  if (options.fdupes && !asked.digest_sets.empty())
+    throw UsageError(
+        "--fdupes: digests do not show that the other data still exists, and this format gets piped into rm");
+  asked.find.with_empty_files = options.empty || options.folders;
+  if (!indexes.empty()) asked.find.recall = dedup::recall_from(indexes);
+  dedup::Comparison data = scan(options, console, context);
+  const std::unique_ptr<OutputFile> saved = new_output(options.save_digests, data.inputs());
+  std::optional<dedup::DigestSetWriter> writer;
+  if (saved) asked.saved = &writer.emplace(saved->path(), saved->work().descriptor(), kind);
+  const std::vector<dedup::DuplicateSet> sets =
+      options.folders
+          ? dedup::find_duplicate_folders(data.scanned, dedup::find_duplicate_files(data.scanned, context, asked.find),
+                                          context.parameters)
+          : dedup::find_files_against(std::move(data), context, asked);
   progress.reset();
-  if (options.folders) sets = dedup::find_duplicate_folders(scanned, sets, context.parameters);
+  if (saved && console.has_failed()) {
+    console.note(saved->path() + ": not written, since it would be incomplete");
+  } else if (saved) {
+    writer->finish();
+    saved->commit();
+  }
   print_sets(options, console, sets);
 }
 
-void find_lines(const DedupOptions& options, Console& console) {
-  if (options.output && FileId::of(*options.output))
-    throw Error(ErrorKind::kIo, *options.output + ": it exists, and the copy goes to a new file");
+void reclaim(const DedupOptions& options, Console& console) {
   const dedup::Context context = make_context(options, console, options.parameters());
-  const dedup::Scan scanned = scan(options, console, context);
-  std::optional<OutputFile> copy;
-  if (options.output) {
-    if (scanned.files.empty()) throw Error(ErrorKind::kIo, *options.output + ": not written, since no file was found");
-    mode_t mode = 0666;
-    for (const dedup::ScannedFile& file : scanned.files) {
-      if (mode != 0600) mode &= mode_no_more_open_than(file.path == "-" ? "./-" : file.path, *options.output);
-    }
-    copy.emplace(*options.output, false, mode);
-  }
-  std::optional<Progress> progress(std::in_place, console, context.engine.runtime().progress,
-                                   total_of(scanned.total_size()));
-  const dedup::RepeatedLines repeated(scanned, context, {options.records, options.field.value_or("")});
+  dedup::Scan scanned = scan(options, console, context).scanned;
+  dedup::keep_files_that_can_share(scanned, context);
+  if (scanned.files.empty() && console.has_failed()) return;
+  std::optional<Progress> progress;
+  const std::vector<dedup::DuplicateSet> sets =
+      dedup::find_duplicate_files(scanned, context, find_options(console, context, progress));
   progress.reset();
-  if (copy && console.has_failed()) {
-    console.note(copy->path() + ": not written, since it would be incomplete");
-  } else if (copy) {
-    with_error_prefix(copy->path(), [&] { repeated.write_without_repeats(copy->work().descriptor()); });
-    copy->commit();
-  }
-  print_lines(options, console, scanned, repeated);
+  uint64_t files = 0, bytes = 0;
+  dedup::reclaim(scanned, sets, context, options.dry_run, [&](const dedup::Reclaimed& each) {
+    ++files;
+    bytes += each.bytes;
+    print_reclaimed(options, console, each);
+  });
+  print_reclaimed_total(options, console, files, bytes);
 }
 
 void estimate(const DedupOptions& options, Console& console) {
@@ -121,7 +102,7 @@ void estimate(const DedupOptions& options, Console& console) {
     throw UsageError(error.what());
   }
   const dedup::Context context = make_context(options, console, options.parameters());
-  const dedup::Scan scanned = scan(options, console, context);
+  const dedup::Scan scanned = scan(options, console, context).scanned;
   const Progress progress(console, context.engine.runtime().progress, total_of(scanned.total_size()));
   print_savings(options, console, dedup::estimate(scanned, context, asked));
 }
@@ -153,6 +134,9 @@ void run(const DedupOptions& options, Console& console) {
       break;
     case DedupOptions::Command::kIndex:
       index(options, console);
+      break;
+    case DedupOptions::Command::kReclaim:
+      reclaim(options, console);
       break;
   }
 }

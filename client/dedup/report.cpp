@@ -56,6 +56,7 @@ void print_sets(const DedupOptions& options, Console& console, const std::vector
   for (const dedup::DuplicateSet& set : sets) {
     waste += set.waste();
     copies += set.paths.size() - 1;
+    if (options.quiet) continue;
     if (options.fdupes) {
       print_as_fdupes(console, set);
     } else if (options.json) {
@@ -76,6 +77,8 @@ void print_sets(const DedupOptions& options, Console& console, const std::vector
       console.print("\n");
     }
   }
+  if (options.quiet && options.json)
+    print_json(console, {{"duplicates", copies}, {"groups", sets.size()}, {"bytes", waste}});
   // Folders can lie inside others that are listed, and then count twice.
   print_total(options, console,
               fmt::format("{} in {}; {}{} ({} bytes) could be freed{}", counted(copies, "duplicate"),
@@ -83,48 +86,84 @@ void print_sets(const DedupOptions& options, Console& console, const std::vector
                           waste, caveat));
 }
 
-void print_lines(const DedupOptions& options, Console& console, const dedup::Scan& scanned,
-                 const dedup::RepeatedLines& repeated) {
-  constexpr size_t kShownPlaces = 10;
-  const Groups& groups = repeated.groups();
-  const auto waste_of = [&](size_t group) {
-    uint64_t waste = 0;
-    for (const uint32_t line : groups[group].subspan(1)) waste += repeated.lines()[line].size + 1;
-    return waste;
-  };
-  std::vector<std::pair<uint64_t, size_t>> order(groups.size());
-  for (size_t group = 0; group < groups.size(); ++group) order[group] = {waste_of(group), group};
-  std::ranges::stable_sort(order, std::greater{}, &std::pair<uint64_t, size_t>::first);
-
-  if (repeated.keyless() > 0)
-    console.note(counted(repeated.keyless(), "record") + " in no group, for a null or missing field");
-  uint64_t total = 0;
-  for (const auto& [waste, group] : order) {
-    total += waste;
-    const std::span<const uint32_t> members = groups[group];
-    Json object{{"digest", to_hex(repeated.digest(members[0]))},
-                {"size", repeated.lines()[members[0]].size},
-                {"lines", Json::array()}};
-    if (!options.json) console.print(fmt::format("{} wasted: {} times\n", human_size(waste), members.size()));
-    for (const uint32_t member :
-         members.first(options.json ? members.size() : std::min(members.size(), kShownPlaces))) {
-      const dedup::RepeatedLines::Line& line = repeated.lines()[member];
-      const std::string& path = scanned.files[line.file].path;
-      if (options.json) {
-        put_name(object["lines"].emplace_back(), "path", path);
-        object["lines"].back()["line"] = line.number;
-      } else {
-        console.print(fmt::format("  {}:{}\n", console.shown(path), line.number));
-      }
-    }
-    options.json ? print_json(console, object)
-                 : console.print(members.size() > kShownPlaces ? "  and so on\n\n" : "\n");
+void PlaceSpeller::append(const dedup::RepeatedLines::Place& place, std::string& into) {
+  std::string& name = names_[place.path];
+  if (name.empty()) {
+    Json object;
+    put_name(object, "path", *place.path);
+    name = object.dump(-1, ' ', only_ascii_, Json::error_handler_t::replace);
+    name = name.substr(1, name.size() - 2);
   }
-  print_total(
-      options, console,
-      fmt::format("{} among {}; {} ({} bytes) could be freed", counted(groups.members.size() - groups.size(), "repeat"),
-                  counted(repeated.lines().size() + repeated.keyless(), options.records ? "record" : "line"),
-                  human_size(total), total));
+  into += name;
+  if (place.line > 0) into.append(",\"line\":").append(fmt::format_int(place.line).c_str());
+}
+
+uint64_t shown_places(const DedupOptions& options) { return options.quiet ? 0 : options.json ? UINT64_MAX : 10; }
+
+void print_lines(const DedupOptions& options, Console& console, dedup::RepeatedLines& repeated) {
+  const dedup::RepeatedLines::Totals& totals = repeated.totals();
+  if (totals.keyless > 0) console.note(counted(totals.keyless, "record") + " in no group, for a null or missing field");
+  if (totals.bad_rows > 0)
+    console.note(counted(totals.bad_rows, "row") + (options.bad_rows == "drop" ? " dropped" : " kept") +
+                 ", for not being JSON");
+
+  PlaceSpeller speller(console.prints_to_terminal());
+  bool is_cut_short = false;
+  const auto on_group = [&](const dedup::RepeatedLines::Group& group) {
+    is_cut_short = group.count > shown_places(options);
+    console.print(options.json ? fmt::format(R"({{"digest":"{}","size":{},"lines":[)", to_hex(group.digest), group.size)
+                               : fmt::format("{} wasted: {} times\n", human_size(group.waste), group.count));
+  };
+  repeated.take_groups(on_group, [&](const dedup::RepeatedLines::Place& place, bool is_last) {
+    std::string text = options.json ? "{" : "  " + console.shown(*place.path);
+    if (options.json) {
+      speller.append(place, text);
+      text += is_last ? "}]}\n" : "},";
+    } else {
+      text += place.line > 0 ? fmt::format(":{}\n", place.line) : "\n";
+      if (is_last) text += is_cut_short ? "  and so on\n\n" : "\n";
+    }
+    console.print(text);
+  });
+
+  if (options.quiet && options.json) {
+    Json absent = Json::array();
+    for (size_t index = 0; index < options.fields.size(); ++index) {
+      if ((totals.fields_met >> index & 1) == 0) absent.push_back(options.fields[index]);
+    }
+    print_json(console, {{"records", totals.lines},
+                         {"repeats", totals.repeats},
+                         {"known", totals.known},
+                         {"bytes", totals.repeat_bytes},
+                         {"keyless", totals.keyless},
+                         {"bad_rows", totals.bad_rows},
+                         {"absent_fields", absent}});
+  }
+  print_total(options, console,
+              fmt::format("{} among {}{}; {} ({} bytes) could be freed", counted(totals.repeats, "repeat"),
+                          counted(totals.lines, options.records ? "record" : "line"),
+                          options.against.empty() ? "" : fmt::format(", {} of them in the other data", totals.known),
+                          human_size(totals.repeat_bytes), totals.repeat_bytes));
+}
+
+void print_reclaimed(const DedupOptions& options, Console& console, const dedup::Reclaimed& reclaimed) {
+  if (options.json) {
+    Json object;
+    put_name(object, "path", reclaimed.path);
+    put_name(object, "source", reclaimed.source);
+    object.update({{"shared_bytes", reclaimed.bytes}, {"dry_run", options.dry_run}});
+    print_json(console, object);
+  } else {
+    console.print(fmt::format("{}: {} {} with {}\n", console.shown(reclaimed.path),
+                              options.dry_run ? "would share" : "shares", human_size(reclaimed.bytes),
+                              console.shown(reclaimed.source)));
+  }
+}
+
+void print_reclaimed_total(const DedupOptions& options, Console& console, uint64_t files, uint64_t bytes) {
+  print_total(options, console,
+              fmt::format("{} ({} bytes) in {} {}", human_size(bytes), bytes, counted(files, "file"),
+                          options.dry_run ? "would be shared" : "newly shared"));
 }
 
 void print_savings(const DedupOptions& options, Console& console, const std::vector<dedup::Savings>& all) {

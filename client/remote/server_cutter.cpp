@@ -13,7 +13,8 @@ v1::HashPiecesRequest request_for(const dedup::CutOptions& options) {
   for (const dedup::Cut cut : options.cuts) request.add_cuts(wire::to_wire(cut));
   request.set_block_bytes(static_cast<int64_t>(options.block_size));
   request.set_chunk_bytes(static_cast<int64_t>(options.chunk_size));
-  request.set_field(options.field);
+  for (const std::string& field : options.fields) request.add_fields(field);
+  request.set_list_bad_rows(options.lists_bad_rows);
   return request;
 }
 
@@ -40,8 +41,9 @@ dedup::Pieces pieces_of(const v1::HashPiecesResponse::Pieces& pieces, size_t dig
           {pieces.lengths().begin(), pieces.lengths().end()},
           copy_of(bytes_of(pieces.digests())),
           {pieces.line_numbers().begin(), pieces.line_numbers().end()},
-          static_cast<uint64_t>(pieces.null_records()),
-          static_cast<uint64_t>(pieces.missing_records())};
+          static_cast<uint64_t>(pieces.keyless_records()),
+          pieces.fields_met(),
+          {pieces.bad_rows().begin(), pieces.bad_rows().end()}};
 }
 
 }  // namespace

@@ -5,10 +5,12 @@ target_compile_definitions(hopsum_grouping PRIVATE THRUST_DEVICE_SYSTEM=THRUST_D
 target_link_libraries(hopsum_grouping PUBLIC hopsum_core PRIVATE OpenMP::OpenMP_CXX absl::hash)
 
 add_layer(dedup STATIC
-  chunk_cutter.cpp chunker.cpp cutter.cpp database.cpp estimate.cpp find.cpp folders.cpp index.cpp index_query.cpp index_update.cpp
-  json_record.cpp line_cutter.cpp lines.cpp scan.cpp text_format.cpp)
+  against.cpp chunk_cutter.cpp chunker.cpp compression.cpp cutter.cpp database.cpp digest_set.cpp estimate.cpp find.cpp
+  folders.cpp index.cpp index_query.cpp index_update.cpp json_record.cpp json_tree.cpp line_blocks.cpp line_copy.cpp
+  line_cutter.cpp lines.cpp memory_limit.cpp output_folder.cpp partitions.cpp reclaim.cpp scan.cpp spool.cpp
+  text_format.cpp)
 target_link_libraries(hopsum_dedup PUBLIC hopsum_dataset hopsum_grouping
-  PRIVATE SQLite3::SQLite3 absl::flat_hash_map absl::flat_hash_set nlohmann_json::nlohmann_json)
+  PRIVATE SQLite3::SQLite3 absl::flat_hash_map absl::flat_hash_set simdjson::simdjson ZLIB::ZLIB zstd::libzstd)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_sources(hopsum_dedup PRIVATE gear_sieve_avx512.cpp)
   set_property(SOURCE gear_sieve_avx512.cpp PROPERTY COMPILE_OPTIONS -mavx512f -mavx512vl)

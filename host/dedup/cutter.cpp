@@ -42,16 +42,7 @@ void LocalCutter::cut(std::span<const ScannedFile> files, const CutOptions& opti
   if (first == Cut::kEnds) return cut_ends(files, sink, engine_, files_);
   if (first == Cut::kBlocks || first == Cut::kChunks)
     return cut_blocks_and_chunks(files, options, sink, engine_, files_);
-  for (size_t index = 0; index < files.size(); ++index) {
-    std::optional<Error> failure;
-    try {
-      cut_lines(files[index], options, [&](const Pieces& pieces) { sink.on_pieces(index, pieces); }, engine_, files_);
-    } catch (const Error& error) {
-      if (error.kind() == ErrorKind::kUnavailable || error.kind() == ErrorKind::kCancelled) throw;
-      failure = error;
-    }
-    sink.on_end(index, failure);
-  }
+  cut_lines(files, options, sink, engine_, files_);
 }
 
 }  // namespace hopsum::dedup

@@ -18,7 +18,7 @@ struct Candidate {
   auto operator<=>(const Candidate&) const = default;
 };
 
-void keep_those_with_a_match(std::vector<Candidate>& candidates) {
+void keep_those_with_a_match(std::vector<Candidate>& candidates, size_t keep_all_from) {
   std::ranges::sort(candidates);
   const auto match = [&](size_t a, size_t b) {
     return b < candidates.size() && candidates[a].size == candidates[b].size &&
@@ -26,7 +26,8 @@ void keep_those_with_a_match(std::vector<Candidate>& candidates) {
   };
   std::vector<Candidate> kept;
   for (size_t index = 0; index < candidates.size(); ++index) {
-    if (match(index, index - 1) || match(index, index + 1)) kept.push_back(candidates[index]);
+    if (match(index, index - 1) || match(index, index + 1) || candidates[index].file >= keep_all_from)
+      kept.push_back(candidates[index]);
   }
   // Back in the order of the walk, which is kindest to the disk.
   std::ranges::sort(kept, {}, &Candidate::file);
@@ -205,21 +206,26 @@ std::vector<DuplicateSet> find_duplicate_files(const Scan& scanned, const Contex
     const uint64_t size = scanned.files[file].version.size;
     if (size > 0 || options.with_empty_files) candidates.push_back({size, 0, file});
   }
-  keep_those_with_a_match(candidates);
+  keep_those_with_a_match(candidates, options.hash_all_from);
   // With digests at hand, sampling would read files that need no reading.
   if (!options.recall) {
     candidates = Sampler(scanned, context).with_samples(candidates);
-    keep_those_with_a_match(candidates);
+    keep_those_with_a_match(candidates, options.hash_all_from);
   }
   Digests recalled, read;
   std::vector<const ScannedFile*> unknown;
   for (const Candidate& candidate : candidates) {
     const ScannedFile& file = scanned.files[candidate.file];
-    const std::optional<Bytes> said = options.recall ? options.recall(file.version) : std::nullopt;
+    const std::optional<Bytes> said =
+        options.recall && options.hash_all_from == SIZE_MAX ? options.recall(file.version) : std::nullopt;
     said ? recalled.add(file, *said) : unknown.push_back(&file);
   }
   hash_files(unknown, context, options, read);
   if (!recalled.files.empty()) hash_files(worth_reading(std::move(recalled), read, context), context, options, read);
+  for (size_t index = 0; index < read.files.size() && options.on_digest; ++index) {
+    const size_t length = context.parameters.length;
+    options.on_digest(*read.files[index], ByteView(read.bytes).subspan(index * length, length));
+  }
   return sets_of(read, context, options);
 }
 

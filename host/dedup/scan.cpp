@@ -4,16 +4,53 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 namespace hopsum::dedup {
 
 using Kind = WalkEntry::Kind;
 
-std::vector<std::string> outermost_first(std::vector<std::string> paths, Storage& storage) {
+namespace {
+
+// Each with a slash, so that what lies within it starts with it.
+std::vector<std::string> real_paths(const std::vector<std::string>& paths, Storage& storage) {
   std::vector<std::string> real(paths.size());
   std::ranges::transform(paths, real.begin(), [&](const std::string& path) {
     return with_slash(storage.find(path).value_or(PathStatus{.real_path = path}).real_path);
   });
+  return real;
+}
+
+}  // namespace
+
+Comparison Comparison::of(Scan inputs, const std::vector<std::string>& input_paths, Scan others,
+                          const std::vector<std::string>& other_paths, Storage& storage) {
+  if (others.files.empty()) return {std::move(inputs)};
+  const std::vector<std::string> input_roots = real_paths(input_paths, storage),
+                                 other_roots = real_paths(other_paths, storage);
+  std::map<FileVersion, const ScannedFile*> by_version;
+  for (const ScannedFile& other : others.files) by_version.emplace(other.version, &other);
+  std::set<FileVersion> inner_inputs;
+  std::erase_if(inputs.files, [&](const ScannedFile& input) {
+    const auto same = by_version.find(input.version);
+    if (same == by_version.end()) return false;
+    const std::string &own = input_roots[input.argument], &other = other_roots[same->second->argument];
+    if (own == other)
+      throw Error(ErrorKind::kInvalidArgument, input_paths[input.argument] + ": it cannot be held against itself");
+    if (own.starts_with(other)) inner_inputs.insert(input.version);
+    return other.starts_with(own);
+  });
+  std::erase_if(others.files, [&](const ScannedFile& other) { return inner_inputs.contains(other.version); });
+  const size_t first_input = others.files.size();
+  inputs.files.insert(inputs.files.begin(), others.files.begin(), others.files.end());
+  inputs.links += others.links;
+  inputs.special_files += others.special_files;
+  inputs.repeats += others.repeats;
+  return {std::move(inputs), first_input};
+}
+
+std::vector<std::string> outermost_first(std::vector<std::string> paths, Storage& storage) {
+  const std::vector<std::string> real = real_paths(paths, storage);
   std::vector<std::string> sorted = real, outer, inner;
   std::ranges::sort(sorted);
   for (size_t index = 0; index < paths.size(); ++index) {
@@ -50,7 +87,7 @@ Scan scan(const std::vector<std::string>& paths, WalkOptions options, const Cont
   Scan found;
   // Some mounts give different files one inode number, so the size and a time must be the same too.
   absl::flat_hash_set<std::tuple<uint64_t, uint64_t, uint64_t, int64_t>> seen;
-  size_t folder = kNoFolder;
+  size_t folder = kNoFolder, argument = 0;
   const auto skip = [&] {
     if (folder != kNoFolder) found.folders[folder].is_complete = false;
   };
@@ -63,7 +100,7 @@ Scan scan(const std::vector<std::string>& paths, WalkOptions options, const Cont
     } else if (entry.kind == Kind::kFile &&
                seen.emplace(entry.version.device, entry.version.inode, entry.version.size, entry.version.modified_ns)
                    .second) {
-      found.files.push_back({entry.path, entry.version, folder, entry.naming()});
+      found.files.push_back({entry.path, entry.version, folder, entry.naming(), argument});
     } else {
       skip();
       found.repeats += entry.kind == Kind::kFile ? 1 : 0;
@@ -73,7 +110,8 @@ Scan scan(const std::vector<std::string>& paths, WalkOptions options, const Cont
     }
   };
 
-  for (const std::string& path : paths) {
+  for (; argument < paths.size(); ++argument) {
+    const std::string& path = paths[argument];
     const std::optional<PathStatus> status = context.status_or_failure(path);
     if (!status) continue;
     if (S_ISDIR(status->mode)) {
@@ -109,6 +147,7 @@ void drop_second_views(Scan& scanned, Storage& storage) {
 }
 
 std::shared_ptr<File> open_scanned(const ScannedFile& scanned, const FileSystem& files) {
+  if (scanned.open_stream) return scanned.open_stream();
   std::shared_ptr<File> file = File::open(scanned.path, scanned.naming, Caching::kAuto, files);
   if (!file->version().is_same_on_any_mount(scanned.version)) throw file_changed();
   return file;

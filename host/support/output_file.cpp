@@ -28,7 +28,18 @@ mode_t mode_to_replace(const std::string& path, mode_t mode) {
   return stat(path.c_str(), &status) == 0 ? (status.st_mode & mode) | 0600 : mode;
 }
 
-// Like rename(2), but it fails with EEXIST rather than replace anything.
+// Whether the group of `output_group`, and all others, have the permission `bit` on this file or folder.
+mode_t classes_allowed(const std::string& path, mode_t bit, gid_t output_group) {
+  const struct stat status = FileSystem::of_this_process().status(path);
+  // An access list may deny anyone anything.
+  if (getxattr(path.c_str(), "system.posix_acl_access", nullptr, 0) > 0) return 0;
+  const bool group = (status.st_mode & bit << 3) != 0, others = (status.st_mode & bit) != 0;
+  if (status.st_gid != output_group) return group && others ? 077 : 0;
+  return (group ? 070 : 0) | (others ? 07 : 0);
+}
+
+}  // namespace
+
 int rename_to_new_name(const char* from, const char* to) {
   const int result = renameat2(AT_FDCWD, from, AT_FDCWD, to, RENAME_NOREPLACE);
   if (result == 0 || errno == EEXIST) return result;
@@ -42,18 +53,6 @@ int rename_to_new_name(const char* from, const char* to) {
   if (lstat(to, &status) == 0) errno = EEXIST;
   return errno == ENOENT ? rename(from, to) : -1;
 }
-
-// Whether the group of `output_group`, and all others, have the permission `bit` on this file or folder.
-mode_t classes_allowed(const std::string& path, mode_t bit, gid_t output_group) {
-  const struct stat status = FileSystem::of_this_process().status(path);
-  // An access list may deny anyone anything.
-  if (getxattr(path.c_str(), "system.posix_acl_access", nullptr, 0) > 0) return 0;
-  const bool group = (status.st_mode & bit << 3) != 0, others = (status.st_mode & bit) != 0;
-  if (status.st_gid != output_group) return group && others ? 077 : 0;
-  return (group ? 070 : 0) | (others ? 07 : 0);
-}
-
-}  // namespace
 
 OutputFile::OutputFile(const std::string& path, bool may_replace, mode_t mode, const WorkKind& kind)
     : path_(checked_target(path, may_replace)),

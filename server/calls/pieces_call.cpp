@@ -22,7 +22,10 @@ dedup::CutOptions options_of(const v1::HashPiecesRequest& request, const Limits&
   if (request.chunk_bytes() != 0) options.chunk_size = non_negative(request.chunk_bytes(), "chunk_bytes");
   if (options.block_size < 256 || options.block_size > 16 * Limits::kMiB) refuse("block_bytes is from 256 to 16 MiB");
   options.max_line_size = std::min(options.max_line_size, limits.memory / 32);
-  options.field = request.field();
+  if (std::cmp_greater(request.fields_size(), dedup::kMaxFields)) refuse("there are at most 64 fields");
+  options.fields.assign(request.fields().begin(), request.fields().end());
+  options.lists_bad_rows = request.list_bad_rows();
+  options.memory = std::min(limits.memory / 4, 256 * Limits::kMiB);
   return options;
 }
 
@@ -72,8 +75,11 @@ class PiecesCall : public ThreadedCall, dedup::PieceSink {
       if (!pieces.line_numbers.empty())
         part.mutable_line_numbers()->Add(pieces.line_numbers.begin() + begin,
                                          pieces.line_numbers.begin() + begin + count);
-      if (begin == 0) part.set_null_records(static_cast<int64_t>(pieces.null_records));
-      if (begin == 0) part.set_missing_records(static_cast<int64_t>(pieces.missing_records));
+      if (begin > 0) continue;
+      part.set_keyless_records(static_cast<int64_t>(pieces.keyless_records));
+      part.set_fields_met(pieces.fields_met);
+      part.mutable_bad_rows()->Add(pieces.bad_rows.begin(), pieces.bad_rows.end());
+      gathered_ += 8 * pieces.bad_rows.size();
     }
   }
 

@@ -66,8 +66,10 @@ TEST_F(Duplicates, AmongRecordsHaveAKeyAndKeepTheFileGivenFirst) {
 TEST_F(Duplicates, AreNotSoughtInWhatHasNoLines) {
   const std::pair<const char*, const char*> cases[] = {
       {R"(printf '\xfd7zXZ\0\n' >in; hopsum-dedup find --lines)", "it is xz"},
-      {"seq 9 | gzip >in; hopsum-dedup find --lines", "it is gzip"},
-      {R"(printf '\x28\xb5\x2f\xfd\n' >in; hopsum-dedup find --records)", "it is zstd"},
+      {"seq 9 | gzip | gzip >in; hopsum-dedup find --lines", "it is compressed twice"},
+      {"seq 9 >x; tar czf in x; hopsum-dedup find --lines", "it is tar"},
+      {R"(printf 'PAR1\x15\n' >in; hopsum-dedup find --records)", "it is Parquet; use hopsum.deduplicate"},
+      {R"(printf '\x28\xb5\x2f\xfd\n' >in; hopsum-dedup find --records)", "its zstd stream is"},
       {R"(printf '\xff\xfea\0\n\0' >in; hopsum-dedup find --lines)", "it is UTF-16"},
       {R"(printf '\x1f\4\x40\4\n\0' >in; hopsum-dedup find --lines)", "it is UTF-16"},
       {"echo '[{},{}]' >in; hopsum-dedup find --records", "one JSON array"},

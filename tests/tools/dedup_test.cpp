@@ -6,7 +6,6 @@
 #include "dedup/cutter.h"
 #include "dedup/estimate.h"
 #include "dedup/find.h"
-#include "dedup/json_record.h"
 #include "support/support.h"
 
 namespace hopsum::test {
@@ -138,25 +137,6 @@ TEST(Chunker, CutsAsThePlainDefinitionDoesWithEveryKernel) {
       EXPECT_EQ(sizes, plain_chunks(data, 256)) << kernel->name << ", " << size;
     }
   }
-}
-
-TEST(JsonRecord, IgnoresFormButNeverContent) {
-  const auto same = [](const char* a, const char* b, const char* field = "") {
-    return dedup::RecordKey::of(a, field) == dedup::RecordKey::of(b, field);
-  };
-  EXPECT_TRUE(same(R"({"a":1,"b":[{"x":"A","y":null}]})", " { \"b\": [{\"y\":null,\"x\":\"\\u0041\"}], \"a\": 1 }\r"));
-  EXPECT_TRUE(same(R"({"id":1,"text":"t"})", R"({"text":"t","id":{"text":2}})", "text"));
-  EXPECT_FALSE(same("123456789012345678901234567890", "123456789012345678901234567891"));
-  EXPECT_FALSE(same("[1,2]", "[2,1]"));
-  EXPECT_FALSE(same(R"(["1"])", "[1]"));
-  EXPECT_FALSE(same("[[],[]]", "[[[]]]"));
-  EXPECT_FALSE(same(R"({"a":1,"a":2})", R"({"a":2})"));
-  EXPECT_THAT([] { dedup::RecordKey::of("{} {}", ""); }, fails_with("not JSON"));
-  EXPECT_FALSE(same(R"({"a":-0})", R"({"a":0})"));
-  EXPECT_EQ(dedup::RecordKey::of("{}", "text").kind, dedup::RecordKey::Kind::kMissing);
-  EXPECT_EQ(dedup::RecordKey::of(R"({"text":null})", "text").kind, dedup::RecordKey::Kind::kNull);
-  EXPECT_EQ(dedup::RecordKey::of(R"({"text":[null]})", "text").kind, dedup::RecordKey::Kind::kValue);
-  EXPECT_THAT([] { dedup::RecordKey::of(std::string(100'000, '['), ""); }, fails_with("nested"));
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 """What the tests share."""
 
+import gzip
 import json
 import os
 import random
@@ -93,3 +94,24 @@ def examples(page):
     blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / "docs" / page).read_text(), re.DOTALL | re.MULTILINE)
     assert blocks
     return "\n".join(blocks)
+
+
+def write_json_shards(folder):
+    """Untidy shards as Python writes them, whose meta.url repeats. One lacks it, and one has a bad row."""
+    chance = random.Random(2)
+    urls = [*range(100), *map(str, range(100)), None, float("nan"), "\ud83d", 10**30, [1]]
+
+    def shard():
+        return "".join(
+            json.dumps({"id": row, "meta": {"url": chance.choice(urls)}}) + "\n" for row in range(150)
+        ).encode()
+
+    (folder / "1").mkdir(parents=True)
+    (folder / "1.jsonl.gz").write_bytes(gzip.compress(shard()))
+    (folder / "1/é.jsonl").write_bytes(shard())
+    (folder / "2.jsonl").write_bytes(b"{}\n{}\n")
+    (folder / "3.jsonl").write_bytes(b"{}\n{oops\n" + shard())
+
+
+def contents(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}

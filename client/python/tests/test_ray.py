@@ -17,7 +17,20 @@ import ray.data
 
 import hopsum
 import hopsum.ray
-from support import KIB, MIB, daemons_with, examples, expected_of_file, hopsumd, noise, parent_of, program, wait_until
+from support import (
+    KIB,
+    MIB,
+    contents,
+    daemons_with,
+    examples,
+    expected_of_file,
+    hopsumd,
+    noise,
+    parent_of,
+    program,
+    wait_until,
+    write_json_shards,
+)
 
 NODE = {"num_cpus": 1, "node_ip_address": "127.0.0.1", "include_dashboard": False}
 
@@ -317,6 +330,21 @@ def test_json_lines_with_empty_and_unlike_blocks(cluster, folder):
     rows = cluster.deduplicate(dataset, "text", partitions=2).take_all()
     assert sorted((row["text"] for row in rows), key=repr) == ["", "a", "b", "c", None, None]
     assert {"text": "c", "extra": 2} in rows
+
+
+def test_shards_come_out_as_on_one_machine(nodes, folder):
+    write_json_shards(folder / "json")
+    (folder / "parquet").mkdir()
+    for shard in range(3):
+        pq.write_table(pa.table({"meta.url": range(shard, 9 * shard + 2)}), folder / f"parquet/{shard}.parquet")
+    for kind in "json", "parquet":
+        spread = hopsum.ray.deduplicate_shards(folder / kind, folder / f"{kind}-ray", "meta.url", bad_rows="keep")
+        assert spread == hopsum.deduplicate(folder / kind, folder / f"{kind}-here", "meta.url", bad_rows="keep")
+        assert spread.repeats > 0
+        assert contents(folder / f"{kind}-ray") == contents(folder / f"{kind}-here")
+    with pytest.raises(hopsum.Error, match="line 2: it is not JSON"):
+        hopsum.ray.deduplicate_shards(folder / "json", folder / "none")
+    assert not (folder / "none").exists()
 
 
 def test_digests_as_a_column(cluster, client):

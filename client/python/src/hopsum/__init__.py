@@ -28,6 +28,7 @@ __all__ = [
     "Daemon",
     "DaemonStartError",
     "DeadlineError",
+    "Deduplicated",
     "Digest",
     "Entry",
     "Error",
@@ -48,6 +49,7 @@ __all__ = [
     "compare_tensors",
     "configure",
     "connect",
+    "deduplicate",
     "hash_checkpoint",
     "hash_column",
     "hash_file",
@@ -60,6 +62,7 @@ __all__ = [
 # Each is imported on first use, so that no one waits for gRPC or CUDA without needing it.
 _MODULES = {
     "_client": ("Client", "Hasher", "connect", "local"),
+    "_corpus": ("Deduplicated", "deduplicate"),
     "_daemon": ("Daemon",),
     "_folders": ("Entry",),
     "_leaves": ("FileMap", "Leaves"),
@@ -94,6 +97,7 @@ def _load(name: str) -> Any:
 if TYPE_CHECKING:
     from hopsum import aio
     from hopsum._client import Client, Hasher, connect, local
+    from hopsum._corpus import Deduplicated, deduplicate
     from hopsum._daemon import Daemon
     from hopsum._folders import Entry
     from hopsum._in_process import configure, hash_checkpoint, hash_column, hash_file, hash_many, hash_tensors

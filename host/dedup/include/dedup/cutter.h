@@ -9,17 +9,19 @@ enum class Cut {
   kBlocks,
   kChunks,
   kLines,
-  kRecords,  // JSON Lines, by their RecordKey; blank lines do not count
+  kRecords,  // JSON Lines, by their keys; blank lines do not count
   kEnds,     // one piece, whose digest is a quick checksum of both ends of the file
 };
 
-inline constexpr size_t kEndSize = 4096;
+inline constexpr size_t kEndSize = 4096, kMaxFields = 64;
 
 struct CutOptions {
   std::vector<Cut> cuts;  // one, or blocks and chunks
   Parameters parameters = {};
   size_t block_size = size_t{64} << 10, chunk_size = size_t{64} << 10, max_line_size = size_t{256} << 20;
-  std::string field = {};
+  std::vector<std::string> fields = {};  // at most kMaxFields
+  bool lists_bad_rows = false;           // instead of failing their file
+  uint64_t memory = uint64_t{1} << 30;   // of the whole job, of which lines and records take a small share
 };
 
 // Neighbouring pieces of one file.
@@ -28,7 +30,9 @@ struct Pieces {
   std::vector<uint64_t> lengths = {};
   Bytes digests = {};
   std::vector<uint64_t> line_numbers = {};
-  uint64_t null_records = 0, missing_records = 0;  // which are no pieces
+  uint64_t keyless_records = 0;         // with a null or missing field, and so no pieces
+  uint64_t fields_met = 0;              // a bit for each field that some record has, even as null
+  std::vector<uint64_t> bad_rows = {};  // their line numbers
 };
 
 // Hears of the files in order, on the calling thread.
@@ -61,7 +65,7 @@ class LocalCutter : public Cutter {
 // LocalCutter's parts.
 void cut_blocks_and_chunks(std::span<const ScannedFile> files, const CutOptions& options, PieceSink& sink,
                            Engine& engine, const FileSystem& file_system);
-void cut_lines(const ScannedFile& file, const CutOptions& options, const std::function<void(const Pieces&)>& take,
-               Engine& engine, const FileSystem& file_system);
+void cut_lines(std::span<const ScannedFile> files, const CutOptions& options, PieceSink& sink, Engine& engine,
+               const FileSystem& file_system);
 
 }  // namespace hopsum::dedup

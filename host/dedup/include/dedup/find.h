@@ -27,6 +27,12 @@ struct FindOptions {
   std::function<void(uint64_t)> on_planned = {};
   // Hears of a name that is left out, since it may be another way to a file in its group.
   std::function<void(const std::string& path, const std::string& other)> on_view = {};
+  // The same, for an input that is also a file of the data that it is held against.
+  std::function<void(const std::string& path, const std::string& other)> on_same_file = {};
+  // The scan's files from this one on are hashed even if nothing else is like them.
+  size_t hash_all_from = SIZE_MAX;
+  // Hears of each file that was hashed in full.
+  std::function<void(const ScannedFile&, ByteView digest)> on_digest = {};
 };
 
 // Narrows by size, then by a sample, and then decides by the full digest, as read now.

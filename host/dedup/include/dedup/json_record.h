@@ -1,20 +1,47 @@
 #pragma once
 
+#include <memory>
 #include <string>
+#include <vector>
+
+#include "hopsum/algorithm.h"
 
 namespace hopsum::dedup {
 
-// A string that is the same for JSON texts that differ only in spacing, escapes or the order of keys. Numbers are
-// compared as they are written, since rounding would make different ones equal. With a `field`, only that member of the
-// outermost object counts. Throws with the cause if `text` is not JSON.
+// What a record is compared by.
 struct RecordKey {
-  enum class Kind { kValue, kNull, kMissing };  // of a field; only a value can be a repeat
+  enum class Kind {
+    kString,     // the UTF-8 of the one field
+    kCanonical,  // anything else, as JsonTree spells it
+    kNone,       // a field is null or missing, so the record repeats nothing
+  };
 
   Kind kind;
-  std::string canonical;
+  std::string_view bytes;
+  uint64_t fields_met;  // a bit for each that it has, even as null
+};
 
-  static RecordKey of(std::string_view text, const std::string& field);
-  bool operator==(const RecordKey&) const = default;
+// The function for canonical keys, which must never meet strings.
+Parameters canonical_parameters(Parameters for_strings);
+
+// For one thread at a time.
+class RecordKeys {
+ public:
+  static constexpr size_t kPadding = 64;
+
+  // With no fields, the whole record counts. "a.b" is the member of that name, or else member b of member a.
+  explicit RecordKeys(std::vector<std::string> fields);
+  ~RecordKeys();
+
+  // kPadding readable bytes must follow `text`. The result lasts until the next call. Throws if it is not JSON.
+  RecordKey of(std::string_view text);
+
+ private:
+  struct Parsers;
+
+  std::vector<std::string> fields_;
+  std::unique_ptr<Parsers> parsers_;
+  std::string canonical_;
 };
 
 }  // namespace hopsum::dedup

@@ -1,46 +1,92 @@
 #pragma once
 
 #include "dedup/cutter.h"
+#include "dedup/digest_set.h"
+#include "dedup/partitions.h"
 
 namespace hopsum::dedup {
 
 struct LineOptions {
-  bool are_records = false;  // JSON Lines, compared by their RecordKey; blank lines do not count
-  std::string field;
+  CutOptions cut;  // of lines or records; its memory bounds the whole job
+  std::string temporary_folder;
+  std::vector<std::string> digest_sets = {};  // further data that the inputs are held against
+  bool drops_bad_rows = false, allows_absent_fields = false;
+  bool lists_drops = false;          // for `take_drops`
+  uint64_t listed_places = 0;        // of each group, for `take_groups`
+  bool lists_digests = false;        // the same
+  DigestSetWriter* saved = nullptr;  // gets each distinct digest of the inputs
+
+  DigestKind digest_kind() const;
 };
 
-// The repeated lines of some files, taken as one dataset. A line is its exact bytes, less the newline.
-// A file that cannot be read, or has a line that is no record, is reported and left out whole.
+// The repeated lines of some files, taken as one dataset, in bounded memory. A line is its exact bytes, less the
+// newline. A file that cannot be read, or has a line that is no record, is reported and left out whole.
 class RepeatedLines : PieceSink {
  public:
-  struct Line {
-    uint64_t number;
-    uint32_t file, size;
+  struct Place {
+    const std::string* path;
+    size_t file;    // among the scanned ones, if it is in one
+    uint64_t line;  // 0 in a set of digests
   };
 
-  RepeatedLines(const Scan& scanned, const Context& context, const LineOptions& options);
+  // Of the inputs alone.
+  struct Totals {
+    uint64_t lines = 0, keyless = 0, bad_rows = 0;  // the first includes the second
+    uint64_t repeats = 0, repeat_bytes = 0;
+    uint64_t known = 0;  // repeats of the other data
+    uint64_t fields_met = 0;
+  };
 
-  const std::vector<Line>& lines() const { return lines_; }
-  uint64_t keyless() const { return keyless_; }     // records whose field is null or missing, which lines() leaves out
-  const Groups& groups() const { return groups_; }  // of indices into lines()
-  ByteView digest(size_t line) const { return ByteView(digests_).subspan(line * digest_size_, digest_size_); }
+  // The line that is kept, and then its repeats among the inputs.
+  struct Group {
+    uint64_t waste, count, size;
+    Bytes digest;
+  };
 
-  // Reads the files again, and writes each line but those that came before.
-  void write_without_repeats(int descriptor) const;
+  RepeatedLines(const Comparison& data, const Context& context, const LineOptions& options);
+
+  const Totals& totals() const { return totals_; }
+
+  // Once only, in the order of the inputs. A bad row repeats nothing.
+  void take_drops(const std::function<void(const Place& dropped, const std::optional<Place>& kept)>& take);
+
+  // Once only, with the largest waste first. Each group is followed by its listed places.
+  void take_groups(const std::function<void(const Group&)>& on_group,
+                   const std::function<void(const Place&, bool is_last)>& on_place);
 
  private:
+  // A place is one number: each set of digests has one, and then the files' lines follow in order.
+  struct Drop {
+    uint64_t place, kept;
+    bool operator<(const Drop& other) const { return place < other.place; }
+  };
+
+  // A group of any size is sorted as several of these. Its words are its count, size, digest and places.
+  struct GroupPart {
+    uint64_t waste, kept, index;
+    std::array<uint64_t, 4> words;
+    bool operator<(const GroupPart& other) const {
+      return std::tie(other.waste, kept, index) < std::tie(waste, other.kept, other.index);
+    }
+  };
+
   void on_pieces(size_t file, const Pieces& pieces) override;
   void on_end(size_t file, const std::optional<Error>& error) override;
+  void on_group(ByteView digest, const Partitions::Members& members);
+  void require_fields(const Totals& totals, const char* where) const;
+  size_t file_of(uint64_t place) const;
+  Place locate(uint64_t place) const;
 
-  const Scan& scanned_;
+  const Comparison& data_;
   const Context& context_;
-  size_t digest_size_;
-  bool are_records_;
-  std::vector<Line> lines_;
-  Bytes digests_;
-  Groups groups_;
-  uint64_t keyless_ = 0;
-  bool has_met_field_ = false;
+  const LineOptions& options_;
+  std::optional<Partitions> partitions_;
+  SpillSorter<Drop> drops_;
+  SpillSorter<GroupPart> groups_;
+  std::vector<uint64_t> starts_;  // the place of each file's line 1
+  std::vector<bool> has_failed_;
+  uint64_t last_line_ = 0;  // of the file being read
+  Totals totals_, others_, of_file_;
 };
 
 }  // namespace hopsum::dedup

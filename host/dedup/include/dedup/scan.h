@@ -26,6 +26,8 @@ struct ScannedFile {
   FileVersion version;
   size_t folder;  // kNoFolder for a file that was named
   Naming naming = Naming::kFound;
+  size_t argument = 0;                                      // which of the scan's paths led to it
+  std::function<std::shared_ptr<File>()> open_stream = {};  // for standard input, which has no path or version
 };
 
 struct ScannedFolder {
@@ -47,6 +49,18 @@ struct Scan {
 
 // In the order of `paths`.
 Scan scan(const std::vector<std::string>& paths, WalkOptions options, const Context& context);
+
+// The inputs and the other data that they are held against, as one scan in which the other data comes first.
+struct Comparison {
+  Scan scanned;
+  size_t first_input = 0;  // among its files
+
+  // A file that both scans reached, since one's path lies within the other's, goes to the inner path.
+  static Comparison of(Scan inputs, const std::vector<std::string>& input_paths, Scan others,
+                       const std::vector<std::string>& other_paths, Storage& storage);
+
+  std::span<const ScannedFile> inputs() const { return std::span(scanned.files).subspan(first_input); }
+};
 
 // With any that lies inside another moved after it, so that a scan sees the outer one whole.
 std::vector<std::string> outermost_first(std::vector<std::string> paths, Storage& storage);

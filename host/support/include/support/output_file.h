@@ -26,6 +26,9 @@ class OutputFile {
   WorkFile work_;
 };
 
+// Like rename(2), but it fails with EEXIST rather than replace anything.
+int rename_to_new_name(const char* from, const char* to);
+
 // The permissions with which `output` can be read by no one who cannot read `input`.
 mode_t mode_no_more_open_than(const std::string& input, const std::string& output);
 

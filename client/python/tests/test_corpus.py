@@ -1,0 +1,121 @@
+"""hopsum.deduplicate. test_ray.py runs it on a cluster."""
+
+import datetime
+import gzip
+import json
+import os
+import subprocess
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import hopsum
+from hopsum._corpus import exchange
+from support import contents, examples, write_json_shards
+
+
+def write_parquet(path, table, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(table, path, **options)
+
+
+def test_json_lines_come_out_as_from_the_program(tmp_path):
+    write_json_shards(tmp_path / "in")
+    counts = hopsum.deduplicate(tmp_path / "in", tmp_path / "out", "meta.url", bad_rows="drop")
+    command = "hopsum-dedup find --records --field meta.url --bad-rows drop in --output-dir expected -q --json"
+    totals = json.loads(subprocess.check_output(command.split(), cwd=tmp_path))
+    assert contents(tmp_path / "out") == contents(tmp_path / "expected")
+    assert counts == hopsum.Deduplicated(4, totals["records"], totals["repeats"], totals["keyless"], 1)
+    assert counts.repeats > 100
+
+
+def test_parquet_keeps_its_schema_layout_order_and_nulls(tmp_path):
+    def table(ids, texts):
+        meta = [{"url": text} for text in texts]
+        return pa.table({"id": ids, "text": pa.array(texts).dictionary_encode(), "meta": meta}, metadata={"by": "me"})
+
+    write_parquet(tmp_path / "in/a.parquet", table([0, 1, 2, 3], ["x", None, "y", "x"]), row_group_size=3)
+    write_parquet(tmp_path / "in/a/b.parquet", table([4, 5, 6], ["y", None, "z"]), compression="zstd")
+    write_parquet(tmp_path / "in/c.parquet", table([7], ["z"]))
+    write_parquet(tmp_path / "in/d.parquet", pa.table({"id": [8, 8]}))
+    (tmp_path / "in/_SUCCESS").touch()
+    for columns in "text", "meta.url", ["text", "meta.url"]:
+        out = tmp_path / str(columns)
+        assert hopsum.deduplicate(tmp_path / "in", out, columns) == hopsum.Deduplicated(4, 10, 3, 4, 0)
+        kept = {name: pq.ParquetFile(out / name).read()["id"].to_pylist() for name in contents(out)}
+        assert kept == {"a.parquet": [0, 1, 2], "a/b.parquet": [5, 6], "c.parquet": [], "d.parquet": [8, 8]}
+        for name in kept:
+            assert pq.read_schema(out / name).equals(pq.read_schema(tmp_path / "in" / name), check_metadata=True)
+        assert pq.read_metadata(out / "a/b.parquet").row_group(0).column(0).compression == "ZSTD"
+    assert hopsum.deduplicate(tmp_path / "in", tmp_path / "whole").repeats == 1
+    assert hopsum.deduplicate(tmp_path / "in/a", tmp_path / "new", "text", against=tmp_path / "in").repeats == 2
+
+
+def test_values_of_different_types_never_meet(tmp_path):
+    day = datetime.date(1970, 1, 2)
+    columns = [["1"], [b"1"], [1], [1.0], [True], [day], [[1]], [[1, 2]], [{"a": 1}], [0.0], [-0.0], [float("nan")]]
+    for number, values in enumerate(columns):
+        write_parquet(tmp_path / f"in/{number}.parquet", pa.table({"key": values * 2}))
+    write_parquet(tmp_path / "in/narrow.parquet", pa.table({"key": pa.array([1], pa.int8())}))
+    write_parquet(tmp_path / "in/view.parquet", pa.table({"key": pa.array(["1", "2"], pa.string_view())}))
+    assert hopsum.deduplicate(tmp_path / "in", tmp_path / "out", "key").repeats == len(columns) + 2
+
+
+def test_firsts_are_found_across_runs_and_partitions(tmp_path, monkeypatch):
+    monkeypatch.setattr(exchange.Firsts, "_WINDOW", 70)
+    chance = np.random.default_rng(1)
+    # Some share a first word.
+    pool = chance.integers(0, 2**64, (300, 4), np.uint64)
+    pool[:20, 0] = pool[0, 0]
+    picks = chance.integers(0, 300, (3, 5, 50))
+    runs = []
+    for shard, batches in enumerate(picks):
+        runs += exchange.write_runs(((pool[each], each > 0) for each in batches), shard, tmp_path, 100)[0]
+    files = [exchange.write_firsts(runs, partition, 7, tmp_path) for partition in range(7)]
+    found = [firsts.take(50) for shard in range(3) for firsts in [exchange.Firsts(files, shard)] * 5]
+    values, places = np.unique(picks, return_index=True)
+    assert np.flatnonzero(np.concatenate(found)).tolist() == sorted(places[values > 0])
+
+
+def test_a_failure_names_its_cause_and_leaves_nothing(tmp_path):
+    def refused(words, *columns, **options):
+        with pytest.raises(hopsum.Error, match=words):
+            hopsum.deduplicate(tmp_path / "in", tmp_path / "out", columns, **options)
+        assert not (tmp_path / "out").exists()
+
+    write_json_shards(tmp_path / "in")
+    refused("3.jsonl: line 2: it is not JSON", "meta.url")
+    refused("no row has the column 'txet'", "txet", bad_rows="keep")
+    (tmp_path / "in/4.jsonl.gz").write_bytes(gzip.compress(b"{}\n")[:-1])
+    refused("4.jsonl.gz: its gzip stream is cut short", bad_rows="keep")
+    (tmp_path / "in/cut.parquet").write_bytes(b"PAR1 and no more")
+    refused("cut.parquet is Parquet and .* is not")
+    refused("cut.parquet: ", include="*.parquet")
+    (tmp_path / "in/link").symlink_to(tmp_path)
+    refused("link that leads outside")
+
+
+def test_copies_replace_nothing_and_are_no_more_open(tmp_path):
+    for name, mode in ("open", 0o644), ("private", 0o600):
+        write_parquet(tmp_path / "in" / name, pa.table({"a": [name]}))
+        (tmp_path / "in" / name).chmod(mode)
+    umask = os.umask(0o022)
+    try:
+        hopsum.deduplicate(tmp_path / "in", tmp_path / "out")
+    finally:
+        os.umask(umask)
+    assert [(tmp_path / "out" / name).stat().st_mode & 0o777 for name in ("open", "private")] == [0o644, 0o600]
+    with pytest.raises(hopsum.InvalidArgumentError, match="empty folder"):
+        hopsum.deduplicate(tmp_path / "in", tmp_path / "out")
+
+
+def test_the_manuals_example_runs(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for name, texts in ("corpus", "aab"), ("test", "b"):
+        write_parquet(
+            tmp_path / name / "0.parquet", pa.Table.from_pylist([{"text": t, "meta": {"url": t}} for t in texts])
+        )
+    exec(examples("deduplication.md"))
+    assert capsys.readouterr().out == "2 of 3 rows were dropped\n"

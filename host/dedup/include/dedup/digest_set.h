@@ -1,0 +1,46 @@
+// Digests that stand in for their data, as docs/formats.md describes them.
+#pragma once
+
+#include <functional>
+
+#include "hopsum/algorithm.h"
+#include "support/records.h"
+
+namespace hopsum::dedup {
+
+inline constexpr std::string_view kDigestSetMagic = "\x89HOPSET\n";
+
+// All that decides a digest. Sets that differ in any of it are never mixed.
+struct DigestKind {
+  enum class Unit : uint8_t { kFiles = 1, kLines, kRecords };
+
+  Unit unit;
+  Parameters parameters;
+  std::vector<std::string> fields = {};
+};
+
+// To a descriptor that it does not own. Errors start with `name`.
+class DigestSetWriter {
+ public:
+  DigestSetWriter(std::string name, int descriptor, const DigestKind& kind);
+
+  void add(ByteView digest);
+  void finish();
+
+ private:
+  void write_pending();
+
+  std::string name_;
+  RecordWriter records_;
+  Bytes pending_;
+  uint64_t count_ = 0;
+};
+
+// Whether this is a regular file on this machine that starts as a set does.
+bool is_digest_set(const std::string& path);
+
+// These throw unless it is a set of this kind; and unless it is also whole.
+void check_digest_set(const std::string& path, const DigestKind& kind);
+void read_digest_set(const std::string& path, const DigestKind& kind, const std::function<void(ByteView digest)>& take);
+
+}  // namespace hopsum::dedup

@@ -1,0 +1,153 @@
+// hopsum-dedup on a corpus as it is shipped, against other data, and getting space back.
+#include "support/process.h"
+
+namespace hopsum::test {
+namespace {
+
+class Corpus : public ProgramTest {
+ protected:
+  // Three shards of several blocks each, whose texts overlap.
+  void write_shards() const {
+    output_of(R"(mkdir -p in/sub; rows() { seq $@ | sed 's/.*/{"m":{"t":"&"},"x":NaN}/'; }
+                 rows 30000 | gzip >in/0.gz; rows 20001 50000 | zstd >in/1.zst; (rows 60000 -2 1; rows 9) >in/sub/2
+                 (zcat in/0.gz; zstd -dc in/1.zst; cat in/sub/2) | awk '!seen[$0]++' >expected)");
+  }
+
+  std::string everything() const { return output_of("find . -mindepth 1 | sort | xargs"); }
+
+  // In a mount namespace of its own. Nothing if `mount` fails.
+  std::optional<Outcome> run_on(const std::string& mount, const std::string& script) const {
+    const Outcome outcome = run(std::string("unshare ") + (geteuid() == 0 ? "-m" : "-rm") + " bash " +
+                                scratch_.write("script", "mkdir m; (" + mount + ") >&2 || exit 77; " + script));
+    return outcome.status == 77 || !std::filesystem::exists(scratch_.path("m")) ? std::nullopt : std::optional(outcome);
+  }
+
+  void expect_reclaims_on(const std::string& make) const {
+    const auto outcome = run_on("truncate -s 320M image && " + make + " image && mount -o loop image m", R"sh(set -e
+        cd m; seq 3000000 >a; cp --reflink=never a b; cp --reflink=never a c; cp --reflink=always a d; seq 9999 >e
+        chmod 400 b; sync -f .; state() { stat -c '%n %i %a %h %y' *; cksum *; }; before=$(state)
+        used() { sync -f .; df --output=used -BM . | tr -dc 0-9; }; full=$(used)
+        hopsum-dedup reclaim --dry-run . | tail -1; hopsum-dedup reclaim .; hopsum-dedup reclaim .
+        [[ $before == $(state) ]]; ((full - $(used) >= 40)))sh");
+    if (!outcome) GTEST_SKIP() << "no image can be made with " << make << " and mounted";
+    EXPECT_EQ(outcome->status, 0) << outcome->err;
+    EXPECT_EQ(outcome->out,
+              "43.7 MiB (45777792 bytes) in 2 files would be shared\n"
+              "./b: shares 21.8 MiB with ./a\n./c: shares 21.8 MiB with ./a\n"
+              "43.7 MiB (45777792 bytes) in 2 files newly shared\n0 B (0 bytes) in 0 files newly shared\n");
+  }
+};
+
+TEST_F(Corpus, GoesFromShardsToShardsWhateverTheThreads) {
+  write_shards();
+  for (const std::string threads : {"1", "7"}) {
+    const std::string find = "hopsum-dedup find --records --field m.t --num-threads " + threads;
+    EXPECT_THAT(output_of("rm -rf out*; " + find + " in/ --output-dir out/new -q"),
+                HasSubstr("35009 repeats among 90009"));
+    output_of("cd out/new; (gzip -dc 0.gz; zstd -dc 1.zst; cat sub/2) | cmp - ../../expected");
+    EXPECT_EQ(output_of("find out -type f | sort | xargs"), "out/new/0.gz out/new/1.zst out/new/sub/2\n");
+    output_of("cat in/1.zst | " + find + " in/0.gz - in/sub -o out.gz && gzip -dc out.gz | cmp - expected");
+  }
+  EXPECT_THAT(output_of("cat in/0.gz in/0.gz | hopsum-dedup find --lines -q -"), HasSubstr("30000 repeats"));
+}
+
+TEST_F(Corpus, LeavesNothingAfterAFailure) {
+  write_shards();
+  output_of("mkdir bad; head -c -9 in/1.zst >bad/cut.zst; touch bad/empty.gz; echo {} | gzip >bad/0.gz");
+  const std::string before = everything(),
+                    find = "hopsum-dedup find --records --output-dir out/new --removed r --save-digests s in ";
+  expect_failure(find + "bad/cut.zst", 1, "bad/cut.zst: its zstd stream is cut short");
+  expect_failure(find + "bad/empty.gz", 1, "cut short");
+  expect_failure(find + "bad", 1, "in/0.gz and bad/0.gz would both need the name out/new/0.gz");
+  expect_failure(find + "--field m.t --field m.x", 1, "no record has the field m.x");
+  expect_failure(find + "--field m.t --against bad/0.gz", 1, "no record of the data to compare against has the field");
+  expect_failure(find + "--against in/", 1, "against itself");
+  expect_failure("hopsum-dedup find --records in --output-dir in", 1, "in/0.gz: it exists");
+  EXPECT_EQ(everything(), before);
+}
+
+TEST_F(Corpus, LeavesNothingOnAFullDisk) {
+  write_shards();
+  const auto outcome = run_on("mount -t tmpfs -o size=64K none m", R"(
+      seq 400000 | hopsum-dedup find --lines - --memory 64M --temp-dir m
+      hopsum-dedup find --lines in --output-dir m/out; ls -A m)");
+  if (!outcome) GTEST_SKIP() << "nothing can be mounted";
+  EXPECT_EQ(outcome->out, "");
+  EXPECT_THAT(outcome->err,
+              ::testing::ContainsRegex("a temporary file in m: cannot write: No space left.*\n.*m/out/.*No space"));
+}
+
+TEST_F(Corpus, GivesTheSamePastItsMemory) {
+  output_of("(seq 250000; yes | head -n 200000; seq 100000 300000) >in");
+  const std::string find = "hopsum-dedup find --lines in --json --removed r -o out";
+  const std::string sums = " | cksum; cksum r out; rm r out";
+  EXPECT_EQ(output_of(find + " --memory 64M" + sums), output_of(find + sums));
+}
+
+TEST_F(Corpus, CountsAndListsWhatItDrops) {
+  scratch_.write("in", "{\"t\":\"1\"}\n{\"t\":1}\n{oops\n\n{}\n{\"t\":\"\\u0031\"}\n{\"t\":\"old\"}\n");
+  scratch_.write("test", "{\"t\":\"old\"}\n{\"t\":\"old\"}\n");
+  const std::string find = "hopsum-dedup find --records --field t in --against test --json --bad-rows ";
+  expect_failure(find + "fail", 1, "in: line 3: it is not JSON");
+  EXPECT_THAT(output_of(find + "drop -o out --removed r"),
+              ::testing::AllOf(HasSubstr(digest_of("1")), HasSubstr(digest_of("old"))));
+  EXPECT_EQ(scratch_.read("out"), "{\"t\":\"1\"}\n{\"t\":1}\n\n{}\n");
+  EXPECT_EQ(scratch_.read("r"), R"({"path":"in","line":3,"kept":null}
+{"path":"in","line":6,"kept":{"path":"in","line":1}}
+{"path":"in","line":7,"kept":{"path":"test","line":1}}
+)");
+  EXPECT_EQ(output_of(find + "keep -q -o kept; grep oops kept"),
+            R"({"records":5,"repeats":2,"known":1,"bytes":27,"keyless":1,"bad_rows":1,"absent_fields":[]})"
+            "\n{oops\n");
+}
+
+TEST_F(Corpus, TakesSavedDigestsForTheDataButNoUnlikeOnes) {
+  write_shards();
+  const std::string find = "hopsum-dedup find --records --field m.t ";
+  output_of(find + "in/0.gz in/1.zst --save-digests set && " + find + "in/sub --against set -o a && " + find +
+            "in/sub --against in -o b && tail -5000 expected | cmp - a && cmp a b");
+  expect_failure(find + "in --against set --field x", 1,
+                 "set: its digests are of records by m.t, and not of records by");
+  expect_failure(find + "in --against set -a kt256", 1, "its digests are kt128");
+  expect_failure(find + "in --against set --custom c", 1, "another customization");
+  expect_failure("hopsum-dedup find in --against set", 1, "and not of files");
+  const std::string whole = scratch_.read("set");
+  std::mt19937_64 random(18);
+  for (int round = 0; round < 12; ++round) {
+    const size_t at = round % 4 < 2 ? 8 + random() % 64 : whole.size() - 1 - random() % 40;
+    std::string damaged = whole.substr(0, round % 2 == 0 ? at : whole.size());
+    if (at < damaged.size()) damaged[at] ^= 1;
+    scratch_.write("set", damaged);
+    expect_failure(find + "in/sub --against set", 1, "damaged or cut short");
+  }
+}
+
+TEST_F(Corpus, ShardsAndListsAreNoMoreOpenThanTheirInputs) {
+  EXPECT_EQ(
+      output_of(
+          "umask 022; mkdir -p in/closed; seq 3 | tee in/a in/b >in/closed/c; chmod 600 in/b; chmod 700 in/closed; "
+          "hopsum-dedup find --lines in --output-dir out --removed r --save-digests s >/dev/null; "
+          "stat -c %a out/a out/b out/closed out/closed/c r s | xargs"),
+      "644 600 700 600 600 600\n");
+}
+
+TEST_F(Corpus, SaysWhichFilesAreInTheArchive) {
+  output_of("mkdir -p z/new; seq 5 | tee z/old z/old2 >z/new/a; seq 6 | tee z/new/b >z/new/c; ln z/old z/new/link");
+  EXPECT_EQ(output_of("hopsum-dedup find z/new --against z --fdupes"), "z/old2\nz/new/a\nz/new/link\n\n");
+  output_of("hopsum-dedup find z/old --save-digests set; rm z/new/link");
+  EXPECT_THAT(output_of("hopsum-dedup find z/new --against set --json"), HasSubstr(R"("paths":["set","z/new/a"])"));
+  expect_failure("hopsum-dedup find z/new --against set --fdupes", 2, "still exists");
+}
+
+TEST_F(Corpus, ReclaimsOnXfs) { expect_reclaims_on("mkfs.xfs -q"); }
+TEST_F(Corpus, ReclaimsOnBtrfs) { expect_reclaims_on("mkfs.btrfs -q"); }
+
+TEST_F(Corpus, ReclaimSaysWhereItCannotWork) {
+  const auto outcome = run_on("mount -t tmpfs none m", "seq 9 | tee m/a >m/b; hopsum-dedup reclaim --dry-run m");
+  if (!outcome) GTEST_SKIP() << "nothing can be mounted";
+  EXPECT_EQ(outcome->status, 1);
+  EXPECT_THAT(outcome->err, HasSubstr("m/a: its file system cannot share storage"));
+}
+
+}  // namespace
+}  // namespace hopsum::test
