@@ -28,8 +28,10 @@ dependencies:
   - libsqlite=3.54=*_10* # these builds do without ICU, which would add 15 MB to the archive and each wheel
   - prometheus-cpp=1.3
   - zlib=1.3
-  - zstd=1.5
   - simdjson=4.6
+  - libdeflate=1.26
+  - zstd-static=1.5
+  - openssl=3.6
   - libutf8proc=2.11
   - nanobind=2.12
   # Tests and benchmarks

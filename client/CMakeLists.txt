@@ -18,11 +18,17 @@ target_include_directories(hopsum_common PUBLIC . include)
 target_link_libraries(hopsum_common PUBLIC hopsum_command_line hopsum_dataset hopsum_grouping nlohmann_json::nlohmann_json
                                     PRIVATE indicators::indicators ${CMAKE_DL_LIBS})
 
+# Loaded only for -a sha256, since OpenSSL takes milliseconds to start.
+add_library(hopsum-sha256 MODULE sha256/module.cpp)
+target_include_directories(hopsum-sha256 PRIVATE .)
+target_link_libraries(hopsum-sha256 PRIVATE hopsum_dataset OpenSSL::Crypto)
+
 add_executable(hopsum
   cli/audit_command.cpp cli/check_command.cpp cli/destination.cpp cli/device_command.cpp cli/digest_command.cpp
-  cli/main.cpp cli/map_command.cpp cli/options.cpp cli/report.cpp cli/tensor_command.cpp)
+  cli/image_queue.cpp cli/main.cpp cli/map_command.cpp cli/options.cpp cli/report.cpp cli/sha256_command.cpp
+  cli/tensor_command.cpp cli/update_command.cpp)
 target_link_libraries(hopsum PRIVATE hopsum_common hopsum_checkpoint hopsum_cuda)
-add_dependencies(hopsum hopsum_client)
+add_dependencies(hopsum hopsum_client hopsum-sha256)
 
 add_executable(hopsum-dedup dedup/find_lines.cpp dedup/job.cpp dedup/main.cpp dedup/options.cpp dedup/report.cpp)
 target_link_libraries(hopsum-dedup PRIVATE hopsum_common hopsum_dedup hopsum_cuda_grouping)

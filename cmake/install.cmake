@@ -21,7 +21,7 @@ install(DIRECTORY docs DESTINATION share/doc/hopsum)
 if(HOPSUM_PROGRAMS)
   set(programs hopsum hopsumd hopsum-dedup hopsum-bench)
   install_library(client hopsum-targets client)
-  install(TARGETS ${programs})
+  install(TARGETS ${programs} hopsum-sha256 LIBRARY DESTINATION lib)
   install(DIRECTORY proto/hopsum DESTINATION share/hopsum/proto)
   install(FILES packaging/hopsumd.service DESTINATION share/hopsum)
 

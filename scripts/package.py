@@ -17,7 +17,7 @@ ROOT = Path(__file__).resolve().parents[1]
 TOOLCHAIN = Path(sys.prefix).resolve()
 
 # These leave code in the programs without being loaded as libraries.
-COMPILED_IN = {"cli11", "nlohmann_json", "indicators", "cuda-cccl_linux-64", "nanobind"}
+COMPILED_IN = {"cli11", "nlohmann_json", "indicators", "cuda-cccl_linux-64", "nanobind", "zstd-static"}
 WHEEL_PYTHONS = {"cp311": "cp311-cp311", "abi3": "cp312-abi3"}
 # What hopsum-check-gpu runs where it finds PyTorch.
 PYTHON_GPU_CHECKS = ("client/python/tests/test_gpu.py", "client/python/tests/gpu_memory.py", "bench/python_native.py")

@@ -10,7 +10,6 @@ add_custom_command(
   COMMAND protobuf::protoc --proto_path=${CMAKE_CURRENT_SOURCE_DIR} --cpp_out=. health.proto
   DEPENDS health.proto)
 
-find_package(OpenSSL REQUIRED)
 add_executable(hopsumd
   health.pb.cc descriptor_socket.cpp info.cpp listeners.cpp log.cpp main.cpp metrics.cpp settings.cpp transport.cpp)
 target_link_libraries(hopsumd PRIVATE hopsum_calls hopsum_command_line hopsum_cuda_grouping hopsum_proto

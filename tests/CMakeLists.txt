@@ -29,7 +29,7 @@ set_property(SOURCE core/baseline_kernels.cpp PROPERTY COMPILE_OPTIONS -O1 -Wno-
 
 add_suite(hopsum-tools-tests
   SOURCES tools/dedup_test.cpp tools/file_batch_test.cpp tools/grouping_test.cpp tools/manifest_test.cpp tools/map_test.cpp
-          tools/records_test.cpp
+          tools/qcow2_test.cpp tools/records_test.cpp
   LIBRARIES nlohmann_json::nlohmann_json hopsum_dedup hopsum_cuda_grouping)
 if(HOPSUM_CUDA)
   target_sources(hopsum-core-tests PRIVATE core/device_memory_test.cpp)
@@ -50,7 +50,8 @@ add_suite(hopsum-program-tests
   SOURCES programs/check_test.cpp programs/corpus_test.cpp programs/daemon_test.cpp
           programs/dedup_test.cpp programs/descriptor_test.cpp
           programs/false_duplicate_test.cpp programs/hopsum_test.cpp programs/image_test.cpp programs/on_server_test.cpp
-          programs/output_test.cpp programs/released_test.cpp programs/tensor_test.cpp programs/walking_test.cpp support/process.cpp
+          programs/output_test.cpp programs/qcow2_test.cpp programs/released_test.cpp programs/tensor_test.cpp
+          programs/update_test.cpp programs/walking_test.cpp support/process.cpp
   LIBRARIES hopsum_client hopsum_cuda SQLite3::SQLite3)
 add_library(hopsum-plain-renames MODULE support/plain_renames.cpp)
 add_dependencies(hopsum-program-tests hopsum hopsumd hopsum-dedup hopsum-plain-renames)

@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "cli/commands.h"
+#include "cli/image_queue.h"
 #include "cli/report.h"
 #include "common/progress.h"
 #include "dataset/file_queue.h"
@@ -44,7 +45,7 @@ void summarize(const Options& options, Console& console, const std::string& list
   if (tally.ok > 0) return;
   if (tally.mismatched == 0) console.fail(list + ": no file was verified");
   if (tally.mismatched > 0 && !options.status)
-    console.note(list + ": every line failed" + other_function_hint(tally.digest_size));
+    console.note(list + ": every line failed" + (options.sha256 ? "" : other_function_hint(tally.digest_size)));
 }
 
 // Where a name is of no file, but is another spelling of one, that file takes its place.
@@ -63,12 +64,12 @@ void try_other_spellings(ListedNames& names, FileQueue& queue, const std::shared
   }
 }
 
-void check_manifest(const Options& options, Console& console, const std::string& list, CheckPolicy& policy,
+void check_manifest(const Options& options, Console& console, const std::string& list, const ListRules& rules,
                     Session& session) {
   Tally tally;
   ListedNames names(session.storage());
-  const std::unique_ptr<FileQueue> files = session.storage().queue({options.caching(), [&] { console.flush(); }}),
-                                   respelt = session.storage().queue({options.caching()});
+  const std::unique_ptr<FileQueue> files = open_queue(options, session, {options.caching(), [&] { console.flush(); }}),
+                                   respelt = open_queue(options, session, {options.caching()});
   const auto judge = [&](std::string name, const std::shared_ptr<const HashFunction>& function, const Bytes& expected,
                          FileOutcome& outcome) {
     const auto is_missing = [&] { return outcome.error && outcome.error->kind() == ErrorKind::kNotFound; };
@@ -77,6 +78,7 @@ void check_manifest(const Options& options, Console& console, const std::string&
       const bool ok = equal_in_constant_time(outcome.output.first(expected.size()), expected);
       ++(ok ? tally.ok : tally.mismatched);
       print_verdict(options, console, name, ok ? Verdict::kOk : Verdict::kMismatch);
+      if (ok && rules.on_match) rules.on_match(name, outcome.output);
     } else if (!is_missing() || !options.ignore_missing) {
       ++tally.unreadable;
       print_verdict(options, console, name, Verdict::kUnreadable, outcome.error->what());
@@ -85,7 +87,7 @@ void check_manifest(const Options& options, Console& console, const std::string&
   const auto add = [&](ManifestLine line) {
     if (line.name == "-" && list == "-")
       throw Error(ErrorKind::kInvalidArgument, "it names standard input, which is the list itself");
-    const std::shared_ptr<const HashFunction> function = policy.function_for(line.tag, line.digest.size());
+    const std::shared_ptr<const HashFunction> function = rules.function_for(line);
     tally.digest_size = line.tag.empty() ? line.digest.size() : 0;
     files->add({std::move(line.name), Naming::kGiven, function,
                 [&judge, function, expected = std::move(line.digest)](const std::string& name, FileOutcome& outcome) {
@@ -104,13 +106,17 @@ void check_manifest(const Options& options, Console& console, const std::string&
 
 void check_manifests(const Options& options, Console& console) {
   CheckPolicy policy = check_policy(options, options.function());
-  Session& engine = Session::open(options, console);
-  const Progress progress(console, engine.runtime().progress, [&](const std::atomic<bool>& stop) {
-    return options.on_server ? 0 : measure_listed(options, stop);
+  check_lists(options, console, Session::open(options, console),
+              {[&](const ManifestLine& line) { return policy.function_for(line.tag, line.digest.size()); }});
+}
+
+void check_lists(const Options& options, Console& console, Session& session, const ListRules& rules) {
+  const Progress progress(console, session.runtime().progress, [&](const std::atomic<bool>& stop) {
+    return options.on_server || !options.view().is_whole_file() ? 0 : measure_listed(options, stop);
   });
   for (const std::string& list : options.inputs) {
     try {
-      check_manifest(options, console, list, policy, engine);
+      check_manifest(options, console, list, rules, session);
     } catch (const Error& error) {
       console.fail(error.what());
     }

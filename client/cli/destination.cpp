@@ -49,7 +49,7 @@ Bytes job_identity(const Options& options, const HashFunction& function) {
 
 std::vector<std::string> named_inputs(const Options& options) {
   std::vector<std::string> inputs = options.inputs;
-  for (const auto& input : {options.key_file, options.custom_file, options.files_from}) {
+  for (const auto& input : {options.key_file, options.custom_file, options.files_from, options.changed}) {
     if (input) inputs.push_back(*input);
   }
   inputs.insert(inputs.end(),
@@ -58,6 +58,7 @@ std::vector<std::string> named_inputs(const Options& options) {
 }
 
 bool may_replace(const Options& options, const std::string& output) {
+  if (options.update) return true;
   if (options.resume && !options.force && std::filesystem::is_regular_file(output)) {
     throw Error(ErrorKind::kIo,
                 output + ": it exists, and --resume only goes on with unfinished work; use --force to replace it");
@@ -79,7 +80,9 @@ Destination::Destination(const Options& options, Console& console, Session& sess
     large_file_map_.emplace(file_->path(), kLeavesWork);
   }
   for (const std::string& input : named_inputs(options)) check_is_not(input);
-  if (file_->replaces() && !is_manifest(options, file_->path()) && lies_in_an_input(options, file_->path()))
+  // An update reads all of it first.
+  if (file_->replaces() && !options.update && !is_manifest(options, file_->path()) &&
+      lies_in_an_input(options, file_->path()))
     throw Error(ErrorKind::kIo, file_->path() + ": it is also an input, so it is never written over");
   own_.emplace(file_->path());
   if (journal_file_) {
@@ -131,7 +134,7 @@ FileOutcome Destination::hash_resumably(const FileRequest& request) {
   large_file_map_->keep();
   const HashOutput inner =
       hash_with_map(*image, *request.function->unkeyed(), *large_file_map_, {options_.resume, on_resume});
-  return {{}, request.function->apply_key(inner), image->version};
+  return {{}, request.function->apply_key(inner), image->layers[0].version};
 }
 
 void Destination::flush() { journal_ ? journal_->flush() : console_.flush(); }

@@ -21,6 +21,8 @@ class Destination {
   // Whether a file met in a walk is this run's own output.
   bool is_own(const WalkEntry& entry) const { return own_ && own_->is(entry, session_.storage()); }
 
+  const std::string& path() const { return file_->path(); }  // with -o
+
   bool resumes() const { return journal_ && options_.resume; }
 
   // These do nothing without a journal. Places come in rising order.

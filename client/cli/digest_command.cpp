@@ -1,5 +1,6 @@
 #include "cli/commands.h"
 #include "cli/destination.h"
+#include "cli/image_queue.h"
 #include "cli/report.h"
 #include "common/progress.h"
 #include "dataset/tree_digest.h"
@@ -19,14 +20,16 @@ class DigestCommand {
         function_(expectation_ ? expectation_->function : options.function()),
         session_(Session::open(options, console)),
         destination_(options, console, session_, function_),
-        queue_(session_.storage().queue(
-            {options.caching(), [this] { destination_.flush(); }, destination_.resumable_size(),
-             [this](const FileRequest& request) { return destination_.hash_resumably(request); }})) {}
+        queue_(open_queue(options, session_,
+                          {options.caching(), [this] { destination_.flush(); }, destination_.resumable_size(),
+                           [this](const FileRequest& request) { return destination_.hash_resumably(request); }},
+                          [this](const Image& image) { note_image(image); })) {}
 
   void run() {
     if (session_.remote() != nullptr) session_.remote()->check(*function_->unkeyed());
     {
-      const Progress progress(console_, session_.runtime().progress, [&](const std::atomic<bool>& stop) {
+      const Progress progress(console_, session_.runtime().progress, [&](const std::atomic<bool>& stop) -> uint64_t {
+        if (!options_.view().is_whole_file()) return options_.inputs.size() == 1 ? image_size_.load() : 0;
         return options_.files_from ? 0 : session_.storage().measure(options_.inputs, walk_options(), stop);
       });
       for (const std::string& input : options_.inputs) add_argument(input);
@@ -37,6 +40,11 @@ class DigestCommand {
   }
 
  private:
+  void note_image(const Image& image) {
+    if (options_.output && *options_.output != "-") check_is_no_layer(*options_.output, image);
+    image_size_ = image.size.value_or(0);
+  }
+
   void add_listed(const std::string& list) {
     LineReader lines(with_error_prefix(list, [&] { return open_input(list); }), options_.zero ? '\0' : '\n',
                      size_t{4} << 20);
@@ -79,25 +87,19 @@ class DigestCommand {
     if (!destination_.resumes())
       how.hash_ahead = {function.unkeyed(), options_.caching(), destination_.resumable_size(),
                         [this] { destination_.flush(); }};
-    bool has_found = false, has_filtered = false, has_skipped = false;
+    EmptyWalk empty;
     session_.storage().walk(folder, how, [&](const WalkEntry& entry) {
-      if (entry.kind == Kind::kFile ? !destination_.is_own(entry) : entry.kind == Kind::kLink && options_.tree) {
-        has_found = true;
+      if (entry.kind == Kind::kFile && destination_.is_own(entry)) return;
+      empty.note(options_, entry);
+      if (entry.kind == Kind::kFile || (entry.kind == Kind::kLink && options_.tree)) {
         take(entry);
       } else if (entry.kind == Kind::kUnreadable) {
-        has_found = true;
         queue_->then([this, path = entry.path, why = entry.why] { fail(path, why); });
       } else if (entry.kind == Kind::kSpecial || entry.kind == Kind::kLink) {
-        has_skipped = true;
         queue_->then([this, path = entry.path, why = entry.why] { note_skipped(console_, path, why); });
       }
-      has_filtered = has_filtered || (entry.kind == Kind::kFiltered && !options_.filter.is_empty());
     });
-    if (has_found) return;
-    const char* why = has_filtered  ? "--include and --exclude leave no file in it"
-                      : has_skipped ? "it has no regular file"
-                                    : "it has no files; is its drive mounted?";
-    queue_->then([this, folder, why] { fail(folder, std::string("nothing was hashed: ") + why); });
+    if (!empty.has_found) queue_->then([this, folder, why = empty.why()] { fail(folder, why); });
   }
 
   void add_folder(const std::string& folder) {
@@ -155,6 +157,7 @@ class DigestCommand {
   Destination destination_;
   const std::unique_ptr<FileQueue> queue_;
   uint64_t argument_ = 0, failures_ = 0;
+  std::atomic<uint64_t> image_size_ = 0;
 };
 
 }  // namespace

@@ -13,6 +13,11 @@ struct Options : SharedOptions {
   bool no_names = false, raw = false, tag = false, zero = false, json = false, binary = false;
   bool recursive = false, tree = false, tensors = false, direct = false, resume = false, force = false;
   bool check = false, compare = false, quiet = false, status = false, ignore_missing = false;
+  std::optional<std::string> image, base_map, changed;
+  std::vector<std::string> allowed_backing;
+  std::optional<bool> progress;
+  bool update = false, drop_absent = false;
+  bool sha256 = false;  // and then `algorithm` is empty
   bool devices = false, self_test = false;
 
   Caching caching() const { return direct ? Caching::kDirect : Caching::kAuto; }
@@ -20,6 +25,7 @@ struct Options : SharedOptions {
   // These throw UsageError.
   std::shared_ptr<const HashFunction> function() const;
   ByteRange byte_range() const;
+  ImageView view() const;
 };
 
 // Where the program should end instead of going on, gives its exit status.

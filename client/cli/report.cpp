@@ -40,10 +40,15 @@ Json json_of(const std::vector<ByteRange>& ranges) {
   return list;
 }
 
+Json json_of(const UpdatedDigest& reuse) {
+  return {
+      {"read_bytes", reuse.read_bytes()}, {"reused_bytes", reuse.reused_bytes}, {"sampled_bytes", reuse.sampled_bytes}};
+}
+
 }  // namespace
 
 void print_digest(const Options& options, Console& console, const HashFunction& function, const std::string& name,
-                  const HashOutput& digest) {
+                  const HashOutput& digest, const UpdatedDigest* reuse) {
   const uint64_t length = function.parameters().length;
   if (options.raw) {
     print_output(console, digest, length, true);
@@ -53,10 +58,10 @@ void print_digest(const Options& options, Console& console, const HashFunction& 
   std::string before, after;
   if (options.json) {
     Json object = named(name);
-    object.update({{"algorithm", absl::AsciiStrToLower(function.tag())},
-                   {"size", digest.size},
-                   {"backends", digest.usage},
-                   {"digest", ""}});
+    object.update(
+        {{"algorithm", absl::AsciiStrToLower(function.tag())}, {"size", digest.size}, {"backends", digest.usage}});
+    if (reuse != nullptr) object.update(json_of(*reuse));
+    object["digest"] = "";
     before = json_text(console, object);
     after = before.substr(before.size() - 2);
     before.resize(before.size() - 2);
@@ -69,6 +74,20 @@ void print_digest(const Options& options, Console& console, const HashFunction& 
   console.print(before);
   print_output(console, digest, length, false);
   console.print(after + (options.zero && !options.json ? '\0' : '\n'));
+}
+
+void EmptyWalk::note(const Options& options, const WalkEntry& entry) {
+  using Kind = WalkEntry::Kind;
+  has_found = has_found || entry.kind == Kind::kFile || entry.kind == Kind::kUnreadable ||
+              (entry.kind == Kind::kLink && options.tree);
+  has_skipped = has_skipped || entry.kind == Kind::kSpecial || entry.kind == Kind::kLink;
+  has_filtered = has_filtered || (entry.kind == Kind::kFiltered && !options.filter.is_empty());
+}
+
+std::string EmptyWalk::why() const {
+  return std::string("nothing was hashed: ") + (has_filtered  ? "--include and --exclude leave no file in it"
+                                                : has_skipped ? "it has no regular file"
+                                                              : "it has no files; is its drive mounted?");
 }
 
 void print_failure(const Options& options, Console& console, const std::string& name, const std::string& why) {
@@ -105,11 +124,32 @@ void print_verdict(const Options& options, Console& console, const std::string& 
                             std::array{"OK", "FAILED", "FAILED open or read"}[index]));
 }
 
+void print_reuse(const Options& options, Console& console, const std::string& name, const UpdatedDigest& reuse,
+                 std::optional<bool> matches) {
+  if (matches == false) console.fail();
+  if (options.status || (options.quiet && matches.value_or(true))) return;
+  const std::string amounts =
+      fmt::format("{} read, and {} reused on trust, of which {} was sampled", human_size(reuse.read_bytes()),
+                  human_size(reuse.reused_bytes), human_size(reuse.sampled_bytes));
+  if (!matches) {
+    console.flush();
+    if (!options.json) console.note(name + ": " + amounts);
+  } else if (options.json) {
+    Json object = named(name);
+    object["status"] = *matches ? "ok" : "failed";
+    object.update(json_of(reuse));
+    print_json(console, object);
+  } else {
+    console.print(fmt::format("{}: {}; {}\n", console.shown(name), *matches ? "OK" : "FAILED", amounts));
+  }
+}
+
 std::string other_function_hint(size_t digest_size) {
   const char* likely = other_functions_with(digest_size);
   return fmt::format(
-      ", so the list may be for another function: {}(see -a, --custom and --key-file)",
-      likely != nullptr ? fmt::format("most likely {}, or else another of hopsum's ", likely) : "another of hopsum's ");
+      ", so the list may be for another function: {}(see -a{}, --custom and --key-file)",
+      likely != nullptr ? fmt::format("most likely {}, or else another of hopsum's ", likely) : "another of hopsum's ",
+      digest_size == 32 ? " sha256" : "");
 }
 
 void print_comparison(const Options& options, Console& console, const Comparison& comparison, size_t digest_size) {
@@ -165,7 +205,7 @@ void print_damage(const Options& options, Console& console, const std::string& n
   if (proven)
     line(*proven ? "the map is proven"
                  : "the map is UNPROVEN: with this file's first 8 KiB, it does not give the expected digest");
-  if (damage.size != damage.expected_size)
+  if (damage.has_wrong_size())
     line(fmt::format("the length has changed from {} to {} bytes", damage.expected_size, damage.size));
   for (const ByteRange& range : damage.ranges)
     line(fmt::format("damaged at offset {}, length {}", range.offset, range.length));
@@ -173,9 +213,10 @@ void print_damage(const Options& options, Console& console, const std::string& n
     line(fmt::format("unreadable at offset {}, length {}", range.offset, range.length));
   const auto [offset, length] = damage.checked;
   const std::string verdict = ok ? "OK" : "FAILED";
-  line(length == damage.expected_size ? verdict
-                                      : fmt::format("bytes {} to {} of {} {}; the rest was not checked", offset,
-                                                    offset + length - 1, damage.expected_size, verdict));
+  const uint64_t whole = damage.may_be_longer ? std::max(damage.size, damage.expected_size) : damage.expected_size;
+  line(length == whole ? verdict
+                       : fmt::format("bytes {} to {} of {} {}; the rest was not checked", offset, offset + length - 1,
+                                     whole, verdict));
 }
 
 }  // namespace hopsum::cli

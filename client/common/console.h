@@ -3,6 +3,7 @@
 #include <condition_variable>
 #include <functional>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <thread>
 
@@ -41,6 +42,9 @@ class Console {
 
   // Draws the line under all others; an empty one removes it. Thread-safe.
   void set_status(const std::string& line);
+
+  // What --progress or --no-progress asks for.
+  std::optional<bool> wants_progress;
 
  private:
   void clear_status();

@@ -24,25 +24,28 @@ std::jthread thread_if_possible(const std::function<void()>& work) {
   }
 }
 
-std::string render(uint64_t done, uint64_t total, double seconds) {
+std::string render(uint64_t done, uint64_t total, double seconds, bool with_bar) {
   const double rate = static_cast<double>(done) / seconds;
   std::string figures = fmt::format("{}, {}/s", human_size(done), human_size(static_cast<uint64_t>(rate)));
   if (done == 0 || total <= done) return figures;
   const auto left = static_cast<uint64_t>(static_cast<double>(total - done) / rate) + 1;
+  const auto percent = std::min<size_t>(99, 100.0 * done / total);
+  figures += fmt::format(", {}:{:02}:{:02} left", left / 3600, left / 60 % 60, left % 60);
+  if (!with_bar) return fmt::format("{}% {}", percent, figures);
   namespace option = indicators::option;
   std::ostringstream line;
-  indicators::ProgressBar bar(
-      option::BarWidth{24}, option::ShowPercentage{true}, option::Stream{line},
-      option::PostfixText{fmt::format("{}, {}:{:02}:{:02} left", figures, left / 3600, left / 60 % 60, left % 60)});
-  bar.set_progress(std::min<size_t>(99, 100.0 * done / total));
+  indicators::ProgressBar bar(option::BarWidth{24}, option::ShowPercentage{true}, option::Stream{line},
+                              option::PostfixText{figures});
+  bar.set_progress(percent);
   return std::string(absl::StripAsciiWhitespace(line.str()));
 }
 
 }  // namespace
 
 Progress::Progress(Console& console, const std::atomic<uint64_t>& done, Total total) : console_(console) {
-  // Nor from the background, where it would write over the prompt.
-  if (isatty(STDERR_FILENO) == 0 || (tcgetpgrp(STDERR_FILENO) > 0 && tcgetpgrp(STDERR_FILENO) != getpgrp())) return;
+  // No bar from the background, where it would write over the prompt.
+  draws_bar_ = isatty(STDERR_FILENO) != 0 && (tcgetpgrp(STDERR_FILENO) <= 0 || tcgetpgrp(STDERR_FILENO) == getpgrp());
+  if (!console.wants_progress.value_or(draws_bar_)) return;
   thread_ =
       thread_if_possible([this, &done, before = done.load(), total = std::move(total)] { run(done, before, total); });
 }
@@ -68,13 +71,17 @@ void Progress::run(const std::atomic<uint64_t>& done, uint64_t before, const Tot
       total = 0;  // the work itself reports what is wrong
     }
   });
-  while (sleep(150ms)) {
+  for (auto pause = draws_bar_ ? 150ms : 2s; sleep(pause); pause = draws_bar_ ? 150ms : 3s) {
+    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+    if (!draws_bar_) {
+      console_.note("progress: " + render(done - before, total, elapsed.count(), false));
+      continue;
+    }
     if (done == before) continue;  // someone may be typing the input
     winsize size{};
     ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
-    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
     console_.set_status(
-        render(done - before, total, elapsed.count()).substr(0, size.ws_col > 1 ? size.ws_col - 1 : 79));
+        render(done - before, total, elapsed.count(), true).substr(0, size.ws_col > 1 ? size.ws_col - 1 : 79));
   }
   console_.set_status("");
 }

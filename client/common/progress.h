@@ -7,6 +7,7 @@
 namespace hopsum::cli {
 
 // Shows a bar with the rate and the time left, if standard error is a terminal and the work lasts a second.
+// Elsewhere it writes a line every few seconds, if the console asks for that.
 class Progress {
  public:
   // Works out the bytes to do, or gives 0. It runs on its own thread, and only if the bar appears.
@@ -22,6 +23,7 @@ class Progress {
   bool sleep(std::chrono::milliseconds time);
 
   Console& console_;
+  bool draws_bar_ = false;
   std::mutex mutex_;
   std::condition_variable stopped_;
   std::atomic<bool> stop_ = false;

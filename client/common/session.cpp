@@ -10,11 +10,7 @@ namespace hopsum::cli {
 namespace {
 
 Remote* connect(const ClientOptions& options, Runtime& runtime) {
-  const std::string module =
-      std::filesystem::read_symlink("/proc/self/exe").parent_path() / "../lib/libhopsum-client.so";
-  void* handle = dlopen(module.c_str(), RTLD_LAZY);
-  void* entry = handle != nullptr ? dlsym(handle, "hopsum_connect") : nullptr;
-  if (entry == nullptr) throw Error(ErrorKind::kUnavailable, std::string("cannot load the gRPC client: ") + dlerror());
+  void* entry = load_function("libhopsum-client.so", "hopsum_connect");
   return reinterpret_cast<decltype(&hopsum_connect)>(entry)(options, runtime);
 }
 
@@ -33,6 +29,14 @@ class PassingStorage : public LocalStorage {
 };
 
 }  // namespace
+
+void* load_function(const std::string& library, const char* name) {
+  const std::string path = std::filesystem::read_symlink("/proc/self/exe").parent_path() / "../lib" / library;
+  void* handle = dlopen(path.c_str(), RTLD_LAZY);
+  void* entry = handle != nullptr ? dlsym(handle, name) : nullptr;
+  if (entry == nullptr) throw Error(ErrorKind::kUnavailable, "cannot load " + library + ": " + dlerror());
+  return entry;
+}
 
 Parameters SharedOptions::parameters() const {
   constexpr size_t kMaxCustomizationSize = size_t{256} << 20;

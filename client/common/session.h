@@ -21,7 +21,8 @@ struct SharedOptions {
 
   std::optional<std::string> algorithm, custom, custom_file;
 
-  void add_function_options(CLI::App& app);
+  // With `also_sha256`, the caller must take that name out of `algorithm`.
+  void add_function_options(CLI::App& app, bool also_sha256 = false);
   void add_filter_options(CLI::App& app);
   void add_route_options(CLI::App& app);
 
@@ -34,6 +35,9 @@ struct SharedOptions {
   // With the algorithm's own length.
   Parameters parameters() const;
 };
+
+// A function in one of hopsum's own shared libraries, which are loaded only by the runs that need them.
+void* load_function(const std::string& library, const char* name);
 
 // The hashing behind a program: this process's own cores and GPUs, or daemons.
 class Session : public Engine {

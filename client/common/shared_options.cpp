@@ -2,6 +2,7 @@
 #include <absl/strings/str_split.h>
 
 #include "common/session.h"
+#include "dataset/manifest.h"
 #include "support/address.h"
 #include "support/command_line.h"
 
@@ -26,12 +27,13 @@ std::string variable(const char* name) {
 
 }  // namespace
 
-void SharedOptions::add_function_options(CLI::App& app) {
+void SharedOptions::add_function_options(CLI::App& app, bool also_sha256) {
   std::string names;
   for (const Algorithm& each : kAlgorithms) names += (names.empty() ? "" : ", ") + std::string(each.name);
+  if (also_sha256) names += ", sha256 (only with -c)";
   app.add_option("-a,--algorithm", algorithm, "One of " + names + "; kt128 is the default, and koala is experimental")
-      ->check([names](const std::string& name) {
-        return find_algorithm(name) != nullptr ? "" : name + " is none of " + names;
+      ->check([names, also_sha256](const std::string& name) {
+        return find_algorithm(name) != nullptr || (also_sha256 && is_sha256(name)) ? "" : name + " is none of " + names;
       })
       ->type_name("NAME")
       ->group("Function");

@@ -50,22 +50,28 @@ void send_leaves(RawCall& call, const LeafRuns& supplied) {
   });
 }
 
+ByteRange byte_range_of(const v1::ByteRange& range) {
+  return {static_cast<uint64_t>(range.offset_bytes()), static_cast<uint64_t>(range.length_bytes())};
+}
+
 ImageReport report_of(const v1::MapFileResponse::End& end, const Parameters& parameters, bool has_digest) {
   ImageReport report{has_digest ? digest_of(end.result(), parameters) : HashOutput(),
                      copy_of(bytes_of(end.first_chaining_value())), copy_of(bytes_of(end.tail_chaining_value()))};
-  for (const v1::ByteRange& range : end.unreadable())
-    report.unreadable.push_back(
-        {static_cast<uint64_t>(range.offset_bytes()), static_cast<uint64_t>(range.length_bytes())});
+  report.digest.usage = usage_of(end.result().usage());
+  for (const v1::ByteRange& range : end.unreadable()) report.unreadable.push_back(byte_range_of(range));
   return report;
 }
 
 }  // namespace
 
 // An empty part gives the version, which every later call must find.
-RemoteImage::RemoteImage(Fleet& fleet, Runtime& runtime, const std::string& path, Caching caching)
+RemoteImage::RemoteImage(Fleet& fleet, Runtime& runtime, const std::string& path, Caching caching,
+                         const ImageView& view)
     : fleet_(fleet), runtime_(runtime) {
   header_.set_path(path);
   header_.set_direct(caching == Caching::kDirect);
+  header_.set_format(wire::to_wire(view.format));
+  header_.mutable_allowed_backing()->Add(view.allowed_backing.begin(), view.allowed_backing.end());
   const v1::MapFileResponse::End end = Retry(fleet).run([&](const Connection& daemon) {
     RawCall call(daemon, "MapFile");
     v1::MapFileRequest request;
@@ -78,13 +84,21 @@ RemoteImage::RemoteImage(Fleet& fleet, Runtime& runtime, const std::string& path
   });
   *header_.mutable_version() = end.version();
   if (end.has_file_bytes()) size = end.file_bytes();
-  if (size == wire::version_of(end.version()).size) version = wire::version_of(end.version());
+  if (view.format == ImageFormat::kRaw) {
+    if (size == wire::version_of(end.version()).size) layers[0].version = wire::version_of(end.version());
+    return;
+  }
+  if (end.layers().empty()) throw bad_response();  // it took the file as raw
+  *header_.mutable_layers() = end.layers();
+  layers.clear();
+  for (const v1::ImageLayer& layer : end.layers())
+    layers.push_back({wire::version_of(layer.version()), wire::format_of(layer.format())});
 }
 
 RemoteImage::RemoteImage(Fleet& fleet, Runtime& runtime, std::shared_ptr<const File> file, ByteRange range)
     : fleet_(fleet), runtime_(runtime), file_(std::move(file)) {
   size = range.length;
-  if (file_->is_regular() && range.length == file_->version().size) version = file_->version();
+  if (file_->is_regular() && range.length == file_->version().size) layers[0].version = file_->version();
   wire::put(ByteRange{file_->start() + range.offset, range.length}, *header_.mutable_range());
 }
 
@@ -116,6 +130,36 @@ HashOutput RemoteImage::implied_digest(const Parameters& parameters, const MapEn
   header.mutable_proof()->set_message_bytes(static_cast<int64_t>(end.size));
   header.mutable_proof()->set_tail_chaining_value(chars_of(end.tail_cv));
   return run(std::move(header), parameters, leaves, nullptr).digest;
+}
+
+Usage RemoteImage::read_leaves(const Algorithm& algorithm, const std::vector<ByteRange>& ranges,
+                               std::shared_ptr<Consumer> leaves) {
+  v1::MapFileRequest::Header header = header_;
+  for (const ByteRange range : ranges) wire::put(range, *header.mutable_selection()->add_ranges());
+  return run(std::move(header), {algorithm}, nullptr, leaves.get()).digest.usage;
+}
+
+std::vector<ByteRange> RemoteImage::overlay() {
+  return Retry(fleet_, 0, check_).run([&](const Connection& daemon) {
+    RawCall call(daemon, "MapFile");
+    v1::MapFileRequest request;
+    *request.mutable_header() = header_;
+    request.mutable_header()->mutable_overlay();
+    call.write(request);
+    call.close();
+    std::vector<ByteRange> ranges;
+    bool has_ended = false;
+    for (v1::MapFileResponse response; call.read(response); has_ended = response.has_end()) {
+      for (const v1::ByteRange& range : response.overlay()) ranges.push_back(byte_range_of(range));
+    }
+    if (!has_ended) throw bad_response();
+    return merged(std::move(ranges));
+  });
+}
+
+void RemoteImage::narrow_to(ByteRange range) {
+  Image::narrow_to(range);
+  wire::put(ByteRange{header_.range().offset_bytes() + range.offset, range.length}, *header_.mutable_range());
 }
 
 ImageReport RemoteImage::run(v1::MapFileRequest::Header header, const Parameters& parameters, const LeafRuns& supplied,
@@ -155,7 +199,10 @@ ImageReport RemoteImage::run(v1::MapFileRequest::Header header, const Parameters
         static_cast<uint64_t>(header.part().range().offset_bytes() + header.part().range().length_bytes());
     if (relay.delivered() != (std::max(last, begin) - begin) / kChunkSize) throw bad_response();
   }
-  return report_of(end, parameters, !header.has_part());
+  uint64_t selected = 0;
+  for (const v1::ByteRange& range : header.selection().ranges()) selected += range.length_bytes() / kChunkSize;
+  if (header.has_selection() && relay.delivered() != selected) throw bad_response();
+  return report_of(end, parameters, !header.has_part() && !header.has_selection());
 }
 
 }  // namespace hopsum::remote

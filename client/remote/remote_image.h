@@ -7,7 +7,7 @@ namespace hopsum::remote {
 // A file that a daemon reads: one under its roots, or one that is open here and is passed to it.
 class RemoteImage : public Image {
  public:
-  RemoteImage(Fleet& fleet, Runtime& runtime, const std::string& path, Caching caching);
+  RemoteImage(Fleet& fleet, Runtime& runtime, const std::string& path, Caching caching, const ImageView& view = {});
   RemoteImage(Fleet& fleet, Runtime& runtime, std::shared_ptr<const File> file, ByteRange range);
 
   void interrupt_by(Interrupt check) { check_ = std::move(check); }
@@ -16,6 +16,10 @@ class RemoteImage : public Image {
   ImageReport scan(const Parameters& parameters, ByteRange part, uint64_t message_size,
                    std::shared_ptr<Consumer> leaves) override;
   HashOutput implied_digest(const Parameters& parameters, const MapEnd& end, const LeafRuns& leaves) override;
+  Usage read_leaves(const Algorithm& algorithm, const std::vector<ByteRange>& ranges,
+                    std::shared_ptr<Consumer> leaves) override;
+  std::vector<ByteRange> overlay() override;
+  void narrow_to(ByteRange range) override;
 
   // Nothing, rather than a wait, if the daemon has no room for a descriptor.
   std::optional<HashOutput> digest_if_room(const Parameters& parameters);

@@ -72,8 +72,11 @@ std::vector<Footprint> DaemonStorage::footprints(const std::vector<std::string>&
   return found;
 }
 
-std::unique_ptr<Image> DaemonStorage::open_image(const std::string& path, Naming /*naming*/, Caching caching) {
-  return std::make_unique<RemoteImage>(fleet_, engine_.runtime(), absolute(path), caching);
+std::unique_ptr<Image> DaemonStorage::open_whole(const std::string& path, Naming /*naming*/, Caching caching,
+                                                 const ImageView& view) {
+  ImageView there = view;
+  for (std::string& allowed : there.allowed_backing) allowed = absolute(allowed);
+  return std::make_unique<RemoteImage>(fleet_, engine_.runtime(), absolute(path), caching, there);
 }
 
 v1::Folder DaemonStorage::folder_of(const std::string& folder, const WalkOptions& options) const {

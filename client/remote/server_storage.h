@@ -15,7 +15,6 @@ class DaemonStorage : public ServerStorage {
   PathStatus status(const std::string& path) override;
   std::vector<Footprint> footprints(const std::vector<std::string>& paths) override;
   std::unique_ptr<FileQueue> queue(FileQueue::Options options) override;
-  std::unique_ptr<Image> open_image(const std::string& path, Naming naming, Caching caching) override;
   std::string absolute(const std::string& path) const override;
   void cut(std::span<const dedup::ScannedFile> files, const dedup::CutOptions& options,
            dedup::PieceSink& sink) override;
@@ -27,6 +26,8 @@ class DaemonStorage : public ServerStorage {
 
  private:
   void walk_exactly(const std::string& folder, const WalkOptions& options, const Visit& visit) override;
+  std::unique_ptr<Image> open_whole(const std::string& path, Naming naming, Caching caching,
+                                    const ImageView& view) override;
   v1::Folder folder_of(const std::string& folder, const WalkOptions& options) const;
 
   Fleet& fleet_;

@@ -19,9 +19,10 @@ koala::Prf keyed_prf(const Key& key) {
   return prf;
 }
 
-struct KoalaConsumer : Consumer {
-  explicit KoalaConsumer(const Key& key) : prf(keyed_prf(key)) {}
+struct KoalaHash : SerialHash {
+  explicit KoalaHash(const Key& key) : prf(keyed_prf(key)) {}
   void on_bytes(ByteView bytes) override { prf.absorb(bytes); }
+  Bytes finish() override { return copy_of(prf.tag()); }
 
   koala::Prf prf;
 };
@@ -52,6 +53,7 @@ HashFunction::HashFunction(Parameters parameters, std::shared_ptr<const Key> key
                 "Koala takes no customization and no domain byte, and its output is 32 bytes");
   }
   keyed_prf(*key_);
+  make_serial_ = [key = key_] { return std::make_shared<KoalaHash>(*key); };
 }
 
 std::string HashFunction::tag() const {
@@ -81,11 +83,11 @@ HashOutput HashFunction::apply_key(HashOutput inner) const {
 
 Operation HashFunction::start(Engine& engine, std::shared_ptr<Source> source, OperationOptions options) const {
   if (unkeyed_) return engine.start(std::move(source), *unkeyed_, std::move(options));
-  const auto koala = std::make_shared<KoalaConsumer>(*key_);
+  const std::shared_ptr<SerialHash> serial = make_serial_();
   options.product = Product::kBytes;
-  options.consumer = koala;
-  options.on_done = [koala, then = std::move(options.on_done)](const std::exception_ptr& error, HashOutput read) {
-    then(error, HashOutput::of(copy_of(koala->prf.tag()), read.size, std::move(read.usage)));
+  options.consumer = serial;
+  options.on_done = [serial, then = std::move(options.on_done)](const std::exception_ptr& error, HashOutput read) {
+    then(error, HashOutput::of(serial->finish(), read.size, std::move(read.usage)));
   };
   return engine.start(std::move(source), parameters_, std::move(options));
 }

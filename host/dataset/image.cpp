@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/encoding.h"
+#include "dataset/qcow2_disk.h"
 #include "engine/runtime.h"
 
 namespace hopsum {
@@ -54,6 +55,32 @@ class TolerantSource : public Source {
   mutable std::vector<ByteRange> unreadable_;
 };
 
+// Ranges of a source, one after another, so that scattered leaves share slices and SIMD lanes.
+class GatheredSource : public PiecedSource {
+ public:
+  GatheredSource(std::shared_ptr<const Source> source, uint64_t start, const std::vector<ByteRange>& ranges)
+      : source_(std::move(source)) {
+    for (const ByteRange range : ranges) parts_.push_back({size_ += range.length, start + range.end()});
+  }
+
+  std::optional<uint64_t> size() const override { return size_; }
+  uint64_t disk() const override { return source_->disk(); }
+
+ private:
+  struct Part {
+    uint64_t end, end_in_source;
+  };
+
+  Piece piece_at(uint64_t offset, uint64_t limit) const override {
+    const Part& part = *std::ranges::upper_bound(parts_, offset, {}, &Part::end);
+    return {std::min(limit, part.end - offset), source_.get(), part.end_in_source - (part.end - offset)};
+  }
+
+  const std::shared_ptr<const Source> source_;
+  std::vector<Part> parts_;
+  uint64_t size_ = 0;
+};
+
 // Keeps a message's first chunk and tail, and passes its leaves on.
 class EdgeKeeper : public Consumer {
  public:
@@ -77,14 +104,82 @@ Bytes bytes_in(const Range& range) {
   return bytes;
 }
 
-// Up to `end` at most.
-void fold(const LeafRuns& leaves, uint64_t end, Hasher& hasher) {
-  leaves([&](LeafRun run) {
-    if (run.count > (end - hasher.size()) / kChunkSize)
-      throw Error(ErrorKind::kInvalidArgument, "the map has more leaves than the file");
-    run.fold_into(hasher);
-  });
-}
+// Runs the final node on another core while the caller fetches the next leaves, which takes about as long.
+class LeafFolder {
+ public:
+  LeafFolder(Workers& workers, Hasher& hasher) : workers_(workers), hasher_(hasher) {}
+  LeafFolder(const LeafFolder&) = delete;
+  LeafFolder& operator=(const LeafFolder&) = delete;
+  ~LeafFolder() { wait(); }
+
+  // Up to `end` at most.
+  void fold(const LeafRuns& leaves, uint64_t end) {
+    uint64_t left = (end - hasher_.size()) / kChunkSize;
+    leaves([&](LeafRun run) {
+      if (run.count > left) throw Error(ErrorKind::kInvalidArgument, "the map has more leaves than the file");
+      left -= run.count;
+      filling_.add(run);
+      if (filling_.leaves >= kBatchLeaves) hand_over();
+    });
+    hand_over();
+    finish_batch();
+  }
+
+ private:
+  static constexpr uint64_t kBatchLeaves = 16384;
+
+  struct Batch {
+    Bytes cvs;
+    std::vector<std::pair<uint64_t, size_t>> runs;  // leaves, and their bytes in `cvs`
+    uint64_t leaves = 0;
+
+    void add(LeafRun run) {
+      cvs.insert(cvs.end(), run.cvs.begin(), run.cvs.end());
+      runs.emplace_back(run.count, run.cvs.size());
+      leaves += run.count;
+    }
+
+    void drain_into(Hasher& hasher) {
+      for (size_t at = 0; const auto& [count, size] : runs)
+        LeafRun{count, ByteView(cvs).subspan(std::exchange(at, at + size), size)}.fold_into(hasher);
+      cvs.clear();
+      runs.clear();
+      leaves = 0;
+    }
+  };
+
+  void hand_over() {
+    finish_batch();
+    std::swap(filling_, folding_);
+    // So long a run of zeros would keep a worker from other jobs.
+    if (folding_.leaves > 4 * kBatchLeaves) return folding_.drain_into(hasher_);
+    Workers::Tasks task{[this] {
+      try {
+        folding_.drain_into(hasher_);
+      } catch (...) {
+        error_ = std::current_exception();
+      }
+      is_busy_ = false;
+    }};
+    is_busy_ = true;
+    workers_.post_all(std::move(task));
+  }
+
+  void wait() {
+    workers_.work_until([this] { return !is_busy_; });
+  }
+
+  void finish_batch() {
+    wait();
+    if (error_) std::rethrow_exception(error_);
+  }
+
+  Workers& workers_;
+  Hasher& hasher_;
+  Batch filling_, folding_;
+  std::exception_ptr error_;
+  std::atomic<bool> is_busy_ = false;
+};
 
 }  // namespace
 
@@ -105,17 +200,47 @@ std::vector<ByteRange> merged(std::vector<ByteRange> ranges) {
   return result;
 }
 
+void Image::narrow_to(ByteRange range) {
+  if (!size) throw Error(ErrorKind::kInvalidArgument, "a pipe has no ranges; cut it with head -c instead");
+  if (range.offset > *size || range.length > *size - range.offset) {
+    throw Error(ErrorKind::kInvalidArgument,
+                "the range goes past the end of the file, which has " + std::to_string(*size) + " bytes");
+  }
+  size = range.length;
+  is_narrowed = true;
+}
+
 LocalImage::LocalImage(Engine& engine, std::shared_ptr<Source> source) : engine_(engine), source_(std::move(source)) {
   size = source_->size();
   const auto* file = dynamic_cast<const File*>(source_.get());
-  if (file != nullptr && file->is_regular() && size == file->version().size) version = file->version();
+  if (file != nullptr && file->is_regular() && size == file->version().size) layers[0].version = file->version();
+  if (const auto* disk = dynamic_cast<const Qcow2Disk*>(source_.get())) layers = disk->layers();
 }
 
 void LocalImage::narrow_to(ByteRange range) {
-  if (!size || range.offset > *size || range.length > *size - range.offset)
-    throw Error(ErrorKind::kInvalidArgument, "the range goes past the end of the file");
+  Image::narrow_to(range);
   start_ += range.offset;
-  size = range.length;
+}
+
+std::vector<ByteRange> LocalImage::overlay() {
+  const auto* disk = dynamic_cast<const Qcow2Disk*>(source_.get());
+  if (disk == nullptr || is_narrowed)
+    throw Error(ErrorKind::kInvalidArgument, "only a whole qcow2 image is an overlay");
+  std::vector<ByteRange> ranges = disk->overlay();
+  disk->check_unchanged();
+  return ranges;
+}
+
+Usage LocalImage::read_leaves(const Algorithm& algorithm, const std::vector<ByteRange>& ranges,
+                              std::shared_ptr<Consumer> leaves) {
+  const auto gathered = std::make_shared<GatheredSource>(source_, start_, ranges);
+  HashOutput output = run(engine_.open({algorithm}, {.product = Product::kChainingValues,
+                                                     .consumer = std::move(leaves),
+                                                     .position = kChunkSize,
+                                                     .on_progress = pacing_.on_progress}),
+                          {gathered, 0, *gathered->size()});
+  source_->check_unchanged();
+  return std::move(output.usage);
 }
 
 ImageReport LocalImage::hash(const Parameters& parameters, const LeafRuns& known, std::shared_ptr<Consumer> leaves) {
@@ -126,7 +251,7 @@ ImageReport LocalImage::hash(const Parameters& parameters, const LeafRuns& known
     const Bytes first_chunk = bytes_in({source_, start_, kChunkSize});
     if (edges) edges->first_chunk = first_chunk;
     options.absorbed.emplace(parameters.algorithm).absorb(first_chunk);
-    fold(known, *size, *options.absorbed);
+    LeafFolder(engine_.runtime().workers, *options.absorbed).fold(known, *size);
   }
   const uint64_t done = known ? options.absorbed->size() : 0;
   OpenOperation operation = engine_.open(parameters, std::move(options));
@@ -170,7 +295,7 @@ HashOutput LocalImage::implied_digest(const Parameters& parameters, const MapEnd
   Hasher hasher(parameters.algorithm);
   hasher.absorb(
       bytes_in({std::make_shared<TolerantSource>(source_), start_, std::min<uint64_t>(end.size, kChunkSize)}));
-  fold(leaves, end.size, hasher);
+  LeafFolder(engine_.runtime().workers, hasher).fold(leaves, end.size);
   if (hasher.size() != end.tail_offset()) throw Error(ErrorKind::kInvalidArgument, "the map has too few leaves");
   end.has_tail() ? hasher.finish_with_tail_cv(end.tail_cv, end.size - end.tail_offset(), parameters.customization)
                  : hasher.finish(parameters.customization);

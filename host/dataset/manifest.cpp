@@ -60,7 +60,13 @@ std::optional<ManifestLine> parse_manifest_line(std::string_view line, bool verb
   return parsed;
 }
 
+bool is_sha256(std::string_view name) {
+  const std::string lower = absl::AsciiStrToLower(name);
+  return lower == "sha256" || lower == "sha-256" || lower == "sha2-256";
+}
+
 const Algorithm* algorithm_of_tag(std::string_view tag) {
+  if (is_sha256(tag)) malformed(fmt::format("it is tagged {}, which only -a sha256 -c checks", tag));
   const Algorithm* algorithm = find_algorithm(is_hopmac(tag) ? tag.substr(tag.find('-') + 1) : tag);
   if (algorithm == nullptr) malformed(fmt::format("it is tagged {:.40}, which hopsum does not compute", tag));
   return algorithm;

@@ -94,7 +94,8 @@ Damage LeafMap::check(Image& image, ByteView customization, ByteRange part) cons
   if (present_end > end_.tail_offset() && found.tail_cv != end_.tail_cv)
     ranges.push_back({end_.tail_offset(), end_.size - end_.tail_offset()});
   std::ranges::copy(found.unreadable, std::back_inserter(ranges));
-  return {merged(std::move(ranges)), std::move(found.unreadable), end_.size, found_size, {begin, end - begin}};
+  return {merged(std::move(ranges)), std::move(found.unreadable),           end_.size, found_size,
+          {begin, end - begin},      part.length <= end_.size - part.offset};
 }
 
 Damage LeafMap::compare(const LeafMap& later) const {

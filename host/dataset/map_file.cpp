@@ -12,6 +12,7 @@ namespace {
 
 constexpr uint32_t kFormatVersion = 1;
 constexpr uint32_t kHeaderRecord = 1, kLeavesRecord = 2, kZerosRecord = 3, kEndRecord = 4;
+constexpr uint32_t kDerivedFlag = 1;
 constexpr size_t kLeavesRecordSize = size_t{128} << 10;
 
 Error damaged() { return {ErrorKind::kIo, "the map is torn or damaged"}; }
@@ -25,6 +26,14 @@ ByteView sound_payload(RecordReader& records) {
 }  // namespace
 
 Bytes MapHeader::digest_of(ByteView customization) { return hash(customization); }
+
+bool MapHeader::has_versions() const {
+  return std::ranges::none_of(layers, [](const ImageLayer& layer) { return layer.version == FileVersion(); });
+}
+
+bool MapHeader::was_settled() const {
+  return std::ranges::all_of(layers, [&](const ImageLayer& layer) { return layer.version.was_settled_at(started_ns); });
+}
 
 Bytes chunk_cv(const Algorithm& algorithm, ByteView bytes, ByteView suffix) {
   Bytes cv(algorithm.cv_size);
@@ -42,7 +51,14 @@ Bytes chunk_cv(const Algorithm& algorithm, ByteView bytes, ByteView suffix) {
 MapWriter::MapWriter(int descriptor, const MapHeader& header) : MapWriter(descriptor, header.algorithm, 0) {
   Packer fields;
   fields.number(kFormatVersion).number<uint32_t>(algorithm_.id).raw(header.customization_digest);
-  records_.append(kHeaderRecord, fields.version(header.version).number(header.started_ns).bytes);
+  // Release 0.1.0 ignores what follows the time, so it must find no version there that it could resume from.
+  const bool is_plain = !header.is_derived && header.layers[0].format == ImageFormat::kRaw;
+  fields.version(is_plain ? header.layers[0].version : FileVersion()).number(header.started_ns);
+  if (!is_plain) {
+    fields.number<uint32_t>(header.is_derived ? kDerivedFlag : 0);
+    for (const ImageLayer& layer : header.layers) fields.number(layer.format).version(layer.version);
+  }
+  records_.append(kHeaderRecord, fields.bytes);
 }
 
 MapWriter::MapWriter(int descriptor, const Algorithm& algorithm, uint64_t offset)
@@ -98,7 +114,15 @@ MapReader::MapReader(int descriptor) : records_(descriptor) {
   }
   const Algorithm* algorithm = find_algorithm(static_cast<int>(fields.number<uint32_t>()));
   if (algorithm == nullptr || !algorithm->is_tree()) throw damaged();
-  header_ = {*algorithm, copy_of(fields.raw(32)), fields.version(), fields.number<int64_t>()};
+  header_ = {*algorithm, copy_of(fields.raw(32)), {{fields.version()}}, fields.number<int64_t>()};
+  if (!fields.bytes.empty()) {
+    header_.is_derived = (fields.number<uint32_t>() & kDerivedFlag) != 0;
+    header_.layers.clear();
+    do {
+      const auto format = fields.number<ImageFormat>();
+      header_.layers.push_back({fields.version(), format});
+    } while (!fields.bytes.empty());
+  }
   sound_size_ = records_.end();
 }
 

@@ -1,31 +1,17 @@
 #include "dataset/map_write.h"
 
+#include <thread>
+
 namespace hopsum {
 namespace {
-
-class MappingConsumer : public Consumer {
- public:
-  explicit MappingConsumer(std::string name) : name_(std::move(name)) {}
-
-  void on_chaining_values(ByteView cvs) override {
-    with_error_prefix(name_, [&] { writer->add(cvs); });
-  }
-  void on_zero_leaves(uint64_t count) override {
-    with_error_prefix(name_, [&] { writer->add_zero_leaves(count); });
-  }
-
-  std::optional<MapWriter> writer;
-
- private:
-  std::string name_;
-};
 
 std::string why_not_reusable(const MapHeader& earlier, const MapHeader& now) {
   if (earlier.algorithm != now.algorithm || earlier.customization_digest != now.customization_digest) {
     return "the earlier run used another function";
   }
-  if (earlier.version != now.version) return "it has changed since the earlier run";
-  if (!earlier.version.was_settled_at(earlier.started_ns)) return "its times are not older than the earlier run";
+  if (earlier.is_derived) return "the earlier run took leaves from --base-map";
+  if (earlier.layers != now.layers) return "it has changed since the earlier run";
+  if (!earlier.was_settled()) return "its times are not older than the earlier run";
   return "";
 }
 
@@ -36,17 +22,17 @@ struct EarlierWork {
   uint64_t done_size = 0, map_size = 0;
 };
 
-EarlierWork take_up(const MapHeader& header, int descriptor) {
+EarlierWork take_up(const MapHeader& header, uint64_t size, int descriptor) {
   if (RecordReader(descriptor).file_size() <= kMapMagic.size()) return {"there is no earlier work"};
   const MapReader start(descriptor);
-  if (header.version == FileVersion{}) return {"a device or a pipe has no times that would show a change"};
+  if (!header.has_versions()) return {"a device, a pipe or a range has no times that would show a change"};
   if (std::string why = why_not_reusable(start.header(), header); !why.empty()) return {why};
-  if (header.version.size < kChunkSize) return {"it is too short to have leaves"};
+  if (size < kChunkSize) return {"it is too short to have leaves"};
 
   MapReader earlier = start;
   uint64_t count = 0;
   for (LeafRun run; (run = earlier.next_sound()).count > 0; count += run.count) {
-    if (run.count >= header.version.size / kChunkSize - count) throw Error(ErrorKind::kIo, "the map is damaged");
+    if (run.count >= size / kChunkSize - count) throw Error(ErrorKind::kIo, "the map is damaged");
   }
   const auto leaves = [start, count](const std::function<void(LeafRun)>& take) {
     MapReader reader = start;
@@ -61,20 +47,51 @@ EarlierWork take_up(const MapHeader& header, int descriptor) {
 
 }  // namespace
 
+MapHeader begin_map(const Image& image, const Parameters& parameters) {
+  constexpr int64_t kLongestWaitNs = 25'000'000;
+  MapHeader header{parameters.algorithm, MapHeader::digest_of(parameters.customization),
+                   image.is_narrowed ? std::vector<ImageLayer>(1) : image.layers, file_clock_ns() + kLongestWaitNs};
+  const bool settles_soon = header.was_settled();
+  header.started_ns = file_clock_ns();
+  if (settles_soon && !header.was_settled()) {
+    std::this_thread::sleep_for(std::chrono::nanoseconds(kLongestWaitNs));
+    header.started_ns = file_clock_ns();
+  }
+  return header;
+}
+
+void MapRecorder::start(const MapHeader& header) {
+  with_error_prefix(map_.path(), [&] { writer_.emplace(map_.descriptor(), header); });
+}
+
+void MapRecorder::carry_on(const Algorithm& algorithm, uint64_t offset) {
+  with_error_prefix(map_.path(), [&] { writer_.emplace(map_.descriptor(), algorithm, offset); });
+}
+
+void MapRecorder::on_chaining_values(ByteView cvs) {
+  with_error_prefix(map_.path(), [&] { writer_->add(cvs); });
+}
+
+void MapRecorder::on_zero_leaves(uint64_t count) {
+  with_error_prefix(map_.path(), [&] { writer_->add_zero_leaves(count); });
+}
+
+void MapRecorder::finish(const ImageReport& report) {
+  MapEnd end{report.digest.size, report.first_cv, report.tail_cv};
+  end.tail_cv.resize(end.first_cv.size());
+  with_error_prefix(map_.path(), [&] { writer_->finish(end); });
+}
+
 HashOutput hash_with_map(Image& image, const Parameters& parameters, WorkFile& map, const MapWriteOptions& options) {
-  const MapHeader header{parameters.algorithm, MapHeader::digest_of(parameters.customization), image.version,
-                         file_clock_ns()};
-  const auto mapper = std::make_shared<MappingConsumer>(map.path());
+  const MapHeader header = begin_map(image, parameters);
   EarlierWork earlier;
-  with_error_prefix(map.path(), [&] {
-    if (options.resume) earlier = take_up(header, map.descriptor());
-    if (options.resume && options.on_resume) options.on_resume(earlier.done_size, earlier.why_not);
-    earlier.leaves ? mapper->writer.emplace(map.descriptor(), header.algorithm, earlier.map_size)
-                   : mapper->writer.emplace(map.descriptor(), header);
-  });
-  ImageReport report = image.hash(parameters, earlier.leaves, mapper);
-  report.tail_cv.resize(parameters.algorithm.cv_size);
-  with_error_prefix(map.path(), [&] { mapper->writer->finish({report.digest.size, report.first_cv, report.tail_cv}); });
+  if (options.resume)
+    earlier = with_error_prefix(map.path(), [&] { return take_up(header, image.size.value_or(0), map.descriptor()); });
+  if (options.resume && options.on_resume) options.on_resume(earlier.done_size, earlier.why_not);
+  const auto recorder = std::make_shared<MapRecorder>(map);
+  earlier.leaves ? recorder->carry_on(header.algorithm, earlier.map_size) : recorder->start(header);
+  ImageReport report = image.hash(parameters, earlier.leaves, recorder);
+  recorder->finish(report);
   return std::move(report.digest);
 }
 

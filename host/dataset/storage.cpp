@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "dataset/qcow2_disk.h"
 #include "engine/io_tasks.h"
 
 namespace hopsum {
@@ -15,6 +16,13 @@ std::string plain_prefix(const std::string& folder) {
 std::string_view last_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
 }  // namespace
+
+std::unique_ptr<Image> Storage::open_image(const std::string& path, Naming naming, Caching caching,
+                                           const ImageView& view) {
+  std::unique_ptr<Image> image = open_whole(path, naming, caching, view);
+  if (view.range) image->narrow_to(*view.range);
+  return image;
+}
 
 std::optional<PathStatus> Storage::find(const std::string& path) {
   try {
@@ -89,9 +97,14 @@ std::vector<Footprint> LocalStorage::footprints(const std::vector<std::string>& 
   return found;
 }
 
-std::unique_ptr<Image> LocalStorage::open_image(const std::string& path, Naming naming, Caching caching) {
-  return image_of(naming == Naming::kGiven && path == "-" ? File::standard_input(caching)
-                                                          : File::open(path, naming, caching, files_));
+std::unique_ptr<Image> LocalStorage::open_whole(const std::string& path, Naming naming, Caching caching,
+                                                const ImageView& view) {
+  const std::shared_ptr<File> file = naming == Naming::kGiven && path == "-"
+                                         ? File::standard_input(caching)
+                                         : File::open(path, naming, caching, files_);
+  if (view.format == ImageFormat::kRaw) return image_of(file);
+  return std::make_unique<LocalImage>(engine_,
+                                      std::make_shared<Qcow2Disk>(file, path, view.allowed_backing, caching, files_));
 }
 
 std::string LocalStorage::absolute(const std::string& path) const { return std::filesystem::absolute(path); }

@@ -53,10 +53,20 @@ std::optional<FileId> FileId::of(int descriptor) {
 bool is_work_file(const std::string& path, const FileSystem& files) {
   const std::string_view name = std::string_view(path).substr(path.rfind('/') + 1);
   const std::string_view stem = name.substr(0, name.size() - std::min(name.size(), kChecksumSize));
-  return std::ranges::any_of(std::array{kMapPart, kJournalWork, kLeavesWork}, [&](const WorkKind& kind) {
+  return std::ranges::any_of(std::array{kMapPart, kJournalWork, kLeavesWork, kVersionsWork}, [&](const WorkKind& kind) {
     return name.ends_with(kind.suffix) ? is_file_with_magic(path, kind.magic, files)
                                        : stem.ends_with(kind.suffix) && name.ends_with(checksum_of(stem));
   });
+}
+
+std::string lasting_work_path(const std::string& output, const WorkKind& kind) {
+  const std::string plain = output + std::string(kind.suffix), checked = checked_name(output, kind.suffix);
+  const auto is_free = [](const std::string& path) {
+    struct stat status{};
+    return lstat(path.c_str(), &status) != 0 && errno == ENOENT;
+  };
+  const bool has_plain = is_file_with_magic(plain, kind.magic, FileSystem::of_this_process());
+  return has_plain || (is_free(plain) && is_free(checked)) ? plain : checked;
 }
 
 WorkFile::WorkFile(const std::string& output, const WorkKind& kind, mode_t mode) {

@@ -2,6 +2,7 @@
 #include "core/sponges.h"
 #include "dataset/footprint.h"
 #include "dataset/map_check.h"
+#include "dataset/qcow2_disk.h"
 
 namespace hopsum::server {
 namespace {
@@ -9,6 +10,9 @@ namespace {
 ByteRange byte_range_of(const v1::ByteRange& range) {
   return {non_negative(range.offset_bytes(), "offset_bytes"), non_negative(range.length_bytes(), "length_bytes")};
 }
+
+const RepeatedLimit kSelectedRanges{{1, 10, 1}, 65536, "ranges in a selection"};
+constexpr uint64_t kMaxAllowedBacking = 1024;
 
 // Keeps leaves until the call's thread takes them. Stored leaves of zeros join the runs too.
 class LeafCollector : public Consumer {
@@ -57,14 +61,15 @@ class MapCall : public ThreadedCall {
 
  private:
   void serve() override {
-    if (!receive(request_) || !request_.has_header()) refuse("the first request must be the header");
+    if (!receive(request_, kSelectedRanges) || !request_.has_header()) refuse("the first request must be the header");
     header_ = request_.header();
     parameters_ = parameters_of(header_.function());
     const bool has_leaves = receive(request_);
     const bool sends_leaves = !header_.digest_only() && !header_.has_proof();
     if (!parameters_.algorithm.is_tree() && (sends_leaves || has_leaves || header_.has_proof()))
       refuse("only KT128, KT256 and M14 have leaves; ask for digest_only");
-    if (header_.has_part() && (has_leaves || !sends_leaves)) refuse("a part takes no leaves, and has no digest");
+    if ((header_.has_part() || header_.has_selection() || header_.has_overlay()) && (has_leaves || !sends_leaves))
+      refuse("a part, a selection or an overlay takes no leaves, and has no digest");
     // Two steps' chaining values may wait, which is at most 1/32 of a step.
     const uint64_t step_size = std::min(std::bit_floor(context_.limits.memory / 4), Limits::kGiB);
     const Hold memory = keep(context_.held, parameters_.customization.size() + (sends_leaves ? step_size / 32 : 0));
@@ -73,12 +78,12 @@ class MapCall : public ThreadedCall {
     PassedFiles::Passed passed = context_.passed.take(header_.ticket());
     if (header_.has_ticket() && !passed.descriptor)
       throw Error(ErrorKind::kUnavailable, "the ticket is unknown, used or too old");
-    const std::shared_ptr<File> file =
-        header_.has_ticket()
-            ? File::borrowed(std::move(passed.descriptor))
-            : context_.roots.open_file(header_.path(), header_.direct() ? Caching::kDirect : Caching::kAuto);
+    const std::shared_ptr<File> file = header_.has_ticket() ? File::borrowed(std::move(passed.descriptor))
+                                                            : context_.roots.open_file(header_.path(), caching());
     if (header_.has_version()) check_version(file->version(), header_.version());
-    LocalImage image(context_.engine, file);
+    LocalImage image(context_.engine, message_in(file));
+    check_layers(image);
+    const std::optional<uint64_t> whole_size = image.size;
     if (header_.has_range()) image.narrow_to(byte_range_of(header_.range()));
 
     const auto leaves = sends_leaves ? std::make_shared<LeafCollector>(parameters_.algorithm) : nullptr;
@@ -89,13 +94,61 @@ class MapCall : public ThreadedCall {
                       header_.has_ticket() && is_on_a_view(file->descriptor()), on_progress});
     const ImageReport report = work_on(image, has_leaves, leaves);
     send_leaves(leaves.get());
-    send_end(report, *file);
+    send_end(report, file->version(), whole_size, image.layers);
+  }
+
+  Caching caching() const { return header_.direct() ? Caching::kDirect : Caching::kAuto; }
+
+  std::shared_ptr<Source> message_in(const std::shared_ptr<File>& file) const {
+    if (!v1::ImageFormat_IsValid(header_.format())) refuse("the image format is unknown");
+    if (wire::format_of(header_.format()) == ImageFormat::kRaw) return file;
+    if (header_.has_ticket()) refuse("a qcow2 image needs a path, by which to find its backing files");
+    check_limit(header_.allowed_backing_size(), kMaxAllowedBacking, "paths in allowed_backing");
+    return std::make_shared<Qcow2Disk>(file, header_.path(),
+                                       std::vector(header_.allowed_backing().begin(), header_.allowed_backing().end()),
+                                       caching(), context_.roots);
+  }
+
+  void check_layers(const Image& image) const {
+    if (header_.layers().empty()) return;
+    if (header_.layers_size() != std::ssize(image.layers)) throw file_changed();
+    for (int index = 0; index < header_.layers_size(); ++index)
+      check_version(image.layers[index].version, header_.layers(index).version());
+  }
+
+  std::vector<ByteRange> selection_in(const Image& image) const {
+    std::vector<ByteRange> ranges;
+    for (const v1::ByteRange& asked : header_.selection().ranges()) {
+      const ByteRange range = byte_range_of(asked);
+      if (range.offset % kChunkSize != 0 || range.length % kChunkSize != 0 || range.end() > image.size.value_or(0) ||
+          range.offset < (ranges.empty() ? kChunkSize : ranges.back().end()))
+        refuse("a selection is whole leaves, in rising order and within the file");
+      ranges.push_back(range);
+    }
+    return ranges;
+  }
+
+  void send_overlay(const std::vector<ByteRange>& ranges) {
+    constexpr int kRangesPerResponse = 16384;
+    v1::MapFileResponse response;
+    for (const ByteRange& range : ranges) {
+      wire::put(range, *response.add_overlay());
+      if (response.overlay_size() < kRangesPerResponse && &range != &ranges.back()) continue;
+      send(response);
+      response.Clear();
+    }
   }
 
   ImageReport work_on(Image& image, bool has_leaves, const std::shared_ptr<Consumer>& leaves) {
     const LeafRuns supplied = [&](const std::function<void(LeafRun)>& take) {
       for (bool more = has_leaves; more; more = receive(request_)) take_supplied(take);
     };
+    if (header_.has_overlay()) {
+      send_overlay(image.overlay());
+      return {};
+    }
+    if (header_.has_selection())
+      return {{.usage = image.read_leaves(parameters_.algorithm, selection_in(image), leaves)}};
     if (header_.has_part()) {
       const ByteRange part = byte_range_of(header_.part().range());
       const uint64_t size = non_negative(header_.part().message_bytes(), "message_bytes");
@@ -142,18 +195,25 @@ class MapCall : public ThreadedCall {
     }
   }
 
-  void send_end(const ImageReport& report, const File& file) {
+  void send_end(const ImageReport& report, const FileVersion& version, std::optional<uint64_t> size,
+                const std::vector<ImageLayer>& layers) {
     constexpr size_t kMaxUnreadable = 100'000;
     v1::MapFileResponse response;
     response.set_done_bytes(done_bytes());
     v1::MapFileResponse::End& end = *response.mutable_end();
     if (report.digest.squeeze) put_digest(report.digest, parameters_, *end.mutable_result());
+    if (header_.has_selection()) put_usage(report.digest.usage, *end.mutable_result()->mutable_usage());
     end.set_first_chaining_value(chars_of(report.first_cv));
     end.set_tail_chaining_value(chars_of(report.tail_cv));
     check_limit(report.unreadable.size(), kMaxUnreadable, "unreadable ranges; check it in smaller parts");
     for (const ByteRange range : report.unreadable) wire::put(range, *end.add_unreadable());
-    wire::put(file.version(), *end.mutable_version());
-    if (file.size()) end.set_file_bytes(static_cast<int64_t>(*file.size()));
+    wire::put(version, *end.mutable_version());
+    if (size) end.set_file_bytes(static_cast<int64_t>(*size));
+    for (const ImageLayer& layer : layers[0].format == ImageFormat::kRaw ? std::vector<ImageLayer>() : layers) {
+      v1::ImageLayer& described = *end.add_layers();
+      wire::put(layer.version, *described.mutable_version());
+      described.set_format(wire::to_wire(layer.format));
+    }
     send(response);
   }
 

@@ -1,4 +1,5 @@
 #include "dataset/map_check.h"
+#include "dataset/map_update.h"
 #include "dataset/map_write.h"
 #include "support/support.h"
 
@@ -64,6 +65,59 @@ TEST_F(LeafMapTest, LocatesDamageInAnyChunkAndProvesItself) {
       EXPECT_EQ(map.implied_digest(*image_of(data), parameters)->first(32), hash(data, parameters));
     }
   }
+}
+
+TEST_F(LeafMapTest, GivesTheDigestAndTheMapOfAChangedImageOfAnySize) {
+  std::mt19937_64 random(7);
+  const size_t sizes[] = {0, 1, 8191, 8192, 8193, 16384, 16385, 11 * 8192 + 100, 30 * kChunkSize};
+  for (const size_t old_size : sizes) {
+    for (const size_t size : sizes) {
+      SCOPED_TRACE(::testing::Message() << old_size << " " << size);
+      const Parameters parameters{kTrees[random() % 3], 32, pattern(random() % 2 * 9000)};
+      Bytes data = image(old_size);
+      const LeafMap base = map_of("base", data, parameters);
+      data.resize(size, 1);
+      Ranges changed;
+      for (int count = 0; count < 4 && size > 0; ++count) {
+        const size_t offset = random() % size, length = 1 + random() % std::min<size_t>(size - offset, 30'000);
+        std::fill_n(&data[offset], length, count % 2);
+        changed.push_back({offset, length});
+      }
+      OutputFile map(scratch_.path("updated"), true, 0600, kMapPart);
+      EXPECT_EQ(update_digest(*image_of(data), parameters, base, merged(changed), &map.work()).digest.first(32),
+                hash(data, parameters));
+      map.commit(false);
+      EXPECT_TRUE(map_of("fresh", data, parameters).compare(LeafMap(map.path())).is_intact());
+    }
+  }
+}
+
+TEST_F(LeafMapTest, AnUpdateReadsTheChangesAndASampleAndNoMore) {
+  // Zeros, but for a mark in each of some leaves.
+  struct Disk : Source {
+    void read(uint64_t offset, MutableBytes into) const override {
+      bytes_read += into.size();
+      std::ranges::fill(into, 0);
+      for (size_t at = 0; at < into.size(); at += kChunkSize) into[at] = (offset + at) / kChunkSize % 2 * mark;
+    }
+    std::optional<uint64_t> size() const override { return 40'000 * kChunkSize; }
+    uint8_t mark = 0;
+    mutable std::atomic<uint64_t> bytes_read = 0;
+  };
+  const auto disk = std::make_shared<Disk>();
+  std::filesystem::resize_file(scratch_.write("zeros", ""), *disk->size());
+  write_map("base", scratch_.path("zeros"));
+  const LeafMap base(scratch_.path("base"));
+  disk->mark = 1;
+  Ranges changed;  // more than one batch of them
+  for (uint64_t leaf = 1; leaf < 40'000; leaf += 2) changed.push_back({leaf * kChunkSize, 1});
+  LocalImage on_disk(engine_, disk);
+  const UpdatedDigest updated = update_digest(on_disk, {}, base, changed, nullptr);
+  EXPECT_EQ(updated.read_bytes(), 20'001 * kChunkSize);
+  EXPECT_EQ(disk->bytes_read, updated.read_bytes() + 256 * kChunkSize);
+  EXPECT_EQ(updated.digest.first(32), on_disk.hash({}, nullptr, nullptr).digest.first(32));
+  changed.resize(10'000);
+  EXPECT_THAT([&] { update_digest(on_disk, {}, base, changed, nullptr); }, fails_with("not among the changes"));
 }
 
 TEST_F(LeafMapTest, ReportsAChangedLength) {

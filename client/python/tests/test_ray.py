@@ -279,6 +279,7 @@ def test_a_manifest_treats_links_and_leftovers_as_the_program_does(cluster, tree
     Path("data/a/outside").symlink_to(tree / "data/a0")
     Path("data/a/inside").symlink_to("c")
     Path("data/a/m.hopsum-journal").write_text("hopsum journal 1\n")
+    Path("data/a/m.hopsum-versions").write_text("hopsum versions 1\n")
     Path("data/a/m.hopsum-part").write_text("a user's")
     assert_same()
     Path("data/a/away").symlink_to("../a-")

@@ -20,11 +20,21 @@ class Key {
   size_t size_ = 0;
 };
 
+// A function that takes its whole message in order, on one core.
+class SerialHash : public Consumer {
+ public:
+  virtual Bytes finish() = 0;
+};
+
 // Any function of the family, keyed or not. The key never reaches a daemon or a GPU.
 class HashFunction {
  public:
   // Throws if the function and the key do not go together.
   explicit HashFunction(Parameters parameters, std::shared_ptr<const Key> key = nullptr);
+
+  // One from outside the family, for `start` and `hash` alone.
+  using MakeSerial = std::function<std::shared_ptr<SerialHash>()>;
+  explicit HashFunction(MakeSerial make_serial) : make_serial_(std::move(make_serial)) {}
 
   const Parameters& parameters() const { return parameters_; }
   const std::shared_ptr<const Key>& key() const { return key_; }
@@ -35,7 +45,7 @@ class HashFunction {
   // Tells this function from any other, and gives nothing of the key away.
   Bytes fingerprint() const;
 
-  // What to hash the message with; null for Koala. `apply_key` makes the result of that the function's own.
+  // What to hash the message with; null for a serial one. `apply_key` makes the result of that the function's own.
   const std::shared_ptr<const Parameters>& unkeyed() const { return unkeyed_; }
   HashOutput apply_key(HashOutput inner) const;
 
@@ -48,6 +58,7 @@ class HashFunction {
   Parameters parameters_;
   std::shared_ptr<const Key> key_;
   std::shared_ptr<const Parameters> unkeyed_;
+  MakeSerial make_serial_;
 };
 
 }  // namespace hopsum

@@ -26,6 +26,15 @@ struct ImageReport {
   std::vector<ByteRange> unreadable = {};
 };
 
+// Which bytes of a file are the message.
+struct ImageView {
+  ImageFormat format = ImageFormat::kRaw;
+  std::vector<std::string> allowed_backing = {};  // files and folders, beside the image's own folder
+  std::optional<ByteRange> range = {};
+
+  bool is_whole_file() const { return format == ImageFormat::kRaw && !range; }
+};
+
 // An open file as leaf maps see it, wherever it lies: its chaining values come here, and its bytes need not.
 // Each method throws if the file changes. Consumers get no bytes.
 class Image {
@@ -42,8 +51,19 @@ class Image {
   // The final node over its own first chunk, and a map's leaves and tail.
   virtual HashOutput implied_digest(const Parameters& parameters, const MapEnd& end, const LeafRuns& leaves) = 0;
 
-  std::optional<uint64_t> size;  // nothing for a pipe
-  FileVersion version;           // zeros unless it is a whole regular file
+  // The leaves in these ranges, which are of whole leaves and in order. Throws if any cannot be read.
+  virtual Usage read_leaves(const Algorithm& algorithm, const std::vector<ByteRange>& ranges,
+                            std::shared_ptr<Consumer> leaves) = 0;
+
+  // Of qcow2: what the top file holds itself, and so does not take from its backing file. In order.
+  virtual std::vector<ByteRange> overlay() = 0;
+
+  // Makes these bytes the message.
+  virtual void narrow_to(ByteRange range);
+
+  std::optional<uint64_t> size;        // nothing for a pipe
+  std::vector<ImageLayer> layers{{}};  // the file, and then its backing files
+  bool is_narrowed = false;
 };
 
 class LocalImage : public Image {
@@ -58,14 +78,16 @@ class LocalImage : public Image {
 
   LocalImage(Engine& engine, std::shared_ptr<Source> source);
 
-  // Makes these bytes the message.
-  void narrow_to(ByteRange range);
   void set_pacing(Pacing pacing) { pacing_ = std::move(pacing); }
 
   ImageReport hash(const Parameters& parameters, const LeafRuns& known, std::shared_ptr<Consumer> leaves) override;
   ImageReport scan(const Parameters& parameters, ByteRange part, uint64_t message_size,
                    std::shared_ptr<Consumer> leaves) override;
   HashOutput implied_digest(const Parameters& parameters, const MapEnd& end, const LeafRuns& leaves) override;
+  Usage read_leaves(const Algorithm& algorithm, const std::vector<ByteRange>& ranges,
+                    std::shared_ptr<Consumer> leaves) override;
+  std::vector<ByteRange> overlay() override;
+  void narrow_to(ByteRange range) override;
 
  private:
   HashOutput run(OpenOperation operation, Range rest);

@@ -19,6 +19,9 @@ std::optional<ManifestLine> parse_manifest_line(std::string_view line, bool verb
 const Algorithm* algorithm_of_tag(std::string_view tag);
 void check_digest_size(size_t size, uint64_t least, bool is_tagged);
 
+// Whether this is a name or a tag for SHA-256.
+bool is_sha256(std::string_view name);
+
 // The common functions that hopsum does not compute whose digests have this size, or null.
 const char* other_functions_with(size_t digest_size);
 

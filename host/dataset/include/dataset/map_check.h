@@ -12,8 +12,10 @@ struct Damage {
   std::vector<ByteRange> unreadable;  // those of them that gave I/O errors
   uint64_t expected_size = 0, size = 0;
   ByteRange checked = {};
+  bool may_be_longer = false;  // only bytes that the map covers were asked for
 
-  bool is_intact() const { return ranges.empty() && size == expected_size; }
+  bool has_wrong_size() const { return may_be_longer ? size < expected_size : size != expected_size; }
+  bool is_intact() const { return ranges.empty() && !has_wrong_size(); }
 };
 
 // A whole, well-framed map. Errors name it.
@@ -27,6 +29,10 @@ class LeafMap {
   const MapHeader& header() const { return start_.header(); }
   const Algorithm& algorithm() const { return start_.header().algorithm; }
   uint64_t size() const { return end_.size; }
+  const std::string& path() const { return path_; }
+  MapReader leaves() const { return start_; }
+
+  void check_customization(ByteView customization) const;
 
   // Compares the chunks of `image` that overlap `part` with the map, and reads no others.
   Damage check(Image& image, ByteView customization, ByteRange part = {0, UINT64_MAX}) const;
@@ -39,8 +45,6 @@ class LeafMap {
   std::optional<HashOutput> implied_digest(Image& image, const Parameters& parameters) const;
 
  private:
-  void check_customization(ByteView customization) const;
-
   std::string path_;
   Descriptor descriptor_;
   MapReader start_;

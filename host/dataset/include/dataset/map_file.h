@@ -6,11 +6,26 @@
 
 namespace hopsum {
 
+enum class ImageFormat : uint32_t { kRaw, kQcow2 };
+
+// One of the files that a message is read from.
+struct ImageLayer {
+  FileVersion version;  // zeros unless it is a regular file
+  ImageFormat format = ImageFormat::kRaw;
+
+  bool operator==(const ImageLayer&) const = default;
+};
+
 struct MapHeader {
   Algorithm algorithm = kKt128;
   Bytes customization_digest;
-  FileVersion version;  // of the input, or zeros if it was not a regular file
+  std::vector<ImageLayer> layers;  // the input, and then its backing files; never empty
   int64_t started_ns = 0;
+  bool is_derived = false;  // some of its values came from another map
+
+  // Whether the layers' versions would show any change since the map was begun.
+  bool has_versions() const;
+  bool was_settled() const;
 
   static Bytes digest_of(ByteView customization);
 };

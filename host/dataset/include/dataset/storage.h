@@ -21,10 +21,12 @@ class Storage {
   virtual PathStatus status(const std::string& path) = 0;
   virtual std::vector<Footprint> footprints(const std::vector<std::string>& paths) = 0;
   virtual std::unique_ptr<FileQueue> queue(FileQueue::Options options) = 0;
-  virtual std::unique_ptr<Image> open_image(const std::string& path, Naming naming, Caching caching) = 0;
 
   // The same name, wherever the working folder is.
   virtual std::string absolute(const std::string& path) const = 0;
+
+  std::unique_ptr<Image> open_image(const std::string& path, Naming naming, Caching caching,
+                                    const ImageView& view = {});
 
   // Nothing if it cannot be had.
   std::optional<PathStatus> find(const std::string& path);
@@ -41,6 +43,8 @@ class Storage {
 
  private:
   virtual void walk_exactly(const std::string& folder, const WalkOptions& options, const Visit& visit) = 0;
+  virtual std::unique_ptr<Image> open_whole(const std::string& path, Naming naming, Caching caching,
+                                            const ImageView& view) = 0;
 };
 
 class LocalStorage : public Storage {
@@ -53,7 +57,6 @@ class LocalStorage : public Storage {
   std::unique_ptr<FileQueue> queue(FileQueue::Options options) override {
     return make_file_queue(engine_, std::move(options), files_);
   }
-  std::unique_ptr<Image> open_image(const std::string& path, Naming naming, Caching caching) override;
   std::string absolute(const std::string& path) const override;
 
  protected:
@@ -65,6 +68,8 @@ class LocalStorage : public Storage {
   void walk_exactly(const std::string& folder, const WalkOptions& options, const Visit& visit) override {
     hopsum::walk(folder, options, engine_, visit, files_);
   }
+  std::unique_ptr<Image> open_whole(const std::string& path, Naming naming, Caching caching,
+                                    const ImageView& view) override;
 
   Engine& engine_;
   const FileSystem& files_;

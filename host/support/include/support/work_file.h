@@ -1,4 +1,4 @@
-// The files that hopsum keeps beside an output until that is finished.
+// The files that hopsum keeps beside an output.
 #pragma once
 
 #include <compare>
@@ -18,7 +18,8 @@ struct FileId {
   auto operator<=>(const FileId&) const = default;
 };
 
-inline constexpr std::string_view kMapMagic = "\x89HOPMAP\n", kJournalMagic = "hopsum journal 1\n";
+inline constexpr std::string_view kMapMagic = "\x89HOPMAP\n", kJournalMagic = "hopsum journal 1\n",
+                                  kVersionsMagic = "hopsum versions 1\n";
 
 struct WorkKind {
   std::string_view suffix;
@@ -26,7 +27,8 @@ struct WorkKind {
 };
 
 inline constexpr WorkKind kTextPart{".hopsum-part", ""}, kMapPart{".hopsum-part", kMapMagic},
-    kJournalWork{".hopsum-journal", kJournalMagic}, kLeavesWork{".hopsum-leaves", kMapMagic};
+    kJournalWork{".hopsum-journal", kJournalMagic}, kLeavesWork{".hopsum-leaves", kMapMagic},
+    kVersionsWork{".hopsum-versions", kVersionsMagic};
 
 // One run at a time may have it. It is removed when destroyed, unless it is kept or was found with earlier work in it.
 //
@@ -54,6 +56,9 @@ class WorkFile {
   Descriptor descriptor_;
   bool kept_ = false;
 };
+
+// Where work that outlasts its run is, or may be put: under a name that is hopsum's own by the same two rules, or free.
+std::string lasting_work_path(const std::string& output, const WorkKind& kind);
 
 // The first needs only the name, and is quick.
 inline bool may_be_work_file(std::string_view name) { return name.find(".hopsum-") != std::string_view::npos; }

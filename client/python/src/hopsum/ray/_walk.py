@@ -14,8 +14,13 @@ from hopsum._errors import ReadError
 _PATH_MAX = 4096
 _LEADS_NOWHERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
 _MAP_MAGIC = b"\x89HOPMAP\n"
-_WORK_MAGICS = {b"part": _MAP_MAGIC, b"leaves": _MAP_MAGIC, b"journal": b"hopsum journal 1\n"}
-_WORK_NAME = re.compile(rb"(.*\.hopsum-(part|leaves|journal))(-[0-9a-f]{8})?", re.DOTALL)
+_WORK_MAGICS = {
+    b"part": _MAP_MAGIC,
+    b"leaves": _MAP_MAGIC,
+    b"journal": b"hopsum journal 1\n",
+    b"versions": b"hopsum versions 1\n",
+}
+_WORK_NAME = re.compile(rb"(.*\.hopsum-(part|leaves|journal|versions))(-[0-9a-f]{8})?", re.DOTALL)
 
 
 class Found(NamedTuple):
