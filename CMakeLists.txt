@@ -72,6 +72,7 @@ endif()
 if(HOPSUM_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  include(cmake/precompile.cmake)
 endif()
 # The Python package's own build has only the sources of its module.
 if(PROJECT_IS_TOP_LEVEL AND NOT HOPSUM_SANITIZE AND (HOPSUM_PROGRAMS OR NOT HOPSUM_PYTHON))
