@@ -72,6 +72,8 @@ endif()
 if(HOPSUM_TESTS)
   enable_testing()
   add_subdirectory(tests)
+endif()
+if(HOPSUM_PROGRAMS)
   include(cmake/precompile.cmake)
 endif()
 # The Python package's own build has only the sources of its module.

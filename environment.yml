@@ -44,7 +44,7 @@ dependencies:
   - qemu-execve-aarch64=10.2
   # Linters
   - clang-tools=22.1
-  - clang-22=22.1 # the compiler's own headers, for clang-tidy
+  - clang-22=22.1 # its own headers, and precompiled ones, for clang-tidy
   - buf=1.66
   - shellcheck=0.11
   - ruff=0.16

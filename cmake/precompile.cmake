@@ -1,5 +1,4 @@
-# Most of a build's time would go on parsing the same large headers. Only third parties' are precompiled, and the linters
-# run without them, so a missing include still shows.
+# Most of the time of a build, and of clang-tidy, would go on parsing the same large third-party headers.
 function(precompile target)
   if(NOT TARGET ${target})
     return()
@@ -21,9 +20,11 @@ endfunction()
 foreach(target IN ITEMS hopsum_engine_layer hopsum_input_layer)
   precompile(${target})
 endforeach()
-foreach(target IN ITEMS hopsum_dataset hopsum_dedup hopsum hopsum-bench)
+foreach(target IN ITEMS hopsum_dataset hopsum_dedup hopsum-bench)
   precompile(${target} <fmt/format.h>)
 endforeach()
+precompile(hopsum <fmt/format.h> <nlohmann/json.hpp>)
+precompile(hopsumd <grpcpp/grpcpp.h> <hopsum/v1/hash.pb.h> <spdlog/spdlog.h>)
 foreach(target IN ITEMS hopsum-core-tests hopsum-tools-tests hopsum-program-tests)
   precompile(${target} <gmock/gmock.h> <random>)
 endforeach()

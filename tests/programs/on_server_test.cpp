@@ -78,11 +78,11 @@ TEST_F(OnServer, EveryModeGivesWhatALocalRunDoes) {
           "hopsum-dedup find @ d d/2 missing --json; hopsum-dedup find @ --folders d",
           "hopsum-dedup estimate @ d image --chunk-size 4K; hopsum-dedup estimate @ --list d/4",
           "hopsum-dedup find @ --records --field t d/$'new\\nline\\xFF' image; hopsum-dedup find @ --lines d/1 --json",
-          "hopsum-dedup find @ --records --field t --field m.u --bad-rows drop shards --against shards/0 --json "
-          "--allow-absent-fields --removed ../out/r --save-digests ../out/s; cat ../out/r; "
-          "hopsum-dedup find @ --records --field t --field m.u --bad-rows keep shards --against ../out/s",
-          "hopsum-dedup find @ --records shards; hopsum-dedup find @ d/copy --against d --save-digests ../out/s; "
-          "hopsum-dedup find @ d/2 --against ../out/s",
+          ("hopsum-dedup find @ --records --field t --field m.u --bad-rows drop shards --against shards/0 --json "
+           "--allow-absent-fields --removed ../out/r --save-digests ../out/s; cat ../out/r; "
+           "hopsum-dedup find @ --records --field t --field m.u --bad-rows keep shards --against ../out/s"),
+          ("hopsum-dedup find @ --records shards; hopsum-dedup find @ d/copy --against d --save-digests ../out/s; "
+           "hopsum-dedup find @ d/2 --against ../out/s"),
           "for i in 1 2; do hopsum-dedup index @ d --index ../out/i; done; hopsum-dedup find @ d --index ../out/i"}) {
       expect_as_local(command, servers);
     }

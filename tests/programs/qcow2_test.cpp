@@ -30,8 +30,8 @@ TEST_F(Qcow2Image, IsASourceLikeAnyOtherByEveryRoute) {
       "hopsum --no-names top.raw --write-map raw.map; hopsum --no-names top.raw --range 5000:1M; hopsum --no-names "
       "top.raw -a turboshake128");
   for (const std::string& route : {std::string(), server, server + " --on-server"}) {
-    const std::string define = "h() { hopsum --image qcow2 --force --write-map \"$@\"" + route +
-                               "; }; g() { hopsum --image qcow2 \"$@\"" + route + "; }; ";
+    const std::string define =
+        "g() { hopsum --image qcow2 \"$@\"" + route + "; }; h() { g --force --write-map \"$@\"; }; ";
     EXPECT_EQ(output_of(define + "h map --no-names vm/top; g --no-names vm/top --range 5000:1M; g --no-names vm/top -a "
                                  "turboshake128"),
               expected);

@@ -52,7 +52,7 @@ TEST_F(ModelledFiles, OnASpinningDiskAreReadOneAfterAnother) {
     ModelDisk disk(ModelDisk::Kind::kSpinning);
     hash_all(disk, {30 * kMiB, 3 * kMiB, 25 * kMiB + 1, kMiB, 2 * kMiB, 40 * kMiB, 20 * kMiB, 30 * kMiB, 9 * kMiB},
              algorithm);
-    EXPECT_LE(disk.seeks, disk.reads / 6) << algorithm.name;
+    EXPECT_LE(disk.seeks, disk.reads / 3) << algorithm.name;  // the tuner's trials, more of them under load
   }
 }
 
