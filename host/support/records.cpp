@@ -1,6 +1,6 @@
 #include "support/records.h"
 
-#include <zlib.h>
+#include <libdeflate.h>
 
 #include <algorithm>
 
@@ -11,8 +11,8 @@ constexpr size_t kHeadSize = 8, kChecksumSize = 4;
 
 // The offset counts, so that records cannot change places unnoticed.
 uint32_t checksum(uint64_t offset, ByteView head_and_payload) {
-  return crc32_z(crc32_z(0, reinterpret_cast<const uint8_t*>(&offset), sizeof offset), head_and_payload.data(),
-                 head_and_payload.size());
+  return libdeflate_crc32(libdeflate_crc32(0, &offset, sizeof offset), head_and_payload.data(),
+                          head_and_payload.size());
 }
 
 }  // namespace

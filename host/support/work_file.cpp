@@ -2,8 +2,8 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <libdeflate.h>
 #include <sys/file.h>
-#include <zlib.h>
 
 #include <algorithm>
 #include <cstdio>
@@ -17,7 +17,7 @@ constexpr size_t kChecksumSize = 9;   // with its dash
 constexpr size_t kMaxKeptName = 200;  // of the output's, which leaves room for the rest in 255 bytes
 
 std::string checksum_of(std::string_view name) {
-  return fmt::format("-{:08x}", crc32_z(0, bytes_of(name).data(), name.size()));
+  return fmt::format("-{:08x}", libdeflate_crc32(0, name.data(), name.size()));
 }
 
 std::string checked_name(const std::string& output, std::string_view suffix) {
