@@ -18,6 +18,7 @@ namespace {
 struct Tally {
   uint64_t ok = 0, mismatched = 0, unreadable = 0, malformed = 0;
   size_t digest_size = 0;
+  bool names_tensors = true;
 };
 
 uint64_t measure_listed(const Options& options, const std::atomic<bool>& stop) {
@@ -43,7 +44,9 @@ void summarize(const Options& options, Console& console, const std::string& list
   warn(tally.unreadable, "listed file could not be read", "listed files could not be read");
   warn(tally.mismatched, "computed checksum did NOT match", "computed checksums did NOT match");
   if (tally.ok > 0) return;
-  if (tally.mismatched == 0) console.fail(list + ": no file was verified");
+  const bool may_be_tensors = tally.unreadable > 0 && tally.names_tensors;
+  if (tally.mismatched == 0)
+    console.fail(list + ": no file was verified" + (may_be_tensors ? "; if it lists tensors, give --tensors" : ""));
   if (tally.mismatched > 0 && !options.status)
     console.note(list + ": every line failed" + (options.sha256 ? "" : other_function_hint(tally.digest_size)));
 }
@@ -88,6 +91,7 @@ void check_manifest(const Options& options, Console& console, const std::string&
     if (line.name == "-" && list == "-")
       throw Error(ErrorKind::kInvalidArgument, "it names standard input, which is the list itself");
     const std::shared_ptr<const HashFunction> function = rules.function_for(line);
+    tally.names_tensors = tally.names_tensors && line.name.find('#') != std::string::npos;
     tally.digest_size = line.tag.empty() ? line.digest.size() : 0;
     files->add({std::move(line.name), Naming::kGiven, function,
                 [&judge, function, expected = std::move(line.digest)](const std::string& name, FileOutcome& outcome) {

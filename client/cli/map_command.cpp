@@ -73,15 +73,14 @@ void update_from_map(const Options& options, Console& console) {
   const std::vector<ByteRange> changed =
       options.changed ? read_change_list(*options.changed, std::max(*image->size, base.size()))
                       : with_error_prefix(name, [&] { return changes_in_overlay(*image, base); });
-  // A command that fails leaves such a list too.
-  if (options.changed && changed.empty() && !options.status) console.note(*options.changed + ": it lists no change");
   const std::unique_ptr<OutputFile> map = options.write_map ? open_new_map(options, *image) : nullptr;
   if (map) map->work().keep(false);
 
   UpdatedDigest updated = with_error_prefix(name, [&] {
     const Progress progress(console, session.runtime().progress,
-                            [&](const std::atomic<bool>& /*stop*/) { return bytes_to_read(*image, base, changed); });
-    return update_digest(*image, *function->unkeyed(), base, changed, map ? &map->work() : nullptr);
+                            [&](const std::atomic<bool>& /*stop*/) { return *image->size; });
+    return update_digest(*image, *function->unkeyed(), base, changed, map ? &map->work() : nullptr,
+                         [&](uint64_t reused) { session.runtime().progress += reused; });
   });
   updated.digest = function->apply_key(std::move(updated.digest));
   const std::optional<bool> matches =

@@ -238,7 +238,7 @@ ByteRange Options::byte_range() const {
   if (!range) return {0, UINT64_MAX};
   std::pair<std::string, std::string> parts = absl::StrSplit(*range, absl::MaxSplits(':', 1));
   if (!size_in_bytes(0)(parts.first).empty() || !size_in_bytes(1)(parts.second).empty()) {
-    throw UsageError("--range takes OFFSET:LENGTH in bytes, such as 4G:64M");
+    throw UsageError("--range takes OFFSET:LENGTH in bytes, such as 4G:64M, with a length over 0");
   }
   return {std::stoull(parts.first), std::stoull(parts.second)};
 }

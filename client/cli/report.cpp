@@ -177,7 +177,7 @@ void print_comparison(const Options& options, Console& console, const Comparison
                            counts[1], counts[2], counts[3],
                            comparison.unreadable > 0 ? fmt::format(", {} unreadable", comparison.unreadable) : ""));
   if (comparison.unchanged == 0 && counts[3] == 0 && counts[0] > 0)
-    console.note("no digest matches" + other_function_hint(digest_size));
+    console.note("no digest matches" + (options.tensors ? "" : other_function_hint(digest_size)));
   if (comparison.unchanged == 0 && counts[3] > 0 && options.audit)
     console.note("no name matches: names are taken as relative to " + *options.audit);
 }

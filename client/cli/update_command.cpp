@@ -72,6 +72,7 @@ class Update {
     }
     check_function();
     keep_what_may_still_be_there();
+    check_moved_files();
     if (!lines_.empty() || !console_.has_failed()) write();
     report();
   }
@@ -126,6 +127,10 @@ class Update {
   void add_listed(ManifestLine line) {
     const bool fits = line.digest.size() == function_->parameters().length && (line.tag.empty() || line.tag == tag_);
     if (!fits && !options_.force) refuse("it is for another function or length; ask for that, or give --force");
+    // As `sha256sum *` spells what `-r .` finds.
+    if (!argument_of(line.name) && !line.name.starts_with('/') && !line.name.starts_with("../") &&
+        argument_of("./" + line.name))
+      line.name.insert(0, "./");
     if (!options_.force && !argument_of(line.name)) {
       refuse("it lists " + line.name +
              ", which is in none of the folders given; spell them as before, or give --force to drop such entries");
@@ -188,6 +193,8 @@ class Update {
   }
 
   void take(Entry& entry, Bytes digest, std::optional<FileVersion> version) {
+    // What was written into a bare mount point is not the listed file.
+    if (entry.is_listed && digest != entry.digest && !options_.drop_absent && former_mount_above(entry.name)) return;
     if (entry.status == Status::kDropped)
       entry.status = !entry.is_listed ? Status::kNew : digest == entry.digest ? Status::kUnchanged : Status::kChanged;
     has_new_versions_ = has_new_versions_ || version;
@@ -201,12 +208,29 @@ class Update {
     failed_.insert(with_slash(name));
   }
 
+  bool has(Status status) const { return std::ranges::count(entries_, status, &Entry::status) > 0; }
+
   // Otherwise a list of SHA-256 digests, or one with another key, would be replaced as if every file had changed.
   void check_function() {
-    const auto has = [&](Status status) { return std::ranges::count(entries_, status, &Entry::status) > 0; };
     if (has(Status::kTrusted) || has(Status::kUnchanged) || !has(Status::kChanged)) return;
     has_other_function_ = has_other_function_ || !knows_function_;
-    if (knows_function_ || options_.force) return;
+    if (!knows_function_ && !options_.force) refuse_other_function();
+  }
+
+  // The same, where no listed name is left to compare.
+  void check_moved_files() const {
+    if (knows_function_ || options_.force || has(Status::kUnchanged) || !has(Status::kNew)) return;
+    std::set<std::string_view> dropped;
+    for (const Entry& entry : entries_) {
+      if (entry.is_listed && entry.status == Status::kDropped) dropped.insert(chars_of(entry.digest));
+    }
+    const auto has_moved = [&](const Entry& entry) {
+      return entry.status == Status::kNew && dropped.contains(chars_of(entry.digest));
+    };
+    if (!dropped.empty() && std::ranges::none_of(entries_, has_moved)) refuse_other_function();
+  }
+
+  [[noreturn]] void refuse_other_function() const {
     refuse("no digest in it matches" + other_function_hint(function_->parameters().length) +
            "; if every file has changed, give --force");
   }
@@ -218,8 +242,25 @@ class Update {
     return false;
   }
 
+  // A folder that is now another, and has lost the file system that it had. Of the top one, a change of device must do.
+  std::optional<std::string_view> former_mount_above(std::string_view name) const {
+    for (std::string_view above = folder_above(name); !above.empty(); above = folder_above(above)) {
+      const auto now = folders_.find(above), outer = folders_.find(folder_above(above));
+      const auto old = old_folders_.find(above), old_outer = old_folders_.find(folder_above(above));
+      if (now == folders_.end() || old == old_folders_.end() || now->second.version.inode == old->second.inode)
+        continue;
+      const uint64_t device = now->second.version.device;
+      if (outer == folders_.end() || old_outer == old_folders_.end()
+              ? device != old->second.device
+              : device == outer->second.version.device && old->second.device != old_outer->second.device)
+        return above;
+    }
+    return std::nullopt;
+  }
+
   // The folder that is left of the drive that `name` was on, if that seems not to be mounted.
   std::optional<std::string_view> mount_point_of(std::string_view name) const {
+    if (const std::optional<std::string_view> former = former_mount_above(name)) return former;
     std::string_view above = folder_above(name);
     while (!above.empty() && !folders_.contains(above)) above = folder_above(above);
     if (above.empty()) return std::nullopt;

@@ -111,6 +111,8 @@ std::vector<ByteRange> read_change_list(const std::string& path, uint64_t disk_s
     const Bytes bytes = read_whole(*open_input(path), kMaxListSize);
     const std::string_view text = without_byte_order_mark(chars_of(bytes)),
                            start = absl::StripLeadingAsciiWhitespace(text);
+    // It is what a command that failed leaves behind.
+    if (start.empty()) refuse("it is empty; if nothing has changed, say so with the line 0 0");
     Changes changes(disk_size);
     if (start.starts_with('[') || start.starts_with('{')) {
       add_json(text, changes);

@@ -126,6 +126,9 @@ void read_manifest(const std::string& path, bool zero_terminated, const std::fun
   uint64_t malformed_lines = 0, good_lines = 0;
   while (const std::optional<std::string_view> line = with_error_prefix(path, [&] { return lines.next(); })) {
     if (lines.line_number() == 1) with_error_prefix(path, [&] { without_byte_order_mark(*line); });
+    // Or the whole of it would pass for one name.
+    if (zero_terminated && !lines.had_delimiter() && line->find('\n') != std::string_view::npos)
+      malformed(path + ": its lines end in newlines, and not in the zero bytes that -z asks for");
     try {
       std::optional<ManifestLine> parsed = parse_manifest_line(*line, zero_terminated);
       good_lines += parsed ? 1 : 0;

@@ -103,6 +103,7 @@ class Splicer {
   uint64_t sampled_bytes() const { return sample_.size() * kChunkSize; }
 
   Usage usage;  // of the changed leaves
+  std::function<void(uint64_t)> on_reused;
 
  private:
   Bytes fetch(const std::vector<ByteRange>& ranges) {
@@ -128,10 +129,12 @@ class Splicer {
 
   void reuse_up_to(uint64_t end, const Take& take) {
     while (offset_ < end) {
-      const LeafRun run = with_error_prefix(base_.path(), [&] { return old_->next((end - offset_) / kChunkSize); });
+      const uint64_t most = std::min(end - offset_, kMaxBatchSize) / kChunkSize;
+      const LeafRun run = with_error_prefix(base_.path(), [&] { return old_->next(most); });
       check_sample(run);
       take(run);
       offset_ += run.count * kChunkSize;
+      if (on_reused) on_reused(run.count * kChunkSize);
     }
   }
 
@@ -184,12 +187,9 @@ std::vector<ByteRange> changes_in_overlay(Image& image, const LeafMap& base) {
   return image.overlay();
 }
 
-uint64_t bytes_to_read(const Image& image, const LeafMap& base, const std::vector<ByteRange>& changed) {
-  return *image.size - Plan(image, base, changed).reused_bytes;
-}
-
 UpdatedDigest update_digest(Image& image, const Parameters& parameters, const LeafMap& base,
-                            const std::vector<ByteRange>& changed, WorkFile* map) {
+                            const std::vector<ByteRange>& changed, WorkFile* map,
+                            const std::function<void(uint64_t)>& on_reused) {
   if (parameters.algorithm != base.algorithm())
     throw Error(ErrorKind::kIo, base.path() + ": the map is for " + std::string(base.algorithm().name));
   base.check_customization(parameters.customization);
@@ -200,6 +200,7 @@ UpdatedDigest update_digest(Image& image, const Parameters& parameters, const Le
 
   const Plan plan(image, base, changed);
   Splicer splicer(image, base, plan);
+  splicer.on_reused = on_reused;
   // A daemon that is lost makes this run again, perhaps after some later leaves have been recorded.
   uint64_t recorded = 0;
   const LeafRuns known = [&](const Splicer::Take& take) {

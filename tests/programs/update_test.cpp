@@ -51,7 +51,9 @@ TEST_F(ChangedImage, IsRefusedAListThatCannotBeTrusted) {
         {"#\r100000 3\r", "carriage return"},
         {"9000000 1", "another disk"},
         {"200000 3", "offset 98304 differ"},
-        {"", "offset 98304 differ"}}) {
+        {"0 0", "offset 98304 differ"},
+        {"", "it is empty"},
+        {"\xEF\xBB\xBF\r\n", "it is empty"}}) {
     expect_failure(with_list(list) + " --write-map new", 1, words);
   }
   expect_failure(with_list("100000 3") + " --write-map new --expect " + std::string(64, '0'), 1, "not written");
@@ -68,7 +70,7 @@ TEST_F(ChangedImage, HasItsMapRenewedInPlaceByEveryRoute) {
     EXPECT_EQ(output_of("hopsum image --check-map map; head -c 9000 /dev/zero >>image"), "image: OK\n");
     scratch_.overwrite("image", offset += 50'000, bytes_of("new"));
   }
-  EXPECT_THAT(run("hopsum image --write-map m; hopsum image --base-map m --changed /dev/null --write-map n; mv n "
+  EXPECT_THAT(run("hopsum image --write-map m; hopsum image --base-map m --changed <(echo 0 0) --write-map n; mv n "
                   "n.hopsum-part; hopsum image --write-map n --resume")
                   .err,
               HasSubstr("starting over: the earlier run took leaves from --base-map"));
@@ -140,6 +142,7 @@ TEST_F(Update, NeverListsItsOwnFilesNorTouchesAUsers) {
 TEST_F(Update, LeavesAFileThatIsNotItsManifest) {
   for (const auto& [make, words] : {std::pair{"echo notes", "line 1"},
                                     {"sha256sum d/a d/b", "no digest in it matches"},
+                                    {"sha256sum d/a | sed s/a$/gone/", "no digest in it matches"},
                                     {"hopsum -r d --custom c", "no digest in it matches"},
                                     {"hopsum -r d -a kt256", "another function"},
                                     {"hopsum -r ./d", "none of the folders given"}}) {
@@ -148,6 +151,9 @@ TEST_F(Update, LeavesAFileThatIsNotItsManifest) {
     EXPECT_EQ(scratch_.read("m"), before);
   }
   EXPECT_THAT(update(":", "--force"), HasSubstr("5 new, 5 dropped"));
+  EXPECT_THAT(update(":", "-z"), HasSubstr("its lines end in newlines"));
+  EXPECT_THAT(update("rm m.*; hopsum d/a | sed s/a$/moved/ >m"), HasSubstr("5 new, 1 dropped"));
+  EXPECT_THAT(run("cd d; hopsum a b >../n; hopsum -r . -o ../n --update").err, HasSubstr("2 read and unchanged"));
 }
 
 TEST_F(Update, KeepsTheEntriesOfWhatItCannotSee) {
@@ -170,7 +176,7 @@ TEST_F(Update, KeepsTheEntriesOfADriveWhoseMountPointIsGone) {
   const std::string mounted =
       "mkdir d/usb; unshare -rm sh -c 'mount -t tmpfs none d/usb && echo >d/usb/f && hopsum -r d -o m --update'";
   if (run(mounted).status != 0) GTEST_SKIP() << "no mount can be made";
-  for (const char* change : {"echo >d/usb/stray", "rm -r d/usb", ":"})
+  for (const char* change : {"echo >d/usb/stray", "echo stub >d/usb/f", "rm -r d/usb", ":"})
     EXPECT_THAT(update(change), AllOf(HasSubstr("kept: d/usb/f"), HasSubstr("not to be mounted"))) << change;
 }
 

@@ -18,12 +18,10 @@ struct UpdatedDigest {
 // it.
 std::vector<ByteRange> changes_in_overlay(Image& image, const LeafMap& base);
 
-// The bytes that `update_digest` reads, less its sample.
-uint64_t bytes_to_read(const Image& image, const LeafMap& base, const std::vector<ByteRange>& changed);
-
 // Reads the chunks that overlap `changed`, which is in order, the first chunk, and all from the old last one on.
 // Throws if a random sample of the others differs from the map. The new map goes to `map`, unless that is null.
 UpdatedDigest update_digest(Image& image, const Parameters& parameters, const LeafMap& base,
-                            const std::vector<ByteRange>& changed, WorkFile* map);
+                            const std::vector<ByteRange>& changed, WorkFile* map,
+                            const std::function<void(uint64_t bytes)>& on_reused = {});
 
 }  // namespace hopsum

@@ -14,6 +14,7 @@ class LineReader {
   std::optional<std::string_view> next();
 
   uint64_t line_number() const { return line_number_; }
+  bool had_delimiter() const { return start_ <= buffer_.size(); }
 
  private:
   std::shared_ptr<File> file_;
