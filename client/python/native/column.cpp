@@ -79,8 +79,8 @@ class Values {
       kind_ = Kind::kFixed;
       std::from_chars(format.data() + 2, format.data() + format.size(), width_);
     } else if (format != "n") {
-      throw nb::type_error(format == "+s" ? "expected one column of strings or binary, not a table or a struct"
-                                          : "a column must hold strings or binary");
+      const std::string found = format == "+s" ? "a table or a struct" : "Arrow's format '" + std::string(format) + "'";
+      throw nb::type_error(("expected one column of strings or binary, not " + found).c_str());
     }
   }
 

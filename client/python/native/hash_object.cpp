@@ -1,7 +1,8 @@
 #include "hash_object.h"
 
+#include <unistd.h>
+
 #include <algorithm>
-#include <thread>
 
 #include "hopsum/hopmac.h"
 #include "process_engine.h"
@@ -39,7 +40,7 @@ HashObject::HashObject(Parameters parameters, const std::optional<nb::bytes>& ke
       state_(first_state(parameters_, key)) {}
 
 void HashObject::update(nb::handle data) {
-  if (nb::isinstance<nb::bytes>(data) && !is_updating_) {
+  if (nb::isinstance<nb::bytes>(data) && !updater_) {
     if (const ByteView bytes = view_of(nb::borrow<nb::bytes>(data)); bytes.size() < kMinSizeWithoutGil)
       return absorb(bytes);
   }
@@ -48,8 +49,8 @@ void HashObject::update(nb::handle data) {
   wait_for_turn();
   if (view.is_plain() && range.size < kMinSizeWithoutGil) return absorb(view.layout().span());
 
-  is_updating_ = true;
-  const std::unique_ptr<bool, void (*)(bool*)> turn(&is_updating_, [](bool* flag) { *flag = false; });
+  updater_ = {getpid(), std::this_thread::get_id()};
+  const std::unique_ptr<HashObject, void (*)(HashObject*)> turn(this, [](HashObject* self) { self->updater_.reset(); });
   ProcessEngine& engine = view.gpu() ? ProcessEngine::for_tensors() : ProcessEngine::for_host();
   if (view.is_plain() && engine.is_too_little(range.size)) return without_gil([&] { absorb(view.layout().span()); });
   const auto absorber = std::make_shared<Absorber>(state_);
@@ -76,7 +77,11 @@ nb::bytes HashObject::digest(std::optional<uint64_t> length) {
     hasher.squeeze(inner);
     hasher = hopmac_outer(view_of(*key_), inner, parameters_.algorithm);
   }
-  hasher.squeeze(digest.room);
+  constexpr size_t kStep = size_t{64} << 20;
+  for (MutableBytes room = digest.room; !room.empty(); room = room.subspan(std::min(kStep, room.size()))) {
+    if (room.size() > kStep && PyErr_CheckSignals() != 0) throw nb::python_error();
+    hasher.squeeze(room.first(std::min(kStep, room.size())));
+  }
   if (key_) hasher.reset();
   return std::move(digest.object);
 }
@@ -92,7 +97,11 @@ void HashObject::absorb(ByteView bytes) {
 
 // Sharing one object is rare, so it polls, and an object that is not shared pays for no lock.
 void HashObject::wait_for_turn() const {
-  while (is_updating_) {
+  while (updater_) {
+    if (updater_->process != getpid())
+      throw Error(ErrorKind::kInvalidArgument, "another thread was updating this object when the process forked");
+    if (updater_->thread == std::this_thread::get_id())
+      throw Error(ErrorKind::kInvalidArgument, "a signal handler cannot use the object whose update it interrupted");
     without_gil([] { std::this_thread::sleep_for(std::chrono::microseconds(100)); });
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
   }

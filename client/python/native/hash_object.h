@@ -1,5 +1,6 @@
 #pragma once
 
+#include <thread>
 #include <variant>
 
 #include "hopsum/koala.h"
@@ -31,7 +32,13 @@ class HashObject {
   Parameters parameters_;
   std::optional<nb::bytes> key_;  // for HopMAC
   State state_;
-  bool is_updating_ = false;  // without the GIL, which guards this
+
+  // Who is in an update, without the GIL. The GIL guards this.
+  struct Updater {
+    pid_t process;
+    std::thread::id thread;
+  };
+  std::optional<Updater> updater_;
 };
 
 }  // namespace hopsum::python

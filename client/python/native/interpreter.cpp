@@ -12,14 +12,15 @@ constexpr std::chrono::milliseconds kSignalCheck{50};
 
 // Python before 3.14 unwinds a daemon thread that wants the lock back at exit. That would free objects without the
 // lock, so the thread stops here, as it does in later versions.
-void take_gil(PyThreadState* state) {
+template <class Call>
+void may_lose_gil(Call work) {
   struct Barrier {
     ~Barrier() {
       while (is_closed) pause();
     }
     bool is_closed = true;
   } barrier;
-  PyEval_RestoreThread(state);
+  work();
   barrier.is_closed = false;
 }
 
@@ -54,8 +55,21 @@ void without_gil(const std::function<void()>& work) {
   } catch (...) {
     error = std::current_exception();
   }
-  take_gil(state);
+  may_lose_gil([&] { PyEval_RestoreThread(state); });
   if (error) std::rethrow_exception(error);
+}
+
+nb::object next_of(nb::handle iterator) {
+  PyObject* item = nullptr;
+  may_lose_gil([&] { item = PyIter_Next(iterator.ptr()); });
+  if (item == nullptr && PyErr_Occurred() != nullptr) throw nb::python_error();
+  return nb::steal(item);
+}
+
+nb::object call(nb::handle function, nb::handle argument) {
+  PyObject* result = nullptr;
+  may_lose_gil([&] { result = PyObject_CallFunctionObjArgs(function.ptr(), argument.ptr(), nullptr); });
+  return checked(result);
 }
 
 HashOutput run_interruptibly(const std::function<Operation(OperationOptions)>& start) {

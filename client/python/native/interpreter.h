@@ -15,6 +15,10 @@ inline constexpr size_t kMinSizeWithoutGil = size_t{16} << 10;
 // Runs `work` while other Python threads do.
 void without_gil(const std::function<void()>& work);
 
+// For Python code, which a daemon thread may be in at exit. The first gives no object at the end.
+nb::object next_of(nb::handle iterator);
+nb::object call(nb::handle function, nb::handle argument);
+
 // Starts an operation with the options given to `start`, and waits. A signal's exception, as from Ctrl-C, cancels it.
 HashOutput run_interruptibly(const std::function<Operation(OperationOptions)>& start);
 

@@ -15,30 +15,8 @@ nb::bytes copy_of(const Layout& layout) {
   return std::move(copy.object);
 }
 
-}  // namespace
-
-// An iterator may reuse its buffer. So a small one is copied, and any other is the last of its batch.
-nb::list hash_next_items(nb::handle iterator, const Parameters& parameters) {
-  std::vector<nb::object> held;
-  std::vector<ByteView> pieces;
-  std::optional<View> last;
-  for (uint64_t size = 0; !last && size < kMaxBatchSize && held.size() < kMaxItems;) {
-    nb::object item = nb::steal(PyIter_Next(iterator.ptr()));
-    if (!item.is_valid() && PyErr_Occurred() != nullptr) throw nb::python_error();
-    if (!item.is_valid()) break;
-    if (nb::isinstance<nb::str>(item)) item = checked(PyUnicode_AsUTF8String(item.ptr()));
-    if (!nb::isinstance<nb::bytes>(item)) {
-      if (last.emplace(item).gpu() || last->layout().size() >= kMinSharedSize) break;
-      item = copy_of(last->layout());
-      last.reset();
-    }
-    pieces.push_back(view_of(nb::borrow<nb::bytes>(item)));
-    held.push_back(std::move(item));
-    size += pieces.back().size() + parameters.length;
-  }
-
-  nb::list digests;
-  if (pieces.empty() && !last) return digests;
+void add_digests(const std::vector<ByteView>& pieces, const std::optional<View>& last, const Parameters& parameters,
+                 nb::list& digests) {
   std::vector<MessageRun> messages(1, {range_over_all(pieces), {}});
   for (const ByteView piece : pieces) messages[0].lengths.push_back(piece.size());
   if (last) messages.push_back({range_of(*last)});
@@ -47,7 +25,36 @@ nb::list hash_next_items(nb::handle iterator, const Parameters& parameters) {
   engine.hash_batch(std::move(messages), parameters, all.room);
   for (size_t start = 0; start < all.room.size(); start += parameters.length)
     digests.append(to_python(all.room.subspan(start, parameters.length)));
-  return digests;
+}
+
+}  // namespace
+
+// An iterator may reuse its buffer. So a small one is copied, and any other is the last of its batch.
+void hash_next_items(nb::handle iterator, const Parameters& parameters, nb::list& digests) {
+  std::vector<nb::object> held;
+  std::vector<ByteView> pieces;
+  std::optional<View> last;
+  std::exception_ptr error;
+  try {
+    for (uint64_t size = 0; size < kMaxBatchSize && held.size() < kMaxItems;) {
+      nb::object item = next_of(iterator);
+      if (!item.is_valid()) break;
+      if (nb::isinstance<nb::str>(item)) item = checked(PyUnicode_AsUTF8String(item.ptr()));
+      if (!nb::isinstance<nb::bytes>(item)) {
+        if (last.emplace(item).gpu() || last->layout().size() >= kMinSharedSize) break;
+        item = copy_of(last->layout());
+        last.reset();
+      }
+      pieces.push_back(view_of(nb::borrow<nb::bytes>(item)));
+      held.push_back(std::move(item));
+      size += pieces.back().size() + parameters.length;
+    }
+  } catch (const std::exception&) {
+    error = std::current_exception();
+    last.reset();
+  }
+  if (!pieces.empty() || last) add_digests(pieces, last, parameters, digests);
+  if (error) std::rethrow_exception(error);
 }
 
 }  // namespace hopsum::python

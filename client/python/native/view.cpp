@@ -78,11 +78,12 @@ Layout layout_of(const void* data, uint64_t element_size, size_t rank, AxisAt ax
   return size == 0 ? Layout() : layout;
 }
 
-// Field names lie between colons.
-bool holds_objects(const char* format) {
+// Field names lie between colons. Z is complex before a type of number, and otherwise ctypes' pointer to wide text.
+bool holds_addresses(const char* format) {
   for (bool is_in_name = false; format != nullptr && *format != '\0'; ++format) {
     is_in_name = is_in_name != (*format == ':');
-    if (*format == 'O' && !is_in_name) return true;
+    const bool is_wide_text = *format == 'Z' && std::strchr("efdg", format[1] == 0 ? '.' : format[1]) == nullptr;
+    if (!is_in_name && (std::strchr("OPz&", *format) != nullptr || is_wide_text)) return true;
   }
   return false;
 }
@@ -107,8 +108,9 @@ Range Layout::range() const {
 
 View::View(nb::handle data) {
   if (take_buffer(data)) return;
-  const nb::object exported =
-      nb::isinstance<nb::tuple>(data) ? nb::borrow(data) : nb::module_::import_("hopsum._tensors").attr("export")(data);
+  const nb::object exported = nb::isinstance<nb::tuple>(data)
+                                  ? nb::borrow(data)
+                                  : call(nb::getattr(nb::module_::import_("hopsum._tensors"), "export"), data);
   if (take_buffer(exported)) return;
   if (!nb::isinstance<nb::tuple>(exported) || nb::len(exported) < 2 || !nb::isinstance<nb::capsule>(exported[0]))
     throw nb::type_error((std::string("expected a buffer or a tensor, not ") + nb::inst_name(data).c_str()).c_str());
@@ -126,9 +128,9 @@ bool View::take_buffer(nb::handle data) {
     PyErr_Clear();  // as for a type that the buffer protocol cannot name
     return false;
   }
-  if (holds_objects(buffer_.format)) {
+  if (holds_addresses(buffer_.format)) {
     PyBuffer_Release(&buffer_);
-    throw nb::type_error("an array of Python objects holds addresses, not data");
+    throw nb::type_error("an array of Python objects or pointers holds addresses, not data");
   }
   if (PyBuffer_IsContiguous(&buffer_, 'C') != 0) {
     layout_ = {static_cast<const uint8_t*>(buffer_.buf), static_cast<uint64_t>(buffer_.len)};

@@ -1,6 +1,7 @@
 """Hashing with no daemon: messages, files, items and columns."""
 
 import copy
+import ctypes
 import hashlib
 import itertools
 import os
@@ -96,7 +97,7 @@ def test_a_wrong_function_is_named(function, error, words):
             call(b"", **function)
 
 
-@pytest.mark.parametrize("data", ["text", None, 5, [1], (1, 2), np.array([b"a"], object)])
+@pytest.mark.parametrize("data", ["text", None, 5, [1], (1, 2), np.array([b"a"], object), (ctypes.c_char_p * 1)(b"a")])
 def test_what_is_not_data_is_refused(data):
     for call in hopsum.new, hopsum.hash, hopsum.new().update:
         with pytest.raises(TypeError):
@@ -131,8 +132,11 @@ def test_items_are_read_lazily_and_may_reuse_their_buffer():
     assert list(hopsum.hash_many(items())) == [hopsum.hash(item) for item in items()]
     texts = itertools.islice(hopsum.hash_many(f"é{number}" for number in itertools.count()), 70_000)
     assert list(texts) == [hopsum.new(f"é{number}".encode()).digest() for number in range(70_000)]
-    with pytest.raises(ZeroDivisionError):
-        list(hopsum.hash_many(bytes(1 // number) for number in (1, 0)))
+    for failing, error in ((bytes(1 // number) for number in (1, 0)), ZeroDivisionError), ([b"\0", None], TypeError):
+        digests = hopsum.hash_many(failing)
+        assert next(digests) == expected(b"\0")
+        with pytest.raises(error, match="item 1"):
+            next(digests)
     with pytest.raises(TypeError, match="iterable of items"):
         hopsum.hash_many("text")
 
@@ -150,7 +154,8 @@ def test_a_column_gives_each_rows_digest_and_keeps_nulls(column):
 @pytest.mark.parametrize("kind", ["str", "category", object])
 def test_a_pandas_column(kind):
     column = pd.Series(["a", None, "b", "a"], dtype=kind)
-    assert hopsum.hash_column(column).to_pylist() == [expected(b"a"), None, expected(b"b"), expected(b"a")]
+    for form in column, column.array, pd.Index(column):
+        assert hopsum.hash_column(form).to_pylist() == [expected(b"a"), None, expected(b"b"), expected(b"a")]
 
 
 def test_other_columns_are_refused():
@@ -189,9 +194,29 @@ def test_ctrl_c_ends_a_long_call_and_leaves_a_hash_object_as_it_was():
     assert python(script) == [expected(b"abc").hex()] * 4
 
 
+def test_an_update_that_cannot_end_first_is_not_waited_for():
+    script = """
+        import hopsum, numpy, os, signal, threading, time
+        endless, hasher = numpy.broadcast_to(numpy.zeros(1 << 20), (1 << 30, 1 << 20)), hopsum.new()
+        def show(call):
+            try:
+                call()
+            except hopsum.Error as error:
+                print(str(error).split()[-1], flush=True)
+        signal.signal(signal.SIGALRM, lambda *_: hasher.digest())
+        signal.setitimer(signal.ITIMER_REAL, 0.1)
+        show(lambda: hasher.update(endless))
+        threading.Thread(target=hasher.update, args=[endless], daemon=True).start()
+        time.sleep(0.5)
+        show(hasher.digest) if os.fork() == 0 else os.wait()
+        os._exit(0)
+    """
+    assert python(script) == ["interrupted", "forked"]
+
+
 def test_a_forked_child_hashes_and_the_process_ends_while_a_thread_does():
     script = """
-        import hopsum, os, sys, threading
+        import hopsum, os, sys, threading, time
         data = bytes(8 << 20)
         def hash_for_ever():
             while True:
@@ -199,6 +224,8 @@ def test_a_forked_child_hashes_and_the_process_ends_while_a_thread_does():
                 hopsum.hash(data[:100_000])
         hopsum.hash(data)
         threading.Thread(target=hash_for_ever, daemon=True).start()
+        slow = (time.sleep(0.001) or b"a" * count for count in range(10**9))
+        threading.Thread(target=list, args=[hopsum.hash_many(slow)], daemon=True).start()
         for _ in range(5):
             if os.fork() == 0:
                 print(hopsum.hash(data).hex())

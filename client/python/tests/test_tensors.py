@@ -4,6 +4,7 @@ import json
 import os
 import pickle
 import random
+from collections import UserDict
 
 import ml_dtypes
 import numpy as np
@@ -55,6 +56,17 @@ def test_tied_weights_are_hashed_once():
     assert list(digests.items()) == list(digests_of(arrays).items()) and digests.size == 100_000
     assert pickle.loads(pickle.dumps(digests)).usage == digests.usage == {"cpu": 100_000}
     assert hopsum.hash_tensors({}) == {}
+
+
+def test_a_lazy_mapping_may_load_into_one_buffer():
+    class Loader(UserDict):
+        staging = np.zeros(9, "u1")
+
+        def __getitem__(self, name):
+            self.staging[:] = self.data[name]
+            return self.staging
+
+    assert hopsum.hash_tensors(Loader(a=1, b=2)) == {"a": hopsum.hash(b"\1" * 9), "b": hopsum.hash(b"\2" * 9)}
 
 
 @pytest.mark.parametrize("value", [None, 5, "text", {"a": b""}, np.array([None])])

@@ -1,6 +1,8 @@
 """Hashing with no daemon, on all of this process's cores and GPUs."""
 
 import os
+import sys
+from collections import OrderedDict
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal, Protocol, Unpack
 
@@ -53,7 +55,18 @@ def hash_many(items: Iterable[Tensor | str], **function: Unpack[FunctionOptions]
 
 
 def _digests_of(items: Iterator[Tensor | str], function: native.Function) -> Generator[bytes, None, None]:
-    while digests := native.hash_next_items(items, function):
+    count = 0
+    while True:
+        digests: list[bytes] = []
+        try:
+            native.hash_next_items(items, function, digests)
+        except Exception as error:
+            error.add_note(f"hopsum was reading item {count + len(digests)}")
+            yield from digests
+            raise
+        if not digests:
+            return
+        count += len(digests)
         yield from digests
 
 
@@ -67,6 +80,12 @@ def hash_column(
 def column_digests(column: object, options: FunctionOptions, on_one_core: bool) -> "pa.FixedSizeBinaryArray":
     import pyarrow as pa
 
+    pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
+    if pandas and isinstance(column, pandas.Index | pandas.api.extensions.ExtensionArray):
+        column = pandas.Series(column)
+    # It would pass for binary.
+    if polars and isinstance(column, polars.Series) and column.dtype == polars.Object:
+        raise TypeError("a column of Python objects holds addresses, not data")
     function = native.Function(options)
     rows, validity, digests = native.hash_column(column, function, on_one_core)
     buffers: Any = [None if validity is None else pa.py_buffer(validity), pa.py_buffer(digests)]
@@ -83,6 +102,8 @@ def hash_tensors(tensors: Mapping[str, Tensor], **function: Unpack[FunctionOptio
     chosen, digests = native.Function(function), TensorDigests()
     batch, copied_bytes = native.TensorBatch(), 0
     streams: dict[int, int] = {}
+    # Any other mapping may load each value when it is asked for, even into one buffer.
+    holds_its_values = getattr(type(tensors), "items", None) in (dict.items, OrderedDict.items)
     for name, tensor in tensors.items():
         try:
             exported = export(tensor, streams)
@@ -90,7 +111,7 @@ def hash_tensors(tensors: Mapping[str, Tensor], **function: Unpack[FunctionOptio
         except (TypeError, LimitError) as error:
             raise type(error)(f"tensor {name!r}: {error}") from error.__cause__
         copied_bytes += exported.copied_bytes if isinstance(exported, Exported) else 0
-        if copied_bytes >= _MAX_COPIED_BYTES:
+        if copied_bytes >= _MAX_COPIED_BYTES or not holds_its_values:
             _count(digests, *batch.hash(chosen, digests))
             batch, copied_bytes = native.TensorBatch(), 0
     _count(digests, *batch.hash(chosen, digests))

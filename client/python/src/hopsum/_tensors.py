@@ -30,7 +30,10 @@ def export(tensor: Any, streams: dict[int, int] | None = None) -> object:
     """What it does not know, it leaves as it is. `streams` keeps PyTorch's current ones, which are slow to ask for."""
     torch, numpy, cupy = sys.modules.get("torch"), sys.modules.get("numpy"), sys.modules.get("cupy")
     if torch and isinstance(tensor, torch.Tensor):
-        return _from_torch(torch, tensor, {} if streams is None else streams)
+        try:
+            return _from_torch(torch, tensor, {} if streams is None else streams)
+        except (BufferError, NotImplementedError) as error:
+            raise TypeError(f"it cannot be read in place: {error}") from error
     if numpy and isinstance(tensor, numpy.ndarray | numpy.generic):
         return _from_numpy(numpy, tensor)
     if cupy and isinstance(tensor, cupy.ndarray):
@@ -51,7 +54,7 @@ def _capsule_of(tensor: Any) -> object:
         except TypeError:  # it is from before DLPack 1.0
             return tensor.__dlpack__(**stream)
     except (BufferError, RuntimeError) as error:
-        raise TypeError(f"it cannot be read in place: {error}") from error
+        raise TypeError(f"it cannot be read in place, so try a NumPy copy: {error}") from error
 
 
 def _from_numpy(numpy: Any, array: Any) -> object:
