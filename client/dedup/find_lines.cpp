@@ -140,6 +140,8 @@ void find_lines(const DedupOptions& options, Console& console) {
   require_new_outputs(options);
   const dedup::Context context = make_context(options, console, options.parameters());
   dedup::LineOptions asked = line_options(options, context.parameters);
+  asked.on_warning = [&](const std::string& message) { console.note(message); };
+  if (options.output_dir) dedup::OutputFolder::undo_unfinished(*options.output_dir);
   dedup::Comparison data = scan(options, console, context);
   add_standard_input(options, asked.temporary_folder, data);
   Outputs outputs(options, data, asked.digest_kind());

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dedup/output_folder.h"
 #include "dedup/report.h"
 #include "gpu/grouping.h"
 
@@ -14,6 +15,11 @@ dedup::Scan scan_paths(std::vector<std::string>& paths, const DedupOptions& opti
   if (!has_lines) paths = dedup::outermost_first(paths, context.storage);
   dedup::Scan scanned = dedup::scan(
       paths, has_lines ? options.walk_options(Links::kRefuseOutside) : WalkOptions{options.filter}, context);
+  for (const dedup::ScannedFolder& folder : scanned.folders) {
+    if (has_lines && folder.parent == dedup::kNoFolder &&
+        context.storage.find(dedup::OutputFolder::mark_in(folder.path)))
+      throw Error(ErrorKind::kIo, folder.path + ": the run that wrote it did not finish; repeat that run");
+  }
   // Files have their digests compared first, which tells more.
   if (has_lines || options.command == DedupOptions::Command::kEstimate)
     dedup::drop_second_views(scanned, context.storage);

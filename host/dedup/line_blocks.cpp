@@ -28,9 +28,10 @@ LineBlocks::LineBlocks(const ScannedFile& scanned, const CutOptions& options, st
       max_line_size_(options.max_line_size),
       rest_(kPageSize, '\0') {
   rest_.resize(decoder_.read(part_of(rest_, 0, kPageSize)));
-  if (compression() == Compression::kNone && compression_for_name(scanned.path) != Compression::kNone &&
-      rest_.size() < 4)
-    throw Error(ErrorKind::kIo, "its compressed stream is cut short");
+  if (compression() == Compression::kNone && compression_for_name(scanned.path) != Compression::kNone) {
+    throw Error(ErrorKind::kIo, rest_.size() < 4 ? "its compressed stream is cut short"
+                                                 : "it is damaged or misnamed: it does not start as gzip or zstd does");
+  }
   require_plain_text(rest_);
   if (options.cuts[0] != Cut::kRecords) return;
   rest_ = std::string(without_byte_order_mark(rest_));

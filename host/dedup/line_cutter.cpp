@@ -189,7 +189,8 @@ class LineCutter {
     } catch (const Error& error) {
       if (batch.rows == 1) batch.starts_badly = true;
       batch.pieces.bad_rows.push_back(number);
-      if (!options_.lists_bad_rows)
+      // A row over a limit may be sound, so it is never dropped as bad.
+      if (!options_.lists_bad_rows || error.kind() == ErrorKind::kLimit)
         batch.error = Error(error.kind(), "line " + std::to_string(number) + ": " + error.what());
       return kNoKey;
     }

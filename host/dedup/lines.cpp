@@ -1,5 +1,7 @@
 #include "dedup/lines.h"
 
+#include <fmt/format.h>
+
 namespace hopsum::dedup {
 namespace {
 
@@ -32,7 +34,7 @@ RepeatedLines::RepeatedLines(const Comparison& data, const Context& context, con
   }
   context.cutter.cut(data.scanned.files, options.cut, *this);
   require_fields(totals_, "");
-  require_fields(others_, " of the data to compare against");
+  for (const auto& [argument, totals] : others_) require_fields(totals, " of " + data.other_paths.at(argument));
   Partitions::Visitor visitor{context.group, nullptr, std::bind_front(&RepeatedLines::on_group, this),
                               options.saved != nullptr};
   if (std::ranges::count(has_failed_, true) > 0)
@@ -41,14 +43,12 @@ RepeatedLines::RepeatedLines(const Comparison& data, const Context& context, con
   partitions_.reset();
 }
 
-void RepeatedLines::require_fields(const Totals& totals, const char* where) const {
+void RepeatedLines::require_fields(const Totals& totals, const std::string& where) const {
   if (options_.allows_absent_fields) return;
-  if (totals.lines == 0 && totals.bad_rows > 0)
-    throw Error(ErrorKind::kInvalidArgument, std::string("no row") + where + " is JSON");
+  if (totals.lines == 0 && totals.bad_rows > 0) throw Error(ErrorKind::kInvalidArgument, "no row" + where + " is JSON");
   for (size_t index = 0; index < options_.cut.fields.size() && totals.lines > 0; ++index) {
     if ((totals.fields_met >> index & 1) == 0) {
-      throw Error(ErrorKind::kInvalidArgument,
-                  std::string("no record") + where + " has the field " + options_.cut.fields[index]);
+      throw Error(ErrorKind::kInvalidArgument, "no record" + where + " has the field " + options_.cut.fields[index]);
     }
   }
 }
@@ -76,8 +76,13 @@ void RepeatedLines::on_end(size_t file, const std::optional<Error>& error) {
   starts_.push_back(starts_.back() + std::exchange(last_line_, 0));
   has_failed_.push_back(error.has_value());
   const Totals found = std::exchange(of_file_, {});
-  if (error) return context_.on_failure(data_.scanned.files[file].path, error->what());
-  Totals& totals = file < data_.first_input ? others_ : totals_;
+  const ScannedFile& scanned = data_.scanned.files[file];
+  if (error) return context_.on_failure(scanned.path, error->what());
+  if (found.bad_rows > found.lines && options_.on_warning) {
+    options_.on_warning(fmt::format("{}: {} of its {} rows are not JSON; if it is no shard, --exclude it", scanned.path,
+                                    found.bad_rows, found.bad_rows + found.lines));
+  }
+  Totals& totals = file < data_.first_input ? others_[scanned.argument] : totals_;
   totals.lines += found.lines;
   totals.keyless += found.keyless;
   totals.bad_rows += found.bad_rows;

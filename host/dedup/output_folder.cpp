@@ -4,8 +4,26 @@
 #include <map>
 #include <ranges>
 
+#include "support/records.h"
+
 namespace hopsum::dedup {
 namespace {
+
+constexpr const char *kLockName = ".unfinished", *kMarkName = ".names";
+constexpr std::string_view kNamesMagic = "hopsum names 1\n";
+constexpr uint32_t kNameRecord = 1;
+
+// What tells a file from any other, and stays through a rename.
+Bytes identity_of(const std::string& path) {
+  struct stat status{};
+  if (lstat(path.c_str(), &status) != 0) return {};
+  return Packer()
+      .number(status.st_ino)
+      .number(status.st_size)
+      .number(status.st_mtim.tv_sec)
+      .number(status.st_mtim.tv_nsec)
+      .bytes;
+}
 
 void refuse_clashes(const std::string& folder, const std::vector<OutputFolder::Entry>& entries) {
   std::map<std::string_view, const std::string*> inputs;
@@ -33,14 +51,14 @@ OutputFolder::Made::~Made() {
 }
 
 OutputFolder::OutputFolder(const std::string& folder, std::vector<Entry> entries)
-    : entries_(std::move(entries)), open_(entries_.size()) {
+    : folder_(with_slash(folder)), entries_(std::move(entries)), open_(entries_.size()) {
   refuse_clashes(folder, entries_);
   for (auto& [input, name] : entries_) {
-    name.insert(0, with_slash(folder));
+    name.insert(0, folder_);
     if (struct stat status{}; lstat(name.c_str(), &status) == 0) throw taken(name);
     make_folders_above(name, input);
   }
-  lock_.emplace(with_slash(folder) + ".unfinished", kTextPart);
+  lock_.emplace(folder_ + kLockName, kTextPart);
   files_.paths.resize(entries_.size());
 }
 
@@ -70,7 +88,33 @@ void OutputFolder::close(size_t entry) {
   work->keep();
 }
 
+std::string OutputFolder::mark_in(const std::string& folder) { return text_work_path(with_slash(folder) + kMarkName); }
+
+void OutputFolder::undo_unfinished(const std::string& folder) {
+  if (!FileId::of(mark_in(folder))) return;
+  const WorkFile lock(with_slash(folder) + kLockName, kTextPart);
+  const std::shared_ptr<File> mark = File::open(mark_in(folder), Naming::kFound);
+  RecordReader records(mark->descriptor());
+  for (records.starts_with(kNamesMagic); records.next();) {
+    const std::optional<ByteView> payload = records.payload();
+    if (!payload) break;
+    Unpacker fields{*payload};
+    const std::string path = with_slash(folder) + std::string(chars_of(fields.sized()));
+    if (identity_of(path) == copy_of(fields.bytes)) unlink(path.c_str());
+  }
+  unlink(mark_in(folder).c_str());
+}
+
 void OutputFolder::commit() {
+  const WorkFile mark(folder_ + kMarkName, kTextPart);
+  with_error_prefix(mark.path(), [&] {
+    RecordWriter records(mark.descriptor(), 0, kNamesMagic);
+    for (size_t entry = 0; entry < entries_.size(); ++entry) {
+      const std::string name = path(entry).substr(folder_.size());
+      records.append(kNameRecord, Packer().sized(bytes_of(name)).raw(identity_of(files_.paths[entry])).bytes);
+    }
+    records.flush();
+  });
   for (size_t entry = 0; entry < entries_.size(); ++entry) {
     if (rename_to_new_name(files_.paths[entry].c_str(), path(entry).c_str()) != 0)
       throw errno == EEXIST ? taken(path(entry)) : system_error(errno, path(entry));

@@ -46,7 +46,7 @@ Comparison Comparison::of(Scan inputs, const std::vector<std::string>& input_pat
   inputs.links += others.links;
   inputs.special_files += others.special_files;
   inputs.repeats += others.repeats;
-  return {std::move(inputs), first_input};
+  return {std::move(inputs), first_input, other_paths};
 }
 
 std::vector<std::string> outermost_first(std::vector<std::string> paths, Storage& storage) {

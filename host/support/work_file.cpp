@@ -59,6 +59,8 @@ bool is_work_file(const std::string& path, const FileSystem& files) {
   });
 }
 
+std::string text_work_path(const std::string& output) { return checked_name(output, kTextPart.suffix); }
+
 std::string lasting_work_path(const std::string& output, const WorkKind& kind) {
   const std::string plain = output + std::string(kind.suffix), checked = checked_name(output, kind.suffix);
   const auto is_free = [](const std::string& path) {

@@ -54,16 +54,41 @@ TEST_F(Corpus, GoesFromShardsToShardsWhateverTheThreads) {
 TEST_F(Corpus, LeavesNothingAfterAFailure) {
   write_shards();
   output_of("mkdir bad; head -c -9 in/1.zst >bad/cut.zst; touch bad/empty.gz; echo {} | gzip >bad/0.gz");
+  scratch_.write("good", R"({"m":{"t":"1"}})");
+  scratch_.write("bad/page.gz", "<html>Forbidden</html>");
+  scratch_.write("bad/deep", "{}\n" + std::string(300, '[') + std::string(300, ']'));
   const std::string before = everything(),
                     find = "hopsum-dedup find --records --output-dir out/new --removed r --save-digests s in ";
   expect_failure(find + "bad/cut.zst", 1, "bad/cut.zst: its zstd stream is cut short");
   expect_failure(find + "bad/empty.gz", 1, "cut short");
   expect_failure(find + "bad", 1, "in/0.gz and bad/0.gz would both need the name out/new/0.gz");
   expect_failure(find + "--field m.t --field m.x", 1, "no record has the field m.x");
-  expect_failure(find + "--field m.t --against bad/0.gz", 1, "no record of the data to compare against has the field");
+  expect_failure(find + "--field m.t --against good --against bad/0.gz", 1, "no record of bad/0.gz has the field");
+  expect_failure(find + "bad/page.gz --bad-rows drop", 1, "bad/page.gz: it is damaged or misnamed");
+  expect_failure(find + "bad/deep --bad-rows drop", 1, "line 2: it is nested over the limit");
   expect_failure(find + "--against in/", 1, "against itself");
   expect_failure("hopsum-dedup find --records in --output-dir in", 1, "in/0.gz: it exists");
   EXPECT_EQ(everything(), before);
+}
+
+TEST_F(Corpus, IsNotTakenForFinishedAfterAKillAmongItsRenames) {
+#ifdef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "AddressSanitizer must be loaded first";
+#endif
+  const std::string library = bin_directory() / "../lib/libhopsum-plain-renames.so";
+  if (!std::filesystem::exists(library)) GTEST_SKIP() << "its library is not installed";
+  const std::string find = "hopsum-dedup find --lines -q in --output-dir out";
+  output_of("mkdir in; for name in a b last; do echo $name >in/$name; done");
+  run("DIE_AT_RENAME_TO=out/last LD_PRELOAD=" + library + " " + find);
+  ASSERT_EQ(output_of("cat out/a out/b; ! [ -e out/last ]"), "a\nb\n");
+  expect_failure("hopsum-dedup find --lines out", 1, "did not finish");
+  expect_failure("echo mine >out/b; " + find, 1, "out/b: it exists");
+  EXPECT_EQ(output_of("rm out/b; " + find + " >/dev/null; ls -A out"), "a\nb\nlast\n");
+}
+
+TEST_F(Corpus, NamesAFileThatIsMostlyNotJson) {
+  EXPECT_THAT(run("echo {} >a; echo '# Title' >README; hopsum-dedup find --records --bad-rows drop a README").err,
+              HasSubstr("README: 1 of its 1 rows are not JSON"));
 }
 
 TEST_F(Corpus, LeavesNothingOnAFullDisk) {

@@ -63,6 +63,51 @@ def test_values_of_different_types_never_meet(tmp_path):
     assert hopsum.deduplicate(tmp_path / "in", tmp_path / "out", "key").repeats == len(columns) + 2
 
 
+@pytest.mark.parametrize(
+    ("kind", "values"),
+    [
+        (pa.list_(pa.time64("ns")), [[1], [2], [], [None], [1, 2], [2, 1]]),
+        (pa.large_list(pa.list_(pa.string())), [[["a", "b"]], [["a"], ["b"]], [["ab"]], [[]], [None], []]),
+        (pa.list_(pa.timestamp("us"), 1), [[2**60], [0], [None]]),
+        (pa.map_(pa.string(), pa.int8()), [[("a", 1)], [("a", None)], [], [("a", 1), ("b", 1)]]),
+        (pa.struct({"a": pa.int8(), "b": pa.list_(pa.int8())}), [{"a": 1}, {"b": [1]}, {}, {"b": []}]),
+        (pa.list_(pa.int8()), [[]]),
+        (pa.list_(pa.int8()), [[0], [None], [-1], [1], [0, 0]]),
+        (pa.list_(pa.float32()), [[0.0], [None], [-1.0], [1.0]]),
+    ],
+)
+def test_nested_values_compare_as_they_are_stored(tmp_path, kind, values):
+    write_parquet(tmp_path / "in/0", pa.table({"key": pa.array([*values, None, *values[::-1], None], kind)}))
+    assert hopsum.deduplicate(tmp_path / "in", tmp_path / "out", "key").repeats == len(values)
+    assert pq.read_table(tmp_path / "out/0")["key"].equals(pa.chunked_array([pa.array([*values, None, None], kind)]))
+
+
+def test_sparks_timestamps_keep_their_values_and_their_type(tmp_path):
+    def write(name, **columns):
+        write_parquet(tmp_path / name, pa.table(columns), use_deprecated_int96_timestamps=True, store_schema=False)
+
+    far = [datetime.datetime(9999, 12, 31), datetime.datetime(1, 1, 1, 5), None, datetime.datetime(1970, 1, 1, 0, 0, 1)]
+    fine = pa.array([1, -1, 10**9], pa.timestamp("ns"))
+    write("in/0", at=far, many=[[{"at": each}] for each in far])
+    write("in/1", at=fine)
+    assert hopsum.deduplicate(tmp_path / "in", tmp_path / "out", "at").repeats == 1
+    copy = pq.ParquetFile(tmp_path / "out/0", coerce_int96_timestamp_unit="us")
+    assert copy.read().to_pylist() == [{"at": each, "many": [{"at": each}]} for each in far]
+    assert copy.schema.column(0).physical_type == "INT96"
+    assert pq.read_table(tmp_path / "out/1")["at"].combine_chunks() == fine[:2]
+    write("in/2", far=far[:3], fine=fine)
+    with pytest.raises(hopsum.InvalidArgumentError, match="2: its INT96 times have both"):
+        hopsum.deduplicate(tmp_path / "in", tmp_path / "refused")
+
+
+def test_partitions_are_columns(tmp_path):
+    for folder in "_lang=en/day=1", "_lang=%65n/day=2", "_lang=fr/day=1":
+        write_parquet(tmp_path / "in" / folder / "0", pa.table({"x": [1]}))
+    for columns, repeats in ((), 0), (("_lang", "x"), 1), ("day", 1), ("x", 2):
+        assert hopsum.deduplicate(tmp_path / "in", tmp_path / str(columns), columns).repeats == repeats
+    assert pq.read_schema(tmp_path / "x/_lang=fr/day=1/0").names == ["x"]
+
+
 def test_firsts_are_found_across_runs_and_partitions(tmp_path, monkeypatch):
     monkeypatch.setattr(exchange.Firsts, "_WINDOW", 70)
     chance = np.random.default_rng(1)
@@ -88,6 +133,9 @@ def test_a_failure_names_its_cause_and_leaves_nothing(tmp_path):
     write_json_shards(tmp_path / "in")
     refused("3.jsonl: line 2: it is not JSON", "meta.url")
     refused("no row has the column 'txet'", "txet", bad_rows="keep")
+    (tmp_path / "has").write_text('{"meta":{"url":"u"}}')
+    (tmp_path / "lacks").write_text("{}")
+    refused("no row of .*lacks has the", "meta.url", bad_rows="keep", against=[tmp_path / "has", tmp_path / "lacks"])
     (tmp_path / "in/4.jsonl.gz").write_bytes(gzip.compress(b"{}\n")[:-1])
     refused("4.jsonl.gz: its gzip stream is cut short", bad_rows="keep")
     (tmp_path / "in/cut.parquet").write_bytes(b"PAR1 and no more")

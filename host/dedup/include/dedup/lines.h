@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "dedup/cutter.h"
 #include "dedup/digest_set.h"
 #include "dedup/partitions.h"
@@ -15,6 +17,7 @@ struct LineOptions {
   uint64_t listed_places = 0;        // of each group, for `take_groups`
   bool lists_digests = false;        // the same
   DigestSetWriter* saved = nullptr;  // gets each distinct digest of the inputs
+  std::function<void(const std::string&)> on_warning = {};
 
   DigestKind digest_kind() const;
 };
@@ -73,7 +76,7 @@ class RepeatedLines : PieceSink {
   void on_pieces(size_t file, const Pieces& pieces) override;
   void on_end(size_t file, const std::optional<Error>& error) override;
   void on_group(ByteView digest, const Partitions::Members& members);
-  void require_fields(const Totals& totals, const char* where) const;
+  void require_fields(const Totals& totals, const std::string& where) const;
   size_t file_of(uint64_t place) const;
   Place locate(uint64_t place) const;
 
@@ -86,7 +89,8 @@ class RepeatedLines : PieceSink {
   std::vector<uint64_t> starts_;  // the place of each file's line 1
   std::vector<bool> has_failed_;
   uint64_t last_line_ = 0;  // of the file being read
-  Totals totals_, others_, of_file_;
+  Totals totals_, of_file_;
+  std::map<size_t, Totals> others_;  // by the path that was given
 };
 
 }  // namespace hopsum::dedup

@@ -26,6 +26,10 @@ class OutputFolder {
 
   void commit();
 
+  // Names are given one by one. A run that is killed meanwhile leaves this mark, by which the next takes them back.
+  static std::string mark_in(const std::string& folder);
+  static void undo_unfinished(const std::string& folder);
+
  private:
   // Removed in reverse order.
   struct Made {
@@ -39,6 +43,7 @@ class OutputFolder {
 
   void make_folders_above(const std::string& path, const std::string& input);
 
+  const std::string folder_;  // with its slash
   std::vector<Entry> entries_;
   Made folders_;
   std::optional<WorkFile> lock_;  // since finished work files are closed, and so not locked themselves

@@ -54,6 +54,7 @@ Scan scan(const std::vector<std::string>& paths, WalkOptions options, const Cont
 struct Comparison {
   Scan scanned;
   size_t first_input = 0;  // among its files
+  std::vector<std::string> other_paths = {};
 
   // A file that both scans reached, since one's path lies within the other's, goes to the inner path.
   static Comparison of(Scan inputs, const std::vector<std::string>& input_paths, Scan others,

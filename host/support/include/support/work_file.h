@@ -57,6 +57,9 @@ class WorkFile {
   bool kept_ = false;
 };
 
+// Where work with no magic is.
+std::string text_work_path(const std::string& output);
+
 // Where work that outlasts its run is, or may be put: under a name that is hopsum's own by the same two rules, or free.
 std::string lasting_work_path(const std::string& output, const WorkKind& kind);
 

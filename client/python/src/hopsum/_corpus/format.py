@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Protocol
 
 from hopsum._corpus.exchange import Firsts, Mask, Words
+from hopsum._corpus.shards import Shard
 
 
 @dataclass
@@ -17,8 +18,8 @@ class Tally:
 
 
 class Format(Protocol):
-    def digests(self, shard: Path, notes: Path, tally: Tally) -> Iterator[tuple[Words, Mask]]:
+    def digests(self, shard: Shard, notes: Path, tally: Tally) -> Iterator[tuple[Words, Mask]]:
         """Batches of digests, and which of them count. It may leave a file at `notes` for `write`."""
 
-    def write(self, shard: Path, notes: Path, firsts: Firsts, folder: Path) -> int:
+    def write(self, shard: Shard, notes: Path, firsts: Firsts, folder: Path) -> int:
         """Writes the copy into an empty folder, under the shard's own name. Returns the number of repeats."""

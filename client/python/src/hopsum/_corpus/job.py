@@ -3,11 +3,13 @@
 import os
 import shutil
 import tempfile
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 
@@ -15,7 +17,7 @@ from hopsum._corpus import exchange
 from hopsum._corpus.format import Format, Tally
 from hopsum._corpus.json_lines import JsonLines
 from hopsum._corpus.parquet import Parquet
-from hopsum._corpus.shards import Shard, close_as_much_as, list_shards
+from hopsum._corpus.shards import WORK_PREFIX, Shard, close_as_much_as, list_shards
 from hopsum._errors import InvalidArgumentError
 from hopsum._types import AnyPath, check_names
 
@@ -68,13 +70,13 @@ def _path(path: AnyPath) -> Path:
     return Path(os.fsdecode(path)).absolute()
 
 
-def _list(source: Path, options: CorpusOptions) -> tuple[list[Shard], list[Shard]]:
-    """The other data, and the inputs. A file that lies within both goes to the inner path."""
+def _list(source: Path, options: CorpusOptions) -> tuple[dict[Path, list[Shard]], list[Shard]]:
+    """The other data by the paths given, and the inputs. A file that lies within both goes to the inner path."""
     shards_of = partial(
         list_shards, include=options.get("include", "*"), follow_links=bool(options.get("follow_links"))
     )
     against = options.get("against", ())
-    inputs, others = shards_of(source), []
+    inputs, others = shards_of(source), {}
     for path in map(_path, [against] if isinstance(against, str | bytes | os.PathLike) else against):
         found = shards_of(path)
         if path.resolve().is_relative_to(source.resolve()):
@@ -83,7 +85,7 @@ def _list(source: Path, options: CorpusOptions) -> tuple[list[Shard], list[Shard
         elif source.resolve().is_relative_to(path.resolve()):
             inner = {shard.version for shard in inputs}
             found = [shard for shard in found if shard.version not in inner]
-        others += found
+        others[path] = found
     if not inputs:
         raise InvalidArgumentError(f"{source}: it cannot be held against itself")
     return others, inputs
@@ -114,8 +116,11 @@ def _work_folder(destination: Path) -> Iterator[Path]:
     is_new = not destination.exists()
     destination.mkdir(parents=True, exist_ok=True)
     if (entry := next(destination.iterdir(), None)) is not None:
-        raise InvalidArgumentError(f"{destination}: it holds {entry.name}, and the copy goes to an empty folder")
-    work = Path(tempfile.mkdtemp(prefix=".hopsum-unfinished-", dir=destination))
+        advice = "; unless a run is still writing it, delete all that is there" * entry.name.startswith(WORK_PREFIX)
+        raise InvalidArgumentError(
+            f"{destination}: it holds {entry.name}, and the copy goes to an empty folder{advice}"
+        )
+    work = Path(tempfile.mkdtemp(prefix=WORK_PREFIX, dir=destination))
     try:
         yield work
         for entry in list((work / "out").iterdir()):
@@ -128,16 +133,14 @@ def _work_folder(destination: Path) -> Iterator[Path]:
 
 def _hash_shard(form: Format, shard: Shard, number: int, work: Path, capacity: int) -> tuple[list[Path], int, Tally]:
     tally = Tally()
-    runs, entries = exchange.write_runs(
-        form.digests(shard.path, work / f"notes-{number}", tally), number, work, capacity
-    )
+    runs, entries = exchange.write_runs(form.digests(shard, work / f"notes-{number}", tally), number, work, capacity)
     shard.check_unchanged()
     return runs, entries, tally
 
 
 def _write_shard(form: Format, shard: Shard, number: int, work: Path, firsts: Sequence[Path]) -> int:
     with tempfile.TemporaryDirectory(dir=work) as folder:
-        repeats = form.write(shard.path, work / f"notes-{number}", exchange.Firsts(firsts, number), Path(folder))
+        repeats = form.write(shard, work / f"notes-{number}", exchange.Firsts(firsts, number), Path(folder))
         shard.check_unchanged()
         copy, name = Path(folder, shard.path.name), work / "out" / shard.name
         close_as_much_as(shard.path, copy, work)
@@ -162,7 +165,8 @@ def run(
     if options.get("task_memory", _TASK_MEMORY) < _MIN_TASK_MEMORY:
         raise InvalidArgumentError(f"task_memory is in bytes, and at least {_MIN_TASK_MEMORY}")
     capacity = options.get("task_memory", _TASK_MEMORY) // exchange.BYTES_PER_ENTRY
-    others, inputs = _list(_path(source), options)
+    against, inputs = _list(_path(source), options)
+    others = [shard for found in against.values() for shard in found]
     shards = list(enumerate([*others, *inputs]))
     names = sorted({columns} if isinstance(columns, str) else set(columns))
     form = _format_of([*others, *inputs], names, options, max(1, threads // len(shards)))
@@ -172,7 +176,12 @@ def run(
         tallies = [tally for _, _, tally in hashed]
         own = tallies[len(others) :]
         _check_tallies(own, "")
-        _check_tallies(tallies[: len(others)], " of the data to compare against")
+        rest = iter(tallies)
+        for path, found in against.items():
+            _check_tallies(list(islice(rest, len(found))), f" of {path}")
+        for shard, tally in zip([*others, *inputs], tallies, strict=True):
+            if tally.bad_rows > tally.rows:
+                warnings.warn(f"{shard.path}: most of its rows are not JSON; choose shards with include=", stacklevel=3)
         runs = [path for paths, _, _ in hashed for path in paths]
         partitions = 1 + sum(entries for _, entries, _ in hashed) // capacity
         firsts = run_all(exchange.write_firsts, ((runs, each, partitions, work) for each in range(partitions)))

@@ -16,6 +16,7 @@ import numpy as np
 
 from hopsum._corpus.exchange import DIGEST_SIZE, Firsts, Mask, Words
 from hopsum._corpus.format import Tally
+from hopsum._corpus.shards import Shard
 from hopsum._errors import Error, ReadError, UnavailableError
 from hopsum._launch import PROGRAMS
 
@@ -72,9 +73,9 @@ class JsonLines:
     memory: int
     threads: int
 
-    def digests(self, shard: Path, notes: Path, tally: Tally) -> Iterator[tuple[Words, Mask]]:
+    def digests(self, shard: Shard, notes: Path, tally: Tally) -> Iterator[tuple[Words, Mask]]:
         with tempfile.TemporaryDirectory(dir=notes.parent) as folder:
-            totals = self._run(shard, "--save-digests", Path(folder, "set"))
+            totals = self._run(shard.path, "--save-digests", Path(folder, "set"))
             Path(folder, "set").replace(notes)
         tally.rows, tally.keyless, tally.bad_rows = totals["records"], totals["keyless"], totals["bad_rows"]
         tally.absent_columns = set(totals["absent_fields"])
@@ -82,10 +83,10 @@ class JsonLines:
             if kind == _DIGESTS:
                 yield _words(payload), np.ones(len(payload) // DIGEST_SIZE, np.bool_)
 
-    def write(self, shard: Path, notes: Path, firsts: Firsts, folder: Path) -> int:
+    def write(self, shard: Shard, notes: Path, firsts: Firsts, folder: Path) -> int:
         with tempfile.TemporaryDirectory(dir=notes.parent) as scratch:
             _write_set(Path(scratch, "seen"), _seen_earlier(notes, firsts))
-            return int(self._run(shard, "--against", Path(scratch, "seen"), "--output-dir", folder)["repeats"])
+            return int(self._run(shard.path, "--against", Path(scratch, "seen"), "--output-dir", folder)["repeats"])
 
     def _run(self, shard: Path, *more: str | Path) -> Any:
         program = shutil.which("hopsum-dedup", path=os.pathsep.join([PROGRAMS, *os.get_exec_path()]))

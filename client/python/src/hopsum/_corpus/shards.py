@@ -6,8 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
+from urllib.parse import unquote
 
 from hopsum._errors import FileChangedError, InvalidArgumentError, NotFoundError
+
+WORK_PREFIX = ".hopsum-unfinished-"
+_PROGRAMS_MARK = ".names.hopsum-part-"
 
 
 def _version_of(path: Path) -> tuple[int, int, int]:
@@ -25,6 +29,11 @@ class Shard:
         with self.path.open("rb") as file:
             return file.read(4) == b"PAR1"
 
+    def partition(self) -> dict[str, str | None]:
+        """The columns that Hive's layout keeps in the names of folders."""
+        pairs = (folder.split("=", 1) for folder in self.name.parts[:-1] if "=" in folder)
+        return {unquote(key): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value) for key, value in pairs}
+
     def check_unchanged(self) -> None:
         if _version_of(self.path) != self.version:
             raise FileChangedError(f"{self.path}: the file changed while it was read")
@@ -32,8 +41,10 @@ class Shard:
 
 def _files_under(folder: Path, top: Path, follow_links: bool, seen: set[Path]) -> Iterator[Path]:
     for path in sorted(folder.iterdir(), key=lambda each: os.fsencode(each.name) + b"/" * each.is_dir()):
-        # As Arrow and Spark do, for _SUCCESS, _metadata and checksums.
-        if path.name.startswith((".", "_")):
+        if path.name.startswith((WORK_PREFIX, _PROGRAMS_MARK)):
+            raise InvalidArgumentError(f"{folder}: the run that wrote it did not finish, and left {path.name}")
+        # As Spark does, for _SUCCESS, _metadata and checksums.
+        if path.name.startswith(".") or (path.name.startswith("_") and "=" not in path.name):
             continue
         real = Path(os.path.realpath(path))
         if not follow_links and not real.is_relative_to(top):
