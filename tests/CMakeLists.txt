@@ -56,7 +56,7 @@ add_suite(hopsum-program-tests
 add_library(hopsum-plain-renames MODULE support/plain_renames.cpp)
 add_dependencies(hopsum-program-tests hopsum hopsumd hopsum-dedup hopsum-plain-renames)
 
-add_test(NAME Load.Flood COMMAND hopsum-load flood --streams 300 --request-kib 256)
+add_test(NAME Load.Flood COMMAND hopsum-load flood)
 add_test(NAME Load.Soak COMMAND hopsum-load soak --seconds 10)
 if(HOPSUM_SANITIZE)
   return()

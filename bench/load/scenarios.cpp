@@ -22,7 +22,8 @@ using remote::Connection, remote::HashStream, remote::RawCall;
 constexpr uint64_t kBudgetMiB = 256, kAllowanceMiB = 150;
 
 struct Tally {
-  std::atomic<uint64_t> right = 0, wrong = 0, refused = 0, failed = 0, abandoned = 0;
+  bool is_flood = false;  // in which gRPC may close connections to keep within its memory
+  std::atomic<uint64_t> right = 0, wrong = 0, refused = 0, dropped = 0, failed = 0, abandoned = 0;
 
   // `call` gives whether its digest was right, or nothing if it walked away.
   void count(cli::Console& console, const std::function<std::optional<bool>()>& call) {
@@ -30,16 +31,20 @@ struct Tally {
       const std::optional<bool> outcome = call();
       ++(!outcome ? abandoned : *outcome ? right : wrong);
     } catch (const Error& error) {
-      const bool clean =
-          absl::StrContains(error.what(), "it is busy") || absl::StrContains(error.what(), "had stalled");
-      if ((clean ? refused : failed)++ < 3) console.note(error.what());
+      const auto is_retried = [&](std::string_view words) {
+        return error.kind() == ErrorKind::kUnavailable && absl::StrContains(error.what(), words);
+      };
+      std::atomic<uint64_t>& outcome = is_retried("it is busy") || is_retried("had stalled") ? refused
+                                       : is_flood && is_retried("Stream removed")            ? dropped
+                                                                                             : failed;
+      if (outcome++ < 3) console.note(error.what());
     }
   }
 
   void report(cli::Console& console) const {
-    console.print(
-        fmt::format("{} right, {} wrong, {} refused at a limit, {} abandoned on purpose, {} failed otherwise\n",
-                    right.load(), wrong.load(), refused.load(), abandoned.load(), failed.load()));
+    console.print(fmt::format(
+        "{} right, {} wrong, {} refused at a limit, {} dropped, {} abandoned on purpose, {} failed otherwise\n",
+        right.load(), wrong.load(), refused.load(), dropped.load(), abandoned.load(), failed.load()));
     if (wrong > 0 || failed > 0 || right == 0) console.fail("not every call was right or cleanly refused");
   }
 };
@@ -138,7 +143,7 @@ void flood(const LoadSettings& settings, cli::Console& console) {
   const PrivateDaemon daemon({"--memory", fmt::format("{}M", kBudgetMiB)});
   const size_t request_size = size_t{settings.request_kib} << 10;
   const Bytes data = random_data(kRequests * request_size + settings.streams);
-  Tally tally;
+  Tally tally{.is_flood = true};
   std::latch all_ready(settings.streams);
   std::list<std::jthread> clients;
   for (unsigned index = 0; index < settings.streams; ++index) {

@@ -1,5 +1,6 @@
 #include "remote/connection.h"
 
+#include <absl/strings/match.h>
 #include <google/protobuf/io/coded_stream.h>
 #include <grpcpp/create_channel.h>
 #include <grpcpp/impl/proto_utils.h>
@@ -23,6 +24,12 @@ std::shared_ptr<grpc::ChannelCredentials> credentials_for(const Address& address
   const bool guards_token = !options.token.empty() && !address.stays_on_this_machine;
   if (!address.socket_path.empty() || !(asked || guards_token)) return grpc::InsecureChannelCredentials();
   return grpc::SslCredentials({read_pem(options.tls_ca), read_pem(options.tls_key), read_pem(options.tls_cert)});
+}
+
+// When its buffers are nearly full, the daemon's gRPC resets calls itself, with the status of what can never fit.
+bool was_shed(const grpc::Status& status) {
+  return status.error_code() == grpc::StatusCode::RESOURCE_EXHAUSTED &&
+         (absl::StrContains(status.error_message(), "Received RST_STREAM") || status.error_message() == "Buffers full");
 }
 
 }  // namespace
@@ -50,6 +57,8 @@ Connection::Connection(const std::string& address, const ClientOptions& options)
 }
 
 Error Connection::error_of(const grpc::Status& status) const {
+  if (was_shed(status))
+    return {ErrorKind::kUnavailable, "the daemon at " + address + ": it is busy, with its buffers full"};
   const ErrorKind kind = kind_of(status.error_code());
   if (status.error_code() == grpc::StatusCode::UNIMPLEMENTED)
     return {kind, "the daemon at " + address + " is too old for this; upgrade it"};

@@ -30,18 +30,7 @@ class Daemons : public Remote {
  public:
   Daemons(ClientOptions options, Runtime& runtime) : options_(std::move(options)), runtime_(runtime) {
     if (options_.servers.empty()) throw Error(ErrorKind::kInvalidArgument, "no server is named");
-    std::vector<Error> unreachable;
-    for (size_t index = 0; index < fleet_.size(); ++index) {
-      try {
-        greet(fleet_[index]);
-      } catch (const Error& error) {
-        if (error.kind() != ErrorKind::kUnavailable) throw;
-        fleet_.shun(index);
-        unreachable.emplace_back(error.kind(), std::string("cannot reach ") + error.what());
-      }
-    }
-    if (devices_.empty()) throw Error(unreachable[0]);
-    for (const Error& error : unreachable) {
+    for (const Error& error : greet_until_one_answers()) {
       if (options_.on_warning) options_.on_warning(error.what());
     }
     const unsigned wanted = options_.streams > 0 ? options_.streams : std::clamp(runtime.options.threads / 2, 2U, 8U);
@@ -118,6 +107,29 @@ class Daemons : public Remote {
     }
     with_error_prefix("the daemon", [&] { confirm_groups(groups, digests, digest_size); });
     return groups;
+  }
+
+  // Gives the errors of those that did not.
+  std::vector<Error> greet_until_one_answers() {
+    const auto start = std::chrono::steady_clock::now();
+    for (Backoff backoff(fleet_.patience());;) {
+      std::vector<Error> unreachable;
+      std::chrono::milliseconds patience{};
+      for (size_t index = 0; index < fleet_.size(); ++index) {
+        try {
+          greet(fleet_[index]);
+        } catch (const Error& error) {
+          if (error.kind() != ErrorKind::kUnavailable) throw;
+          fleet_.shun(index);
+          unreachable.emplace_back(error.kind(), std::string("cannot reach ") + error.what());
+          patience = std::max(patience, patience_at_start(fleet_[index], error, fleet_.patience()));
+        }
+      }
+      if (!devices_.empty()) return unreachable;
+      const auto pause = backoff.pause_after(unreachable[0]);
+      if (!pause || std::chrono::steady_clock::now() >= start + patience) throw Error(unreachable[0]);
+      std::this_thread::sleep_for(*pause);
+    }
   }
 
   void greet(Connection& daemon) {

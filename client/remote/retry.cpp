@@ -1,5 +1,7 @@
 #include "remote/retry.h"
 
+#include <absl/strings/match.h>
+
 #include <random>
 
 namespace hopsum::remote {
@@ -15,6 +17,16 @@ std::optional<std::chrono::milliseconds> Backoff::pause_after(const Error& error
   if (left <= 0ms) return std::nullopt;
   thread_local std::minstd_rand random(std::random_device{}());
   return std::min(left, longest_pause_ / 2 + 1ms * static_cast<int64_t>(random() % (longest_pause_.count() / 2)));
+}
+
+std::chrono::milliseconds patience_at_start(const Connection& daemon, const Error& error,
+                                            std::chrono::milliseconds patience) {
+  const auto says = [&](auto... words) { return (absl::StrContains(error.what(), words) || ...); };
+  if (says("it is busy", "Buffers full", "Deadline Exceeded", "ping timeout", "before receiving SETTINGS"))
+    return patience;
+  if (!says("reset by peer", "Broken pipe", "Socket closed")) return 0ms;
+  // On TCP, the wrong TLS settings look the same.
+  return daemon.socket_path.empty() ? patience / 5 : patience;
 }
 
 Fleet::Fleet(const ClientOptions& options) : patience_(options.patience) {

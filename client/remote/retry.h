@@ -22,6 +22,10 @@ class Backoff {
   std::optional<std::chrono::steady_clock::time_point> failing_since_;
 };
 
+// How long to keep greeting a daemon that failed so. A flooded one is waited for; a wrong address shows at once.
+std::chrono::milliseconds patience_at_start(const Connection& daemon, const Error& error,
+                                            std::chrono::milliseconds patience);
+
 // The daemons that a client was given. Thread-safe.
 class Fleet {
  public:

@@ -113,7 +113,7 @@ TEST_F(DaemonTest, VerifiesBothEndsOfTlsAndReloadsCertificates) {
   for (const std::string& options :
        {daemon.address(), daemon.address() + " --tls-ca ca.pem", as_client + " --tls-ca other.pem",
         daemon.address() + " --tls-ca ca.pem --tls-cert stranger.pem --tls-key stranger.key"}) {
-    expect_turned_away(options, "cannot reach");
+    expect_turned_away(options + " --patience 0", "cannot reach");
   }
   make_certificate("server", "other");
   EXPECT_TRUE(eventually([&] { return run("hopsum a --tls-ca other.pem --server " + as_client).status == 0; }));

@@ -105,7 +105,7 @@ def test_tls_checks_both_sides(secrets, monkeypatch):
             hopsum.connect(daemon.address, tls_ca="other-ca.pem", **mine)
         for options in {}, {"tls_ca": "ca.pem"}:
             with pytest.raises(hopsum.UnavailableError):
-                hopsum.connect(daemon.address, **options)
+                hopsum.connect(daemon.address, patience=0.1, **options)
         with pytest.raises(hopsum.InvalidArgumentError, match="go together"):
             hopsum.connect(daemon.address, tls_cert="client.pem")
         with pytest.raises(hopsum.InvalidArgumentError, match="not a PEM file"):

@@ -3,6 +3,8 @@
 import asyncio
 import itertools
 import pickle
+import socket
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -19,9 +21,9 @@ from support import MIB, expected, hopsumd, noise
 class GoBetween(grpc.GenericRpcHandler):
     """Passes calls on. The first `failures` of each kind end with `code`, after at most `responses` responses."""
 
-    def __init__(self, channel, failures, responses, code):
+    def __init__(self, channel, failures, responses, code, message):
         self.channel, self.failures, self.responses, self.code = channel, failures, responses, code
-        self.calls = []
+        self.message, self.calls = message, []
 
     def service(self, details):
         def serve(requests, context):
@@ -35,7 +37,7 @@ class GoBetween(grpc.GenericRpcHandler):
                 context.abort(error.code(), error.details())
             answers.cancel()
             if fails:
-                context.abort(self.code, "on cue")
+                context.abort(self.code, self.message)
 
         return grpc.stream_stream_rpc_method_handler(serve)
 
@@ -43,9 +45,9 @@ class GoBetween(grpc.GenericRpcHandler):
 @pytest.fixture
 def flaky(client, short_path):
     @contextmanager
-    def connect(failures, responses=0, code=grpc.StatusCode.UNAVAILABLE, **options):
+    def connect(failures, responses=0, code=grpc.StatusCode.UNAVAILABLE, message="on cue", **options):
         with grpc.insecure_channel(client.address) as channel:
-            handler = GoBetween(channel, failures, responses, code)
+            handler = GoBetween(channel, failures, responses, code, message)
             server = grpc.server(ThreadPoolExecutor(8), [handler])
             server.add_insecure_port(address := f"unix:{short_path}/between")
             server.start()
@@ -111,6 +113,36 @@ def test_what_can_never_fit_fails_at_once(flaky, folder, job):
         with pytest.raises(hopsum.LimitError, match="on cue"):
             JOBS[job](refusing, folder)
         assert len(refusing.calls) == len(set(refusing.calls))
+
+
+@pytest.mark.parametrize("message", ["Stream removed (Received RST_STREAM with error code 11)", "Buffers full"])
+def test_a_call_that_grpc_sheds_is_tried_again(client, flaky, message):
+    with flaky(2, code=grpc.StatusCode.RESOURCE_EXHAUSTED, message=message) as full:
+        assert full.hash(b"abc") == client.hash(b"abc")
+        assert full.calls.count("Hash") == 3
+
+
+GREETERS = {
+    "python": lambda address: hopsum.connect(address).hash(b"abc").hex(),
+    "program": lambda address: subprocess.check_output(
+        ["hopsum", "--no-names", "--server", address], input="abc", text=True
+    ).strip(),
+}
+
+
+@pytest.mark.parametrize("greeter", GREETERS)
+def test_a_daemon_that_hangs_up_at_first_as_in_a_flood_is_waited_for(client, short_path, greeter):
+    path = short_path / "flooded"
+    with socket.socket(socket.AF_UNIX) as flooded, ThreadPoolExecutor() as pool:
+        flooded.bind(str(path))
+        flooded.listen()
+        flooded.settimeout(20)
+        digest = pool.submit(GREETERS[greeter], f"unix:{path}")
+        flooded.accept()[0].close()
+        with flooded.accept()[0]:
+            (short_path / "real").symlink_to(client.address.removeprefix("unix:"))
+            (short_path / "real").replace(path)
+        assert digest.result() == expected(b"abc").hex()
 
 
 def test_pauses_grow_at_random_until_the_patience_runs_out(flaky, monkeypatch):

@@ -111,6 +111,10 @@ class Endpoint:
 
     def explain(self, error: grpc.RpcError) -> Error:
         code, message = error.code(), error.details() or ""
+        # Short of buffers, the daemon's gRPC resets calls itself, with the status of what can never fit.
+        was_shed = "Received RST_STREAM" in message or message == "Buffers full"
+        if code == grpc.StatusCode.RESOURCE_EXHAUSTED and was_shed:
+            code, message = grpc.StatusCode.UNAVAILABLE, "it is busy, with its buffers full"
         if code == grpc.StatusCode.UNIMPLEMENTED:
             message = f"the daemon at {self.address} is too old for this; upgrade it"
         if code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED):

@@ -31,16 +31,22 @@ class Fleet:
         self._turns = itertools.count()
 
     def greet(self) -> None:
-        """Fails at once unless one answers, so that a wrong address shows where it is given."""
-        absent = []
-        for index, connection in enumerate(self.connections):
-            try:
-                connection.info()
-            except UnavailableError as error:
-                self.shun(index)
-                absent.append(str(error))
-        if len(absent) == len(self.connections):
-            raise UnavailableError("; ".join(absent))
+        """Fails unless one answers. A flooded daemon is waited for; a wrong address shows at once."""
+        start = time.monotonic()
+        for rounds in itertools.count(1):
+            absent, patience = [], 0.0
+            for index, connection in enumerate(self.connections):
+                try:
+                    connection.info()
+                except UnavailableError as error:
+                    self.shun(index)
+                    absent.append(str(error))
+                    patience = max(patience, _patience_at_start(connection, str(error)))
+            if len(absent) < len(self.connections):
+                break
+            if (left := start + patience - time.monotonic()) <= 0 or not self.may_return():
+                raise UnavailableError("; ".join(absent))
+            _pause_after(rounds, left)
         for why in absent:
             logging.getLogger("hopsum").warning("going on without %s", why)
 
@@ -110,8 +116,22 @@ class Retry:
         if not self._fleet.may_return():
             raise give_up(error, "the private daemon has ended")
         if rest == 0:
-            longest = min(_FIRST_PAUSE * 2 ** min(rounds - 1, 16), _LONGEST_PAUSE)
-            _Pause().wait(min(left, _chance.uniform(longest / 2, longest)))
+            _pause_after(rounds, left)
+
+
+def _pause_after(rounds: int, left: float) -> None:
+    longest = min(_FIRST_PAUSE * 2 ** min(rounds - 1, 16), _LONGEST_PAUSE)
+    _Pause().wait(min(left, _chance.uniform(longest / 2, longest)))
+
+
+def _patience_at_start(connection: Connection, why: str) -> float:
+    endpoint = connection.endpoint
+    if any(words in why for words in ("it is busy", "Buffers full", "ping timeout", "before receiving SETTINGS")):
+        return endpoint.patience
+    if not any(words in why for words in ("reset by peer", "Broken pipe", "Socket closed")):
+        return 0
+    # On TCP, the wrong TLS settings look the same.
+    return endpoint.patience if endpoint.socket_path else endpoint.patience / 5
 
 
 def give_up(error: UnavailableError, why: str) -> UnavailableError:
