@@ -1,34 +1,31 @@
-"""Turns GCC's compilation database into one for clang-tidy, with the headers precompiled again by Clang.
+"""Turns GCC's compilation database into one for clang-tidy, and prints the units that hold the sources on standard input.
 
 usage: tidy_database.py BUILD_FOLDER OUTPUT_FOLDER CLANG [FLAG...]
+
+Both lists end each name with a NUL.
 """
 
 import json
-import os
+import re
 import shlex
-import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 
 def main() -> None:
-    build, output, clang, flags = Path(sys.argv[1]), Path(sys.argv[2]).resolve(), sys.argv[3], sys.argv[4:]
-    sources, precompiling = {}, []
+    build, output, compiler = Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:]
+    entries, unit_of = {}, {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        words = shlex.split(entry.pop("command"))
-        words = [clang, *flags, *words[1 : words.index("-o")]]
-        if "-Winvalid-pch" in words:
-            precompiled = str(output / Path(words[-1]).parent.with_suffix(".pch").name)
-            if "c++-header" in words:
-                precompiling.append([*words, "-fpch-instantiate-templates", "-o", precompiled, entry["file"]])
-                continue
-            words[-2:] = "-include-pch", precompiled
-        sources[entry["file"]] = {**entry, "arguments": [*words, "-c", entry["file"]]}
+        unit, words = Path(entry["file"]), shlex.split(entry.pop("command"))
+        entries[unit] = {**entry, "arguments": [*compiler, *words[1 : words.index("-o")], "-c", str(unit)]}
+        if unit.parent.name == "Unity":
+            unit_of |= {Path(source).resolve(): unit for source in re.findall(r'#include "(.*)"', unit.read_text())}
     output.mkdir(exist_ok=True)
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(subprocess.check_call, precompiling))
-    (output / "compile_commands.json").write_text(json.dumps(list(sources.values())))
+    (output / "compile_commands.json").write_text(json.dumps(list(entries.values())))
+
+    sources = [Path(name).resolve() for name in sys.stdin.read().split("\0") if name]
+    for unit in dict.fromkeys(unit_of.get(source, source) for source in sources):
+        print(unit, end="\0")
 
 
 if __name__ == "__main__":

@@ -47,8 +47,8 @@ Greeting receive_greeting(const Descriptor& client) {
 }
 
 // On a thread of its own, since closing a file that no call took may hang.
-void serve(const Descriptor& client, const std::shared_ptr<const void>& place, PassedFiles& passed,
-           const Token& token) {
+void serve_client(const Descriptor& client, const std::shared_ptr<const void>& place, PassedFiles& passed,
+                  const Token& token) {
   Greeting greeting = receive_greeting(client);
   if (!greeting.text.starts_with(wire::kDescriptorGreeting) || greeting.descriptors.size() != 1)
     return answer(client, Code::kInvalidArgument, "a packet is the byte 1, the token, and one descriptor");
@@ -94,7 +94,7 @@ void DescriptorSocket::accept_all() {
       const std::shared_ptr<void> live((++context_.live_calls, &context_),
                                        [](Context* context) { --context->live_calls; });
       std::thread([live, client, place, &passed = context_.passed, token = token_] {
-        serve(*client, place, passed, token);
+        serve_client(*client, place, passed, token);
       }).detach();
     } catch (const std::system_error&) {
       answer(*client, Code::kUnavailable,

@@ -22,8 +22,6 @@ namespace {
 
 constexpr unsigned kCertificateReloadSeconds = 1;
 
-[[noreturn]] void refuse(const std::string& why) { throw Error(ErrorKind::kInvalidArgument, why); }
-
 void check_access(const Address& address, const Settings& settings) {
   if (address.is_default && !settings.socket_group.empty()) {
     refuse("--socket-group needs --listen unix:PATH in a folder that the group can enter; the default one is private");

@@ -76,7 +76,11 @@ endif()
 if(HOPSUM_CUDA AND EXISTS "$ENV{CUDA_HOME}/conda-meta")
   add_test(NAME Outside.ArchiveRunsAlone COMMAND ${here}/outside/archive)
   add_test(NAME Arm.GivesTheKnownAnswers COMMAND ${here}/arm/run aarch64-conda-linux-gnu-g++ qemu-execve-aarch64)
-  add_test(NAME Python.Package COMMAND ${PROJECT_SOURCE_DIR}/scripts/python-env pytest client/python
+  set(ray_tests client/python/tests/test_ray.py)
+  add_test(NAME Python.Package COMMAND ${PROJECT_SOURCE_DIR}/scripts/python-env pytest client/python --ignore=${ray_tests}
            WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-  set_tests_properties(Python.Package PROPERTIES COST 100)
+  add_test(NAME Python.Ray COMMAND ${PROJECT_SOURCE_DIR}/scripts/python-env pytest ${ray_tests}
+           WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(Python.Package Outside.ConsumersBuild Arm.GivesTheKnownAnswers PROPERTIES COST 100)
+  set_tests_properties(Python.Ray PROPERTIES RUN_SERIAL ON)  # on busy cores, Ray's nodes miss their own deadlines to start
 endif()

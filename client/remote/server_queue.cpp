@@ -9,7 +9,7 @@ namespace hopsum::remote {
 namespace {
 
 // Less than this is not worth sharing out by its leaves.
-constexpr uint64_t kMinStripedSize = uint64_t{1} << 30;
+constexpr uint64_t kMinStripedServerFile = uint64_t{1} << 30;
 
 class ServerQueue : public FileQueue {
  public:
@@ -21,7 +21,7 @@ class ServerQueue : public FileQueue {
           Error(ErrorKind::kInvalidArgument, "the daemon cannot read this process's standard input"));
     }
     if (is_for_daemons(request) && (request.version.size >= options_.in_turn_size ||
-                                    (request.version.size >= kMinStripedSize && may_stripe(request)))) {
+                                    (request.version.size >= kMinStripedServerFile && may_stripe(request)))) {
       report_all();
       hash_in_turn(request);
     }

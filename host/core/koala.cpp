@@ -8,8 +8,6 @@
 namespace hopsum::koala {
 namespace {
 
-[[noreturn]] void refuse(const std::string& why) { throw Error(ErrorKind::kInvalidArgument, why); }
-
 State to_state(const Words& words) {
   State state;
   std::memcpy(state.data(), words.data(), state.size());

@@ -17,8 +17,6 @@ using Json = nlohmann::json;
 
 constexpr size_t kMaxListSize = size_t{1} << 30;
 
-[[noreturn]] void refuse(const std::string& why) { throw Error(ErrorKind::kInvalidArgument, why); }
-
 [[noreturn]] void refuse_allocation_map() {
   refuse("it is an allocation map, which says nothing of change; ask nbdinfo for --map=qemu:dirty-bitmap:NAME");
 }

@@ -28,8 +28,6 @@ struct StoredTensor {
   std::string name;
 };
 
-[[noreturn]] void refuse(const std::string& why) { throw Error(ErrorKind::kInvalidArgument, why); }
-
 // With its control characters escaped.
 std::string quote(const std::string& name) { return Json(name).dump(-1, ' ', true, Json::error_handler_t::replace); }
 

@@ -9,7 +9,6 @@
 namespace hopsum {
 namespace {
 
-using Kind = Difference::Kind;
 using Entries = std::vector<const InventoryEntry*>;
 
 void compare_one(const InventoryEntry& then, const InventoryEntry& now, Comparison& comparison) {
@@ -18,7 +17,7 @@ void compare_one(const InventoryEntry& then, const InventoryEntry& now, Comparis
   } else if (now.identity == then.identity) {
     ++comparison.unchanged;
   } else {
-    comparison.differences.push_back({Kind::kChanged, now.name});
+    comparison.differences.push_back({Difference::Kind::kChanged, now.name});
   }
 }
 
@@ -51,8 +50,10 @@ class Pairing {
       pair_by(content_and(names), false, moved);
     }
     follow_folders();
-    for (const InventoryEntry* entry : gone_) comparison_.differences.push_back({Kind::kMissing, entry->name});
-    for (const InventoryEntry* entry : arrived_) comparison_.differences.push_back({Kind::kNew, entry->name});
+    for (const InventoryEntry* entry : gone_)
+      comparison_.differences.push_back({Difference::Kind::kMissing, entry->name});
+    for (const InventoryEntry* entry : arrived_)
+      comparison_.differences.push_back({Difference::Kind::kNew, entry->name});
   }
 
  private:
@@ -76,7 +77,7 @@ class Pairing {
   }
 
   void note_move(const InventoryEntry& then, const InventoryEntry& now) {
-    comparison_.differences.push_back({Kind::kMoved, now.name, then.name});
+    comparison_.differences.push_back({Difference::Kind::kMoved, now.name, then.name});
     std::string_view from = then.name, to = now.name;
     const auto folder_of = [](std::string_view path) { return path.substr(0, path.rfind('/', path.size() - 2) + 1); };
     while (!from.empty() && !to.empty() && from.substr(folder_of(from).size()) == to.substr(folder_of(to).size())) {

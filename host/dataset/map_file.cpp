@@ -15,11 +15,11 @@ constexpr uint32_t kHeaderRecord = 1, kLeavesRecord = 2, kZerosRecord = 3, kEndR
 constexpr uint32_t kDerivedFlag = 1;
 constexpr size_t kLeavesRecordSize = size_t{128} << 10;
 
-Error damaged() { return {ErrorKind::kIo, "the map is torn or damaged"}; }
+Error damaged_map() { return {ErrorKind::kIo, "the map is torn or damaged"}; }
 
 ByteView sound_payload(RecordReader& records) {
   const std::optional<ByteView> payload = records.payload();
-  if (!payload) throw damaged();
+  if (!payload) throw damaged_map();
   return *payload;
 }
 
@@ -106,14 +106,14 @@ bool MapReader::looks_like_map(int descriptor) { return RecordReader(descriptor)
 
 MapReader::MapReader(int descriptor) : records_(descriptor) {
   if (!records_.starts_with(kMapMagic)) throw Error(ErrorKind::kIo, "it is not a hopsum leaf map");
-  if (!records_.next() || records_.kind() != kHeaderRecord) throw damaged();
+  if (!records_.next() || records_.kind() != kHeaderRecord) throw damaged_map();
   Unpacker fields{sound_payload(records_)};
   if (const auto version = fields.number<uint32_t>(); version != kFormatVersion) {
     throw Error(ErrorKind::kIo,
                 "the map has format version " + std::to_string(version) + ", which needs a newer hopsum");
   }
   const Algorithm* algorithm = find_algorithm(static_cast<int>(fields.number<uint32_t>()));
-  if (algorithm == nullptr || !algorithm->is_tree()) throw damaged();
+  if (algorithm == nullptr || !algorithm->is_tree()) throw damaged_map();
   header_ = {*algorithm, copy_of(fields.raw(32)), {{fields.version()}}, fields.number<int64_t>()};
   if (!fields.bytes.empty()) {
     header_.is_derived = (fields.number<uint32_t>() & kDerivedFlag) != 0;
@@ -143,7 +143,7 @@ MapEnd MapReader::read_end() const {
         __builtin_add_overflow(leaves, count, &leaves))
       break;
   }
-  throw damaged();
+  throw damaged_map();
 }
 
 // Takes up the record that the reader is at.
@@ -167,20 +167,20 @@ LeafRun MapReader::next_sound(uint64_t limit) {
 
 LeafRun MapReader::next(uint64_t limit) {
   const LeafRun run = next_sound(limit);
-  if (run.count == 0) throw damaged();
+  if (run.count == 0) throw damaged_map();
   return run;
 }
 
 void MapReader::skip(uint64_t leaves) {
   while (leaves > 0) {
     if (run_.count == 0) {
-      if (!records_.next()) throw damaged();
+      if (!records_.next()) throw damaged_map();
       const uint64_t count = records_.size() / header_.algorithm.cv_size;
       if (records_.kind() == kLeavesRecord && count <= leaves) {
         leaves -= count;
         continue;
       }
-      if (!load()) throw damaged();
+      if (!load()) throw damaged_map();
     }
     leaves -= next(leaves).count;
   }

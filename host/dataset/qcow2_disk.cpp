@@ -10,9 +10,7 @@
 namespace hopsum {
 namespace {
 
-using Kind = Qcow2File::Run::Kind;
-
-[[noreturn]] void refuse(const std::string& why) { throw Error(ErrorKind::kInvalidArgument, why); }
+using RunKind = Qcow2File::Run::Kind;
 
 std::string folder_of(const std::string& path) { return path.substr(0, path.rfind('/') + 1); }
 
@@ -209,7 +207,7 @@ std::vector<ByteRange> Qcow2Disk::overlay() const {
   std::vector<ByteRange> ranges;
   for (uint64_t offset = 0; offset < layers_[0].size;) {
     const Qcow2File::Run run = layers_[0].qcow2->run_at(offset, UINT64_MAX);
-    if (run.kind != Kind::kAbsent) extend(ranges, {offset, run.size});
+    if (run.kind != RunKind::kAbsent) extend(ranges, {offset, run.size});
     offset += run.size;
   }
   return ranges;
@@ -222,9 +220,9 @@ Qcow2Disk::Piece Qcow2Disk::piece_at(uint64_t offset, uint64_t limit) const {
     if (!layer.qcow2) return {std::min(limit, layer.size - offset), layer.stored.get(), offset};
     const Qcow2File::Run run = in_layer(layer.name, [&] { return layer.qcow2->run_at(offset, limit); });
     limit = run.size;
-    if (run.kind == Kind::kData) return {run.size, layer.stored.get(), run.place};
-    if (run.kind == Kind::kCompressed) return {run.size, layer.unpacked.get(), offset};
-    if (run.kind == Kind::kZeros) break;
+    if (run.kind == RunKind::kData) return {run.size, layer.stored.get(), run.place};
+    if (run.kind == RunKind::kCompressed) return {run.size, layer.unpacked.get(), offset};
+    if (run.kind == RunKind::kZeros) break;
   }
   return {limit};
 }

@@ -10,7 +10,7 @@
 namespace hopsum {
 namespace {
 
-using Kind = Qcow2File::Run::Kind;
+using RunKind = Qcow2File::Run::Kind;
 
 constexpr std::string_view kMagic = "QFI\xFB";
 constexpr size_t kVersion2HeaderSize = 72, kVersion3HeaderSize = 104, kSectorSize = 512;
@@ -23,7 +23,6 @@ constexpr uint64_t kPlaceMask = 0x00FF'FFFF'FFFF'FE00, kZeroFlag = 1, kCompresse
 constexpr int kSubclustersInCluster = 32;
 
 [[noreturn]] void damaged(const std::string& why) { throw Error(ErrorKind::kIo, "the qcow2 image is damaged: " + why); }
-[[noreturn]] void refuse(const std::string& why) { throw Error(ErrorKind::kInvalidArgument, why); }
 
 ByteView field(ByteView bytes, uint64_t offset, uint64_t size) {
   if (offset > bytes.size() || size > bytes.size() - offset) damaged("its header is cut short");
@@ -205,39 +204,41 @@ ByteView Qcow2File::entries_at(uint64_t place, std::shared_ptr<const Bytes>& own
 Qcow2File::Run Qcow2File::run_at(uint64_t offset, uint64_t limit) const {
   limit = std::min({limit, disk_size_ - offset, l2_span() - offset % l2_span()});
   const uint64_t table = l2_place(offset);
-  if (table == 0) return {Kind::kAbsent, limit};
+  if (table == 0) return {RunKind::kAbsent, limit};
   std::shared_ptr<const Bytes> page;
   const ByteView entries = entries_at(table + (offset % l2_span() >> cluster_bits_) * entry_size_, page);
   Run run = run_in_cluster(entries, offset);
-  while (run.size < limit && run.kind != Kind::kCompressed) {
+  while (run.size < limit && run.kind != RunKind::kCompressed) {
     const uint64_t at = (((offset + run.size) >> cluster_bits_) - (offset >> cluster_bits_)) * entry_size_;
     if (at == entries.size()) break;
     const Run next = run_in_cluster(entries.subspan(at), offset + run.size);
-    if (next.kind != run.kind || (run.kind == Kind::kData && next.place != run.place + run.size)) break;
+    if (next.kind != run.kind || (run.kind == RunKind::kData && next.place != run.place + run.size)) break;
     run.size += next.size;
   }
   run.size = std::min(run.size, limit);
-  if (run.kind == Kind::kData) check_within(run.place, run.size, "a cluster");
+  if (run.kind == RunKind::kData) check_within(run.place, run.size, "a cluster");
   return run;
 }
 
 Qcow2File::Run Qcow2File::run_in_cluster(ByteView entry, uint64_t offset) const {
   const uint64_t descriptor = big_endian(entry, 0), within = offset & (cluster_size() - 1);
   const uint64_t place = descriptor & kPlaceMask, rest = cluster_size() - within;
-  if ((descriptor & kCompressedFlag) != 0) return {Kind::kCompressed, rest};
+  if ((descriptor & kCompressedFlag) != 0) return {RunKind::kCompressed, rest};
   if ((place & (cluster_size() - 1)) != 0) damaged(fmt::format("the cluster for offset {} is misaligned", offset));
   if (entry_size_ == 8) {
-    if ((descriptor & kZeroFlag) == 0) return {place == 0 ? Kind::kAbsent : Kind::kData, rest, place + within};
+    if ((descriptor & kZeroFlag) == 0) return {place == 0 ? RunKind::kAbsent : RunKind::kData, rest, place + within};
     if (version_ == 2) damaged("it has a zero cluster, which version 2 lacks");
-    return {Kind::kZeros, rest};
+    return {RunKind::kZeros, rest};
   }
   const auto zeros = static_cast<uint32_t>(big_endian(entry, 8, 4)),
              stored = static_cast<uint32_t>(big_endian(entry, 12, 4));
   if ((zeros & stored) != 0 || (place == 0 && stored != 0))
     damaged(fmt::format("the subclusters for offset {} have an impossible state", offset));
   const uint64_t subcluster_size = cluster_size() / kSubclustersInCluster, first = within / subcluster_size;
-  const Kind kind = (stored >> first & 1) != 0 ? Kind::kData : (zeros >> first & 1) != 0 ? Kind::kZeros : Kind::kAbsent;
-  const uint32_t alike = kind == Kind::kData ? stored : kind == Kind::kZeros ? zeros : ~(stored | zeros);
+  const RunKind kind = (stored >> first & 1) != 0  ? RunKind::kData
+                       : (zeros >> first & 1) != 0 ? RunKind::kZeros
+                                                   : RunKind::kAbsent;
+  const uint32_t alike = kind == RunKind::kData ? stored : kind == RunKind::kZeros ? zeros : ~(stored | zeros);
   return {kind, (first + std::countr_one(alike >> first)) * subcluster_size - within, place + within};
 }
 

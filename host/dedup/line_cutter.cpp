@@ -52,8 +52,8 @@ struct Batch {
   bool starts_badly = false;
 };
 
-struct Stream {
-  explicit Stream(size_t index) : file(index) {}
+struct LineStream {
+  explicit LineStream(size_t index) : file(index) {}
 
   size_t file;
   std::optional<LineBlocks> blocks = {};
@@ -83,7 +83,7 @@ class LineCutter {
     while (next_file_ < files_.size() || !streams_.empty()) {
       round_text_ = round_results_ = 0;
       engine_.runtime().workers.for_each(threads_, [&](size_t thread) {
-        while (Stream* stream = claim()) work_on(*stream, desks[thread]);
+        while (LineStream* stream = claim()) work_on(*stream, desks[thread]);
       });
       while (!streams_.empty() && hand_over(streams_.front(), sink)) streams_.pop_front();
     }
@@ -93,11 +93,11 @@ class LineCutter {
   static constexpr uint64_t kStreamMemory = 4096;
 
   // Null once the round is over.
-  Stream* claim() {
+  LineStream* claim() {
     std::unique_lock lock(mutex_);
     while (round_text_ < threads_ * kRoundTextPerThread && round_results_ < max_round_results_) {
       const bool may_run_ahead = held_ < options_.memory / 16;
-      auto idle = std::ranges::find(open_, false, &Stream::is_busy);
+      auto idle = std::ranges::find(open_, false, &LineStream::is_busy);
       if (idle == open_.end() && next_file_ < files_.size() && open_.size() < threads_ &&
           (may_run_ahead || open_.empty())) {
         idle = open_.insert(idle, &streams_.emplace_back(next_file_++));
@@ -118,7 +118,7 @@ class LineCutter {
     round_results_ += memory;
   }
 
-  void work_on(Stream& stream, std::optional<Desk>& desk) {
+  void work_on(LineStream& stream, std::optional<Desk>& desk) {
     Batch* batch = nullptr;
     try {
       if (!desk) desk.emplace(options_);
@@ -141,7 +141,7 @@ class LineCutter {
     hold(batch->memory);
   }
 
-  void release(Stream& stream, bool has_more) {
+  void release(LineStream& stream, bool has_more) {
     const std::lock_guard lock(mutex_);
     stream.is_busy = false;
     stream.has_ended = !has_more || stream.is_spoiled;
@@ -215,7 +215,7 @@ class LineCutter {
   }
 
   // Returns whether that was all of the file.
-  bool hand_over(Stream& stream, PieceSink& sink) {
+  bool hand_over(LineStream& stream, PieceSink& sink) {
     for (; !stream.batches.empty(); stream.batches.pop_front()) {
       Batch& batch = stream.batches.front();
       held_ -= batch.memory;
@@ -251,8 +251,8 @@ class LineCutter {
 
   std::mutex mutex_;  // guards all below, during a round
   std::condition_variable released_;
-  std::list<Stream> streams_;  // not yet handed over
-  std::vector<Stream*> open_;
+  std::list<LineStream> streams_;  // not yet handed over
+  std::vector<LineStream*> open_;
   size_t next_file_ = 0;
   uint64_t held_ = 0, round_text_ = 0, round_results_ = 0;
 };

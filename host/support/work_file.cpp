@@ -13,8 +13,8 @@
 namespace hopsum {
 namespace {
 
-constexpr size_t kChecksumSize = 9;   // with its dash
-constexpr size_t kMaxKeptName = 200;  // of the output's, which leaves room for the rest in 255 bytes
+constexpr size_t kNameChecksumSize = 9;  // with its dash
+constexpr size_t kMaxKeptName = 200;     // of the output's, which leaves room for the rest in 255 bytes
 
 std::string checksum_of(std::string_view name) {
   return fmt::format("-{:08x}", libdeflate_crc32(0, name.data(), name.size()));
@@ -52,7 +52,7 @@ std::optional<FileId> FileId::of(int descriptor) {
 
 bool is_work_file(const std::string& path, const FileSystem& files) {
   const std::string_view name = std::string_view(path).substr(path.rfind('/') + 1);
-  const std::string_view stem = name.substr(0, name.size() - std::min(name.size(), kChecksumSize));
+  const std::string_view stem = name.substr(0, name.size() - std::min(name.size(), kNameChecksumSize));
   return std::ranges::any_of(std::array{kMapPart, kJournalWork, kLeavesWork, kVersionsWork}, [&](const WorkKind& kind) {
     return name.ends_with(kind.suffix) ? is_file_with_magic(path, kind.magic, files)
                                        : stem.ends_with(kind.suffix) && name.ends_with(checksum_of(stem));

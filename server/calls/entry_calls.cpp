@@ -17,7 +17,7 @@ constexpr uint64_t kWalkMemory = 2 * Limits::kMiB;
 
 Caching caching_of(bool direct) { return direct ? Caching::kDirect : Caching::kAuto; }
 
-WalkOptions options_of(const v1::Folder& folder, Links by_default) {
+WalkOptions walk_options_of(const v1::Folder& folder, Links by_default) {
   check_limit(folder.includes_size() + folder.excludes_size(), kMaxPatterns, "patterns");
   if (!v1::Links_IsValid(folder.links())) refuse("there is no such value of links");
   return {{{folder.includes().begin(), folder.includes().end()}, {folder.excludes().begin(), folder.excludes().end()}},
@@ -78,7 +78,7 @@ class WalkCall : public GatheringCall<v1::WalkResponse> {
     const std::string& folder = request.folder().path();
     const uint64_t below =
         request.has_hash_below_bytes() ? non_negative(request.hash_below_bytes(), "hash_below_bytes") : UINT64_MAX;
-    WalkOptions options = options_of(request.folder(), Links::kFilesOutside);
+    WalkOptions options = walk_options_of(request.folder(), Links::kFilesOutside);
     options.with_versions = request.versions() || request.has_hash_below_bytes();
     if (request.has_after()) options.after = request.after();
     if (request.has_function()) function_ = std::make_shared<const HashFunction>(parameters_of(request.function()));
@@ -225,7 +225,7 @@ class TreeCall : public ThreadedCall {
       if (entry.kind == Kind::kUnreadable) fail(entry.path, Error(entry.failure, entry.why));
       tree.add(entry, *queue, fail);
     };
-    walk(folder, options_of(request.folder(), Links::kRefuseOutside), context_.engine, visit, *files);
+    walk(folder, walk_options_of(request.folder(), Links::kRefuseOutside), context_.engine, visit, *files);
     queue->finish();
     if (tree.is_empty()) throw Error(ErrorKind::kNotFound, "nothing was hashed: no file is found in the folder");
     v1::HashTreeResponse response;

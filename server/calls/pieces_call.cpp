@@ -8,7 +8,7 @@ using dedup::Cut;
 constexpr size_t kPiecesPerEvent = 8192;
 constexpr uint64_t kCuttingMemory = 24 * Limits::kMiB;
 
-dedup::CutOptions options_of(const v1::HashPiecesRequest& request, const Limits& limits) {
+dedup::CutOptions cut_options_of(const v1::HashPiecesRequest& request, const Limits& limits) {
   dedup::CutOptions options{{}, parameters_of(request.function())};
   for (const int cut : request.cuts()) {
     if (cut == v1::CUT_UNSPECIFIED || !v1::Cut_IsValid(cut)) refuse("there is no cut " + std::to_string(cut));
@@ -38,7 +38,7 @@ class PiecesCall : public ThreadedCall, dedup::PieceSink {
     v1::HashPiecesRequest request;
     receive_only(request,
                  RepeatedLimit{{v1::HashPiecesRequest::kFilesFieldNumber}, Limits::kPaths, "paths in one request"});
-    const dedup::CutOptions options = options_of(request, context_.limits);
+    const dedup::CutOptions options = cut_options_of(request, context_.limits);
     const Hold memory =
         keep(context_.held, 2 * request.SpaceUsedLong() + (options.cuts[0] == Cut::kEnds ? 0 : kCuttingMemory));
     std::vector<dedup::ScannedFile> files;

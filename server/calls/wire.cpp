@@ -53,8 +53,6 @@ void parse(const Range& request, google::protobuf::MessageLite& message, const s
     refuse("a request is not a valid " + std::string(message.GetTypeName()));
 }
 
-void refuse(const std::string& why) { throw Error(ErrorKind::kInvalidArgument, why); }
-
 void check_limit(uint64_t value, uint64_t limit, const std::string& what) {
   if (value > limit) throw Error(ErrorKind::kLimit, "over the limit of " + std::to_string(limit) + " " + what);
 }

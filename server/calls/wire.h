@@ -19,7 +19,6 @@ struct RepeatedLimit {
 void parse(const Range& request, google::protobuf::MessageLite& message,
            const std::optional<RepeatedLimit>& repeated = {});
 
-[[noreturn]] void refuse(const std::string& why);
 void check_limit(uint64_t value, uint64_t limit, const std::string& what);
 uint64_t non_negative(int64_t value, const char* field);
 

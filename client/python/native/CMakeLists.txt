@@ -3,6 +3,7 @@ find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 execute_process(COMMAND ${Python3_EXECUTABLE} -c "import nanobind; print(nanobind.__path__[0], end='')"
                 OUTPUT_VARIABLE nanobind COMMAND_ERROR_IS_FATAL ANY)
 set(HOPSUM_STABLE_ABI_INCLUDE "" CACHE PATH "The headers of Python 3.12, for the wheel that serves it and all later ones")
+set_property(SOURCE ${nanobind}/src/nb_combined.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 
 function(add_module_objects name python_headers)
   add_library(${name} OBJECT ${ARGN}

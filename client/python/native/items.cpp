@@ -9,7 +9,7 @@ namespace {
 constexpr size_t kMaxItems = 65536;
 constexpr uint64_t kMaxBatchSize = uint64_t{32} << 20;
 
-nb::bytes copy_of(const Layout& layout) {
+nb::bytes contiguous_bytes(const Layout& layout) {
   NewBytes copy(layout.size());
   if (!copy.room.empty()) layout.range().read(copy.room.data());
   return std::move(copy.object);
@@ -17,7 +17,8 @@ nb::bytes copy_of(const Layout& layout) {
 
 void add_digests(const std::vector<ByteView>& pieces, const std::optional<View>& last, const Parameters& parameters,
                  nb::list& digests) {
-  std::vector<MessageRun> messages(1, {range_over_all(pieces), {}});
+  std::vector<MessageRun> messages;
+  messages.push_back({range_over_all(pieces), {}});
   for (const ByteView piece : pieces) messages[0].lengths.push_back(piece.size());
   if (last) messages.push_back({range_of(*last)});
   const NewBytes all(pieces.size() + (last ? 1 : 0), parameters.length);
@@ -42,7 +43,7 @@ void hash_next_items(nb::handle iterator, const Parameters& parameters, nb::list
       if (nb::isinstance<nb::str>(item)) item = checked(PyUnicode_AsUTF8String(item.ptr()));
       if (!nb::isinstance<nb::bytes>(item)) {
         if (last.emplace(item).gpu() || last->layout().size() >= kMinSharedSize) break;
-        item = copy_of(last->layout());
+        item = contiguous_bytes(last->layout());
         last.reset();
       }
       pieces.push_back(view_of(nb::borrow<nb::bytes>(item)));

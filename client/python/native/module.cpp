@@ -15,8 +15,6 @@ namespace {
 
 using namespace nb::literals;
 
-[[noreturn]] void refuse(const std::string& why) { throw Error(ErrorKind::kInvalidArgument, why); }
-
 const Algorithm& algorithm_named(nb::handle name) {
   if (!nb::isinstance<nb::str>(name)) throw nb::type_error("an algorithm is named by a string");
   if (const Algorithm* algorithm = find_algorithm(nb::cast<std::string>(name))) return *algorithm;

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import warnings
 from pathlib import Path
 
 import pyarrow as pa
@@ -35,6 +36,15 @@ from support import (
 NODE = {"num_cpus": 1, "node_ip_address": "127.0.0.1", "include_dashboard": False}
 
 
+def add_node(cluster, **options):
+    """Ray gives its own processes fixed times to start, which a first import on a slow machine can pass."""
+    try:
+        return cluster.add_node(**NODE, **options)
+    except Exception as error:
+        warnings.warn(f"a Ray node did not start, and is tried once more: {error}", stacklevel=2)
+        return cluster.add_node(**NODE, **options)
+
+
 @pytest.fixture(scope="module")
 def nodes():
     """Ray's own cluster, which this process has joined."""
@@ -51,10 +61,10 @@ def nodes():
 
         cluster = ray.cluster_utils.Cluster(enable_token_auth=False)
         try:
-            cluster.add_node(no_monitor=True, **NODE)
+            add_node(cluster, no_monitor=True)
             with pytest.MonkeyPatch.context() as on_this_node:
                 on_this_node.setenv("CUDA_VISIBLE_DEVICES", "7")
-                cluster.add_node(num_gpus=1, **NODE)
+                add_node(cluster, num_gpus=1)
             ray.init(address=cluster.address, log_to_driver=False)
             ray.data.DataContext.get_current().enable_progress_bars = False
             patch.setenv("RAY_ADDRESS", cluster.address)
@@ -199,7 +209,7 @@ def test_a_job_uses_a_node_that_joins_and_survives_its_loss(nodes, cluster, root
         return len(daemons_with(f"--root={root}")) == 2
 
     wait_until(both_have_daemons)
-    newcomers = [nodes.add_node(**NODE)]
+    newcomers = [add_node(nodes)]
 
     def remove_it_once_it_works(done, total):
         if newcomers and done < total and len(daemons_with(f"--root={root}")) == 3:

@@ -26,6 +26,8 @@ class Error : public std::runtime_error {
   ErrorKind kind_;
 };
 
+[[noreturn]] inline void refuse(const std::string& why) { throw Error(ErrorKind::kInvalidArgument, why); }
+
 // Runs `work`, and puts `name` in front of the message of any Error that it throws.
 template <class Work>
 auto with_error_prefix(const std::string& name, Work work) {
