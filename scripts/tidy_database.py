@@ -1,4 +1,4 @@
-"""Turns GCC's compilation database into one for clang-tidy, and prints the units that hold the sources on standard input.
+"""Turns GCC's compilation database into one for clang-tidy, and prints the units that hold the sources it is fed.
 
 usage: tidy_database.py BUILD_FOLDER OUTPUT_FOLDER CLANG [FLAG...]
 
@@ -14,7 +14,8 @@ from pathlib import Path
 
 def main() -> None:
     build, output, compiler = Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:]
-    entries, unit_of = {}, {}
+    entries = {}
+    unit_of: dict[Path, Path] = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         unit, words = Path(entry["file"]), shlex.split(entry.pop("command"))
         entries[unit] = {**entry, "arguments": [*compiler, *words[1 : words.index("-o")], "-c", str(unit)]}
