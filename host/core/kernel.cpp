@@ -10,7 +10,7 @@
 
 namespace hopsum {
 
-extern const CpuKernel kScalarKernel, kAvx2Kernel, kAvx2ScalarKernel, kAvx512Kernel, kNeonKernel, kNeonSha3Kernel;
+extern const CpuKernel kScalarKernel, kAvx2Kernel, kAvx512Kernel, kNeonKernel, kNeonSha3Kernel;
 
 namespace {
 
@@ -20,10 +20,7 @@ std::vector<const CpuKernel*> supported_kernels() {
   __builtin_cpu_init();
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2")) {
     if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl")) kernels.push_back(&kAvx512Kernel);
-    // AMD's integer units are apart from its vector units; Intel's share ports with them.
-    const bool idle_integer_units = __builtin_cpu_is("amd");
-    kernels.push_back(idle_integer_units ? &kAvx2ScalarKernel : &kAvx2Kernel);
-    kernels.push_back(idle_integer_units ? &kAvx2Kernel : &kAvx2ScalarKernel);
+    kernels.push_back(&kAvx2Kernel);
   }
 #elif defined(__aarch64__)
   if ((getauxval(AT_HWCAP) & HWCAP_SHA3) != 0) kernels.push_back(&kNeonSha3Kernel);

@@ -3,7 +3,5 @@
 namespace hopsum {
 
 extern const CpuKernel kAvx2Kernel = make_kernel<Lane<uint64_t>, Lane<Words4>>("avx2");
-extern const CpuKernel kAvx2ScalarKernel =
-    make_kernel<Lane<uint64_t>, LanePair<Lane<Words4>, Lane<uint64_t>>, Lane<Words4>>("avx2+scalar");
 
 }  // namespace hopsum

@@ -89,9 +89,9 @@ struct LaneCode {
 template <class L>
 constexpr LaneFunctions kLaneFunctions{L::kWidth, LaneCode<L>::permute, LaneCode<L>::absorb, LaneCode<L>::hash_leaves};
 
-template <class Single, class Wide, class Sliced = Wide>
+template <class Single, class Wide>
 constexpr CpuKernel make_kernel(const char* name) {
-  return {name, kLaneFunctions<Single>, kLaneFunctions<Wide>, {Sliced::kWidth, koala::feed_forward_sliced<Sliced>}};
+  return {name, kLaneFunctions<Single>, kLaneFunctions<Wide>, {Wide::kWidth, koala::feed_forward_sliced<Wide>}};
 }
 
 }  // namespace

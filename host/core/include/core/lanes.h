@@ -157,47 +157,6 @@ struct Lane {
 #endif
 };
 
-// Two lane types side by side, so that the integer units hash one more state beside the vector units.
-template <class First, class Second>
-struct LanePair {
-  static constexpr int kWidth = First::kWidth + Second::kWidth;
-  static constexpr bool kHasTernaryLogic = false;
-
-  First first;
-  Second second;
-
-  HOPSUM_INLINE static LanePair broadcast(uint64_t word) { return {First::broadcast(word), Second::broadcast(word)}; }
-  HOPSUM_INLINE static LanePair load(const uint64_t* from) {
-    return {First::load(from), Second::load(from + First::kWidth)};
-  }
-  HOPSUM_INLINE void store(uint64_t* to) const {
-    first.store(to);
-    second.store(to + First::kWidth);
-  }
-
-  HOPSUM_INLINE friend LanePair operator^(const LanePair& a, const LanePair& b) {
-    return {a.first ^ b.first, a.second ^ b.second};
-  }
-  HOPSUM_INLINE friend LanePair xor3(const LanePair& a, const LanePair& b, const LanePair& c) { return a ^ b ^ c; }
-  HOPSUM_INLINE friend LanePair chi(const LanePair& a, const LanePair& b, const LanePair& c) {
-    return {chi(a.first, b.first, c.first), chi(a.second, b.second, c.second)};
-  }
-  template <int kBits>
-  HOPSUM_INLINE LanePair rotl() const {
-    return {first.template rotl<kBits>(), second.template rotl<kBits>()};
-  }
-
-  template <int kCount>
-  HOPSUM_INLINE static void xor_input(LanePair* state, const uint8_t* const* inputs, size_t offset) {
-    First firsts[kCount] = {};
-    Second seconds[kCount] = {};
-    First::template xor_input<kCount>(firsts, inputs, offset);
-    Second::template xor_input<kCount>(seconds, inputs + First::kWidth, offset);
-    HOPSUM_UNROLL
-    for (int word = 0; word < kCount; ++word) state[word] = state[word] ^ LanePair { firsts[word], seconds[word] };
-  }
-};
-
 // One state in a vector register: with AVX-512 that gives it 32 registers and three-input logic.
 struct LoneVectorLane {
   using Vector = Lane<Words2>;
