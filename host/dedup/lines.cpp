@@ -45,10 +45,10 @@ RepeatedLines::RepeatedLines(const Comparison& data, const Context& context, con
 
 void RepeatedLines::require_fields(const Totals& totals, const std::string& where) const {
   if (options_.allows_absent_fields) return;
-  if (totals.lines == 0 && totals.bad_rows > 0) throw Error(ErrorKind::kInvalidArgument, "no row" + where + " is JSON");
+  if (totals.lines == 0 && totals.bad_rows > 0) refuse("no row" + where + " is JSON");
   for (size_t index = 0; index < options_.cut.fields.size() && totals.lines > 0; ++index) {
     if ((totals.fields_met >> index & 1) == 0) {
-      throw Error(ErrorKind::kInvalidArgument, "no record" + where + " has the field " + options_.cut.fields[index]);
+      refuse("no record" + where + " has the field " + options_.cut.fields[index]);
     }
   }
 }

@@ -72,14 +72,11 @@ TEST_F(Corpus, LeavesNothingAfterAFailure) {
 }
 
 TEST_F(Corpus, IsNotTakenForFinishedAfterAKillAmongItsRenames) {
-#ifdef __SANITIZE_ADDRESS__
-  GTEST_SKIP() << "AddressSanitizer must be loaded first";
-#endif
-  const std::string library = bin_directory() / "../lib/libhopsum-plain-renames.so";
-  if (!std::filesystem::exists(library)) GTEST_SKIP() << "its library is not installed";
+  const std::optional<std::string> library = plain_renames_library();
+  if (!library) GTEST_SKIP() << "its library cannot be preloaded";
   const std::string find = "hopsum-dedup find --lines -q in --output-dir out";
   output_of("mkdir in; for name in a b last; do echo $name >in/$name; done");
-  run("DIE_AT_RENAME_TO=out/last LD_PRELOAD=" + library + " " + find);
+  run("DIE_AT_RENAME_TO=out/last LD_PRELOAD=" + *library + " " + find);
   ASSERT_EQ(output_of("cat out/a out/b; ! [ -e out/last ]"), "a\nb\n");
   expect_failure("hopsum-dedup find --lines out", 1, "did not finish");
   expect_failure("echo mine >out/b; " + find, 1, "out/b: it exists");

@@ -75,11 +75,9 @@ TEST_F(Output, IsNoMoreOpenThanItsInputs) {
 }
 
 TEST_F(Output, AppearsOnAMountWithOnlyPlainRenames) {
-#ifdef __SANITIZE_ADDRESS__
-  GTEST_SKIP() << "AddressSanitizer must be loaded first";
-#endif
-  const std::string plain = "export LD_PRELOAD=" + (bin_directory() / "../lib/libhopsum-plain-renames.so").string();
-  if (!std::filesystem::exists(plain.substr(plain.find('=') + 1))) GTEST_SKIP() << "its library is not installed";
+  const std::optional<std::string> library = plain_renames_library();
+  if (!library) GTEST_SKIP() << "its library cannot be preloaded";
+  const std::string plain = "export LD_PRELOAD=" + *library;
   EXPECT_EQ(output_of(plain + "; hopsum -r d -o m; hopsum d/a --write-map map >/dev/null; hopsum -c m --quiet; ls"),
             "d\nm\nmap\n");
   expect_failure(plain + "; (until ls late.* >/dev/null; do :; done; echo mine >late) | hopsum -o late", 1,

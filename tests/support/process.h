@@ -66,6 +66,15 @@ class ProgramTest : public ::testing::Test {
   Scratch scratch_;
 };
 
+// The library of plain_renames.cpp, for LD_PRELOAD. None if it is not installed, or AddressSanitizer must come first.
+inline std::optional<std::string> plain_renames_library() {
+#ifndef __SANITIZE_ADDRESS__
+  std::string library = bin_directory() / "../lib/libhopsum-plain-renames.so";
+  if (std::filesystem::exists(library)) return library;
+#endif
+  return std::nullopt;
+}
+
 inline std::string digest_of(std::string_view content, const Parameters& parameters = {}) {
   return hex(expected_digest(bytes_of(content), parameters));
 }

@@ -60,9 +60,6 @@ TEST(Grouping, MatchesTheModelOnTheHost) {
 }
 
 TEST(Grouping, MatchesTheModelOnManyThreadsAndParts) {
-#ifdef __SANITIZE_THREAD__
-  GTEST_SKIP() << "prebuilt OpenMP hides its barriers from ThreadSanitizer";
-#endif
   const Bytes digests = digests_with_repeats(600'000, 16, true);
   Engine engine({.backend = Backend::kCpu, .threads = 3});
   EXPECT_EQ(sets_of(group_digests(engine, digests, 16)), model(digests, 16));

@@ -98,10 +98,9 @@ void HashObject::absorb(ByteView bytes) {
 // Sharing one object is rare, so it polls, and an object that is not shared pays for no lock.
 void HashObject::wait_for_turn() const {
   while (updater_) {
-    if (updater_->process != getpid())
-      throw Error(ErrorKind::kInvalidArgument, "another thread was updating this object when the process forked");
+    if (updater_->process != getpid()) refuse("another thread was updating this object when the process forked");
     if (updater_->thread == std::this_thread::get_id())
-      throw Error(ErrorKind::kInvalidArgument, "a signal handler cannot use the object whose update it interrupted");
+      refuse("a signal handler cannot use the object whose update it interrupted");
     without_gil([] { std::this_thread::sleep_for(std::chrono::microseconds(100)); });
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
   }

@@ -181,9 +181,7 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param): th
 
   module.def("hash", hash_data, "data"_a.none(), "function"_a);
   module.def("hash_descriptor", hash_descriptor);
-  module.def("hash_next_items", [](nb::handle items, const Parameters& parameters, nb::list digests) {
-    hash_next_items(items, parameters, digests);
-  });
+  module.def("hash_next_items", hash_next_items);
   module.def("hash_checkpoint", hash_checkpoint);
   module.def(
       "hash_column",

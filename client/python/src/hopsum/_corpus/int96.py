@@ -15,11 +15,12 @@ def has_only_int96_times(file: Any) -> bool:
     return bool(_int96_columns(file)) and all(leaf.logical_type.type != "TIMESTAMP" for leaf in file.schema)
 
 
-def lossless_unit(open_with: Callable[[str], Any]) -> str:
+def open_losslessly(open_with: Callable[[str], Any]) -> Any:
     """`open_with` gives the Parquet file, read in a unit."""
-    fine, coarse = open_with("ns"), open_with("us")
+    fine = open_with("ns")
     if not (columns := _int96_columns(fine)):
-        return "ns"
+        return fine
+    coarse = open_with("us")
     has_nanoseconds = has_far_years = False
     for batches in zip(
         *(file.iter_batches(columns=columns, use_threads=False) for file in (fine, coarse)), strict=True
@@ -30,7 +31,7 @@ def lossless_unit(open_with: Callable[[str], Any]) -> str:
             has_far_years |= bool((np.abs(micro) >= 2**63 // 1000).any())
     if has_nanoseconds and has_far_years:
         raise InvalidArgumentError("its INT96 times have both nanoseconds and years outside 1678 to 2261")
-    return "us" if has_far_years else "ns"
+    return coarse if has_far_years else fine
 
 
 def _int96_columns(file: Any) -> list[str]:

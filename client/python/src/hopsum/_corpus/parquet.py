@@ -61,7 +61,7 @@ def _opened(shard: Shard) -> Iterator[Any]:
                 )
 
             with prefixed(str(shard.path)):
-                yield open_with(int96.lossless_unit(open_with))
+                yield int96.open_losslessly(open_with)
     except Error:
         raise
     except (pa.ArrowException, OSError) as error:
