@@ -12,12 +12,12 @@ dependencies:
   - patchelf=0.19
   - python=3.11
   # CUDA
-  - cuda-version=13.0
-  - cuda-nvcc=13.0
-  - cuda-cudart-dev=13.0
-  - cuda-cccl=13.0
-  - cuda-cuobjdump=13.0
-  - cuda-nvdisasm=13.0
+  - cuda-version=12.8
+  - cuda-nvcc=12.8
+  - cuda-cudart-dev=12.8
+  - cuda-cccl=12.8
+  - cuda-cuobjdump=12.8
+  - cuda-nvdisasm=12.8
   # Libraries
   - libgrpc=1.83
   - libprotobuf=7.35
