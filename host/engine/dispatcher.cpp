@@ -3,14 +3,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/batch_plan.h"
-#include "core/sponges.h"
+#include "engine/cpu_slice.h"
 
 namespace hopsum {
 namespace {
-
-// Leaves that must be read are hashed in steps that stay in a core's cache. It fills any kernel's lanes.
-constexpr size_t kReadStep = 40 * kChunkSize;
 
 // Someone is waiting for a smaller slice, and gains nothing from its detour through a GPU for the sake of other jobs.
 constexpr size_t kMinBulkSize = size_t{256} << 10;
@@ -75,7 +71,7 @@ void Dispatcher::run_next() {
   if (lease) {
     gpus_.fill(*lease, std::move(slice.input));
   } else if (!result.error) {
-    result = hash_on_cpu(slice);
+    result = hash_on_cpu(*options_.kernel, slice);
   }
   slice.input = {};
   const std::chrono::duration<double> taken = Clock::now() - start;
@@ -138,26 +134,6 @@ void Dispatcher::take_back(GpuBatch::Entry& entry) {
   if (!is_answered) return submit(std::move(slice));
   slice.input = {};
   std::exchange(slice.done, nullptr)(std::move(entry.result));
-}
-
-SliceResult Dispatcher::hash_on_cpu(const Slice& slice) const {
-  thread_local Buffer scratch;
-  try {
-    SliceResult result{Bytes(slice.item_count() * slice.item_output_size()), {{"cpu", slice.input.size}}};
-    uint8_t* output = result.output.data();
-    if (!slice.is_leaves()) {
-      hash_batch_on(*options_.kernel, *slice.parameters, unpack(scratch.view_of(slice.input).data(), slice.lengths),
-                    output);
-      return result;
-    }
-    for (Range rest = slice.input; rest.size > 0; output += kReadStep / kChunkSize * slice.item_output_size()) {
-      const Range step = rest.take(std::min<uint64_t>(rest.size, kReadStep));
-      hash_leaves_on(*options_.kernel, slice.parameters->algorithm, scratch.view_of(step), output);
-    }
-    return result;
-  } catch (...) {
-    return {.error = std::current_exception()};
-  }
 }
 
 }  // namespace hopsum

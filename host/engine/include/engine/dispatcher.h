@@ -34,7 +34,6 @@ class Dispatcher : public SliceRunner {
   bool needs_gpu(const Slice& slice) const;
   std::optional<GpuPool::Lease> offer_to_gpus(Slice& slice);
   void take_back(GpuBatch::Entry& entry);
-  SliceResult hash_on_cpu(const Slice& slice) const;
 
   const EngineOptions& options_;
   Workers& workers_;
