@@ -30,13 +30,16 @@ def main(program: str) -> int:
         logic, shifts = len(re.findall(r"\bLOP3\b", code)), len(re.findall(r"\bSHF\b", code))
         # The whole kernel counts, absorbing included: it holds one copy of the permutation.
         per_round = (logic + shifts) / rounds
-        aligned = "12AlignedInput" in name
-        label = kind if aligned or kind == "sponge" else "leaf, unaligned"
+        loads = re.search(r"(Narrow|Wide|Unaligned)Loads", name)
+        aligned = loads is not None and loads[1] != "Unaligned"
+        label = f"{loads[1].lower()} loads" if loads else kind
+        if loads and "SplitLaneILi64E" not in name:
+            label += ", multiplier"
         print(f"{label:<23} {rate:>4} {rounds:>6} {registers[name]:>9} {logic:>5} {shifts:>5} {per_round:>8.1f}")
         checked += aligned
         failed |= aligned and per_round > MOST_PER_ROUND
     print(f"spills, on any architecture: {', '.join(sorted(spills)) or 'none'}")
-    return 1 if failed or checked != 3 else 0
+    return 1 if failed or checked != 9 else 0
 
 
 if __name__ == "__main__":

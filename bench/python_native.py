@@ -62,6 +62,21 @@ def short() -> None:
     print(f"new(550 bytes).digest(): {ours / count * 1e9:.0f} ns, {ours / theirs:.2f}x SHA-256's time (aim at most 2)")
 
 
+def small_file() -> None:
+    def with_hashlib(path: str) -> bytes:
+        with open(path, "rb") as file:
+            return hashlib.sha256(file.read()).digest()
+
+    count = 2000
+    for size in 100, 4096, 65_536:
+        with tempfile.NamedTemporaryFile() as file:
+            Path(file.name).write_bytes(os.urandom(size))
+            ways = (partial(way, file.name) for way in (hopsum.hash_file, with_hashlib))
+            ours, theirs = least_seconds(*(partial(timeit.timeit, way, number=count) for way in ways))
+        time_taken = f"{ours / count * 1e6:.1f} us, {ours / theirs:.2f}x hashlib's time"
+        print(f"hash_file of {size} bytes: {time_taken} (aim at most 1.5)")
+
+
 def large() -> None:
     blake3, data = import_module("blake3").blake3, os.urandom(256 * MIB)
     ours, theirs = least_seconds(
@@ -140,7 +155,7 @@ def gpu() -> None:
 
 
 def main() -> None:
-    rows = {row.__name__: row for row in (start_up, short, large, column, checkpoint, gpu)}
+    rows = {row.__name__: row for row in (start_up, short, small_file, large, column, checkpoint, gpu)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(rows)}; by default all")
     chosen = parser.parse_args().rows or list(rows)

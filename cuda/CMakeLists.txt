@@ -11,7 +11,7 @@ if(HOPSUM_CUDA)
   set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
   enable_language(CUDA)
 
-  add_library(hopsum_cuda STATIC keccakp_kernel.cu device.cpp device_hasher.cpp locate.cpp queue.cpp)
+  add_library(hopsum_cuda STATIC keccakp_kernel.cu device.cpp device_hasher.cpp kernel_tuning.cpp locate.cpp queue.cpp)
   target_link_libraries(hopsum_cuda PRIVATE CUDA::cudart)
 else()
   add_library(hopsum_cuda STATIC absent.cpp device_hasher.cpp)

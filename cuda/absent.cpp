@@ -10,7 +10,8 @@ constexpr const char* kReason = "this program was built without CUDA";
 
 DeviceSurvey find_devices() { return {{}, kReason}; }
 
-std::vector<MessageRun> locate(int /*ordinal*/, std::span<const ByteView> /*messages*/, void* /*stream*/) {
+std::vector<MessageRun> locate(int /*ordinal*/, std::span<const ByteView> /*messages*/, void* /*stream*/,
+                               std::chrono::milliseconds /*timeout*/) {
   throw Error(ErrorKind::kUnavailable, kReason);
 }
 

@@ -1,5 +1,9 @@
+#include <atomic>
+#include <mutex>
+
 #include "driver_version.h"
 #include "hopsum/cuda.h"
+#include "kernel_tuning.h"
 #include "queue.h"
 #include "resources.h"
 
@@ -11,16 +15,28 @@ class CudaDevice : public Device {
   CudaDevice(int ordinal, std::string description) : ordinal_(ordinal), description_(std::move(description)) {}
 
   int ordinal() const override { return ordinal_; }
-  std::string description() const override { return description_; }
+
+  std::string description() const override {
+    return is_tuned_ ? description_ + "; leaf kernel with " + describe(leaf_kernel_) : description_;
+  }
+
+  void enter() override { enter_device(ordinal_); }
 
   std::unique_ptr<DeviceQueue> open_queue(MutableBytes staging) override {
-    check(cudaSetDevice(ordinal_), "selecting the GPU");
-    return make_queue(staging);
+    if (const std::lock_guard lock(tuning_); !is_tuned_) {
+      load_kernels();
+      leaf_kernel_ = fastest_leaf_kernel();
+      is_tuned_ = true;
+    }
+    return make_queue(staging, leaf_kernel_);
   }
 
  private:
   int ordinal_;
   std::string description_;
+  std::mutex tuning_;
+  LeafKernel leaf_kernel_;
+  std::atomic<bool> is_tuned_ = false;
 };
 
 }  // namespace

@@ -35,7 +35,25 @@ Result hash_batch(Engine& engine, int ordinal, std::span<const ByteView> message
   if (!parameters.algorithm.is_tree()) {
     throw Error(ErrorKind::kInvalidArgument, "a TurboSHAKE message is serial, so a GPU cannot share it out");
   }
-  return engine.hash_runs(locate(ordinal, messages, stream), parameters);
+  if (messages.size() > Bytes().max_size() / parameters.length)
+    throw Error(ErrorKind::kLimit, "the digests of this batch would not fit in memory");
+  Result result{Bytes(messages.size() * parameters.length), 0, {}};
+  std::vector<Operation> operations;
+  Waves waves;
+  for (size_t first = 0, end = 0; first < messages.size() || operations.empty(); first = end) {
+    for (bool is_full = false; !is_full && end < messages.size(); ++end)
+      is_full = waves.ends_with(messages[end].size());
+    const size_t count = end - first;
+    operations.push_back(engine.start_batch(
+        locate(ordinal, messages.subspan(first, count), stream, engine.options().gpu_timeout), parameters,
+        MutableBytes(result.digest).subspan(first * parameters.length, count * parameters.length)));
+  }
+  for (Operation& operation : operations) {
+    const HashOutput output = operation.wait();
+    result.size += output.size;
+    add_usage(result.usage, output.usage);
+  }
+  return result;
 }
 
 }  // namespace hopsum::cuda

@@ -7,13 +7,17 @@
 namespace hopsum::cuda {
 
 constexpr unsigned kCopyThreads = 256;
+constexpr unsigned kSpongeThreads = 64;  // small blocks spread a few thousand jobs over all the multiprocessors
 
-template <int kRateWords, int kRounds, int kCvWords, class Input>
-__global__ void __launch_bounds__(kBlockThreads) leaf_kernel(const LeafBlock* blocks, uint64_t* cvs) {
+// Half of a round's rotations are by this many bits or more.
+using MultiplyingLane = SplitLane<28>;
+
+template <int kRateWords, int kRounds, int kCvWords, class Loader, class Lane = SplitLane<>>
+__global__ void __launch_bounds__(kMaxBlockThreads, 2) leaf_kernel(const LeafBlock* blocks, uint64_t* cvs) {
   const LeafBlock block = blocks[blockIdx.x];
   if (threadIdx.x >= block.count) return;
-  hash_one_leaf<kRateWords, kRounds, kCvWords, Input>(block.leaves + threadIdx.x * kChunkSize,
-                                                      cvs + size_t{block.first_cv + threadIdx.x} * kCvWords);
+  hash_one_leaf<kRateWords, kRounds, kCvWords, Loader, Lane>(block.leaves + threadIdx.x * kChunkSize,
+                                                             cvs + size_t{block.first_cv + threadIdx.x} * kCvWords);
 }
 
 __global__ void __launch_bounds__(kCopyThreads) gather_kernel(const GatheredPiece* pieces, uint8_t* output) {
@@ -22,8 +26,8 @@ __global__ void __launch_bounds__(kCopyThreads) gather_kernel(const GatheredPiec
 }
 
 template <int kRateWords, int kRounds>
-__global__ void __launch_bounds__(kBlockThreads) sponge_kernel(const SpongeJob* jobs, unsigned count) {
-  const unsigned index = blockIdx.x * kBlockThreads + threadIdx.x;
+__global__ void __launch_bounds__(kSpongeThreads) sponge_kernel(const SpongeJob* jobs, unsigned count) {
+  const unsigned index = blockIdx.x * kSpongeThreads + threadIdx.x;
   if (index >= count) return;
   const SpongeJob job = jobs[index];
   run_one_sponge<kRateWords, kRounds>(job);
@@ -32,8 +36,7 @@ __global__ void __launch_bounds__(kBlockThreads) sponge_kernel(const SpongeJob* 
 namespace {
 
 struct Kernels {
-  void (*aligned_leaves)(const LeafBlock*, uint64_t*) = nullptr;
-  void (*unaligned_leaves)(const LeafBlock*, uint64_t*) = nullptr;
+  std::array<void (*)(const LeafBlock*, uint64_t*), 4> leaves = {};  // for each LeafKernel::Code
   void (*sponges)(const SpongeJob*, unsigned) = nullptr;
 };
 
@@ -44,8 +47,10 @@ Kernels kernels_at() {
   Kernels kernels;
   if constexpr (kRateWords > 0) kernels.sponges = sponge_kernel<kRateWords, kRounds>;
   if constexpr (kCvWords > 0) {
-    kernels.aligned_leaves = leaf_kernel<kRateWords, kRounds, kCvWords, AlignedInput>;
-    kernels.unaligned_leaves = leaf_kernel<kRateWords, kRounds, kCvWords, UnalignedInput>;
+    kernels.leaves = {leaf_kernel<kRateWords, kRounds, kCvWords, NarrowLoads>,
+                      leaf_kernel<kRateWords, kRounds, kCvWords, WideLoads>,
+                      leaf_kernel<kRateWords, kRounds, kCvWords, WideLoads, MultiplyingLane>,
+                      leaf_kernel<kRateWords, kRounds, kCvWords, UnalignedLoads>};
   }
   return kernels;
 }
@@ -69,17 +74,32 @@ void launch(void (*kernel)(Arguments...), size_t blocks, unsigned threads, cudaS
         "launching a kernel");
 }
 
+template <class... Arguments>
+void load(void (*kernel)(Arguments...)) {
+  cudaFuncAttributes unused;
+  if (kernel != nullptr)
+    check(cudaFuncGetAttributes(&unused, reinterpret_cast<const void*>(kernel)), "loading a kernel");
+}
+
 }  // namespace
 
-void launch_leaves(const Algorithm& algorithm, std::span<const LeafBlock> blocks, bool are_aligned, uint8_t* cvs,
+void load_kernels() {
+  load(gather_kernel);
+  for (const Algorithm& algorithm : kAlgorithms) {
+    const Kernels kernels = kernels_of(algorithm);
+    load(kernels.sponges);
+    for (const auto leaves : kernels.leaves) load(leaves);
+  }
+}
+
+void launch_leaves(const Algorithm& algorithm, LeafKernel kernel, std::span<const LeafBlock> blocks, uint8_t* cvs,
                    cudaStream_t stream) {
-  const Kernels kernels = kernels_of(algorithm);
-  launch(are_aligned ? kernels.aligned_leaves : kernels.unaligned_leaves, blocks.size(), kBlockThreads, stream,
+  launch(kernels_of(algorithm).leaves.at(static_cast<size_t>(kernel.code)), blocks.size(), kernel.block_threads, stream,
          blocks.data(), reinterpret_cast<uint64_t*>(cvs));
 }
 
 void launch_sponges(const Algorithm& algorithm, std::span<const SpongeJob> jobs, cudaStream_t stream) {
-  launch(kernels_of(algorithm).sponges, (jobs.size() + kBlockThreads - 1) / kBlockThreads, kBlockThreads, stream,
+  launch(kernels_of(algorithm).sponges, (jobs.size() + kSpongeThreads - 1) / kSpongeThreads, kSpongeThreads, stream,
          jobs.data(), static_cast<unsigned>(jobs.size()));
 }
 

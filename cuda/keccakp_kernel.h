@@ -9,8 +9,20 @@
 
 namespace hopsum::cuda {
 
-// Small blocks spread a few thousand leaves over all the multiprocessors.
-inline constexpr unsigned kBlockThreads = 64;
+inline constexpr unsigned kMaxBlockThreads = 256;
+
+// One way to run the leaf kernel. All give the same result, and which is fastest depends on the GPU.
+struct LeafKernel {
+  enum class Code {
+    kNarrowLoads,  // these three need leaves that are aligned to 8 bytes
+    kWideLoads,
+    kWideLoadsAndMultiplier,
+    kAnyAlignment,
+  };
+
+  Code code = Code::kNarrowLoads;
+  unsigned block_threads = 64;
+};
 
 // The neighbouring leaves of one block of threads. With a table of these, one launch serves any number of segments.
 struct LeafBlock {
@@ -19,9 +31,10 @@ struct LeafBlock {
 };
 
 // The blocks of `count` leaves whose chaining values start at number `first_cv`.
-inline void append_blocks(std::vector<LeafBlock>& blocks, const uint8_t* leaves, uint32_t count, uint32_t first_cv) {
-  for (uint32_t leaf = 0; leaf < count; leaf += kBlockThreads)
-    blocks.push_back({leaves + leaf * kChunkSize, std::min(kBlockThreads, count - leaf), first_cv + leaf});
+inline void append_blocks(std::vector<LeafBlock>& blocks, LeafKernel kernel, const uint8_t* leaves, uint32_t count,
+                          uint32_t first_cv) {
+  for (uint32_t leaf = 0; leaf < count; leaf += kernel.block_threads)
+    blocks.push_back({leaves + leaf * kChunkSize, std::min(kernel.block_threads, count - leaf), first_cv + leaf});
 }
 
 struct GatheredPiece {
@@ -29,13 +42,16 @@ struct GatheredPiece {
   uint32_t size, offset;  // in the output
 };
 
+// Loads every kernel onto the current device. CUDA would load each at its first launch, which waits for all other work.
+void load_kernels();
+
 // The tables are in the device's memory.
 
-// One thread for each leaf. Unless they are aligned to 8 bytes, kOverread bytes after each must be readable.
-void launch_leaves(const Algorithm& algorithm, std::span<const LeafBlock> blocks, bool are_aligned, uint8_t* cvs,
+// One thread for each leaf.
+void launch_leaves(const Algorithm& algorithm, LeafKernel kernel, std::span<const LeafBlock> blocks, uint8_t* cvs,
                    cudaStream_t stream);
 
-// One thread for each job. kOverread bytes after each job's head and tail must be readable.
+// One thread for each job.
 void launch_sponges(const Algorithm& algorithm, std::span<const SpongeJob> jobs, cudaStream_t stream);
 
 // One block for each piece, so that many small ones cross the bus in one copy.

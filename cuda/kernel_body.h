@@ -8,7 +8,27 @@
 
 namespace hopsum::cuda {
 
+#ifdef __CUDACC__
+// Not constant to the compiler, which would turn products with these back into shifts.
+static __constant__ uint32_t powers_of_two[32] = {
+    1U << 0,  1U << 1,  1U << 2,  1U << 3,  1U << 4,  1U << 5,  1U << 6,  1U << 7,  1U << 8,  1U << 9,  1U << 10,
+    1U << 11, 1U << 12, 1U << 13, 1U << 14, 1U << 15, 1U << 16, 1U << 17, 1U << 18, 1U << 19, 1U << 20, 1U << 21,
+    1U << 22, 1U << 23, 1U << 24, 1U << 25, 1U << 26, 1U << 27, 1U << 28, 1U << 29, 1U << 30, 1U << 31};
+#endif
+
+HOPSUM_INLINE uint32_t power_of_two(int exponent) {
+#ifdef __CUDA_ARCH__
+  return powers_of_two[exponent];
+#else
+  return uint32_t{1} << exponent;
+#endif
+}
+
 // A lane as the two 32-bit registers that hold it. Left to itself, nvcc misses a tenth of the three-input logic.
+//
+// Logic and shifts share one unit, while the integer multiplier idles. Rotations by `kLeastMultiplied` bits or more go
+// to the multiplier.
+template <int kLeastMultiplied = 64>
 struct SplitLane {
   static constexpr bool kHasTernaryLogic = true;
 
@@ -31,7 +51,14 @@ struct SplitLane {
   HOPSUM_INLINE SplitLane rotl() const {
     static_assert(kBits % 32 != 0);
     const uint32_t upper = kBits < 32 ? high : low, lower = kBits < 32 ? low : high;
-    return {funnel<kBits % 32>(upper, lower), funnel<kBits % 32>(lower, upper)};
+    if constexpr (kBits < kLeastMultiplied) {
+      return {funnel<kBits % 32>(upper, lower), funnel<kBits % 32>(lower, upper)};
+    } else {
+      const SplitLane from_lower = product(lower, power_of_two(kBits % 32));
+      const SplitLane from_upper = product(upper, power_of_two(kBits % 32));
+      // Multiplying by one keeps the additions on the multiplier too.
+      return {from_lower.low * power_of_two(0) + from_upper.high, from_upper.low * power_of_two(0) + from_lower.high};
+    }
   }
 
  private:
@@ -50,6 +77,18 @@ struct SplitLane {
     return a;
 #else
     return a ^ (~b & c);
+#endif
+  }
+
+  HOPSUM_INLINE static SplitLane product(uint32_t a, uint32_t b) {
+#ifdef __CUDA_ARCH__
+    SplitLane both;
+    asm("{ .reg .b64 wide; mul.wide.u32 wide, %2, %3; mov.b64 {%0, %1}, wide; }"
+        : "=r"(both.low), "=r"(both.high)
+        : "r"(a), "r"(b));
+    return both;
+#else
+    return broadcast(uint64_t{a} * b);
 #endif
   }
 
@@ -74,47 +113,84 @@ HOPSUM_INLINE uint64_t load_word(const uint64_t* from) {
 #endif
 }
 
-struct AlignedInput {
-  const uint64_t* next;
+// From an address that is a multiple of 16.
+HOPSUM_INLINE void load_two_words(const uint64_t* from, uint64_t* to) {
+#ifdef __CUDA_ARCH__
+  const ulonglong2 both = __ldg(reinterpret_cast<const ulonglong2*>(from));
+  to[0] = both.x;
+  to[1] = both.y;
+#else
+  __builtin_memcpy(to, from, 16);
+#endif
+}
 
-  HOPSUM_INLINE explicit AlignedInput(const uint8_t* bytes) : next(reinterpret_cast<const uint64_t*>(bytes)) {}
-
-  template <int kCount>
-  HOPSUM_INLINE void xor_words(SplitLane (&state)[25]) {
+// Each kind of input has a way to load the next words.
+template <class Loader>
+struct Input : Loader {
+  template <int kCount, class Lane>
+  HOPSUM_INLINE void xor_words(Lane (&state)[25]) {
+    uint64_t words[kCount];
+    Loader::template load<kCount>(words);
     HOPSUM_UNROLL
-    for (int word = 0; word < kCount; ++word) state[word] = state[word] ^ SplitLane::broadcast(load_word(next + word));
-    next += kCount;
+    for (int word = 0; word < kCount; ++word) state[word] = state[word] ^ Lane::broadcast(words[word]);
+    this->bytes += 8 * kCount;
   }
 };
 
-// A GPU loads only aligned words. This reads from the word that holds the first byte to at most 8 bytes past the last.
-struct UnalignedInput {
-  int shift;
-  const uint64_t* next;
-
-  HOPSUM_INLINE explicit UnalignedInput(const uint8_t* bytes)
-      : shift(8 * static_cast<int>(reinterpret_cast<uintptr_t>(bytes) % 8)),
-        next(reinterpret_cast<const uint64_t*>(bytes - shift / 8)) {}
+// For input that is aligned to 8 bytes.
+struct NarrowLoads {
+  const uint8_t* bytes;
 
   template <int kCount>
-  HOPSUM_INLINE void xor_words(SplitLane (&state)[25]) {
-    uint64_t lower = load_word(next);
+  HOPSUM_INLINE void load(uint64_t* words) const {
     HOPSUM_UNROLL
-    for (int word = 0; word < kCount; ++word) {
-      const uint64_t upper = load_word(next + word + 1);
-      state[word] = state[word] ^ SplitLane::broadcast(lower >> shift | (upper << 1) << (63 - shift));
-      lower = upper;
+    for (int word = 0; word < kCount; ++word) words[word] = load_word(reinterpret_cast<const uint64_t*>(bytes) + word);
+  }
+};
+
+// The same in half as many loads. A block has an odd number of words, so every other one starts with a lone word.
+struct WideLoads {
+  const uint8_t* bytes;
+
+  template <int kCount>
+  HOPSUM_INLINE void load(uint64_t* words) const {
+    reinterpret_cast<uintptr_t>(bytes) % 16 == 0 ? load_after<0, kCount>(words) : load_after<1, kCount>(words);
+  }
+
+  template <int kLone, int kCount>
+  HOPSUM_INLINE void load_after(uint64_t* words) const {
+    const auto* from = reinterpret_cast<const uint64_t*>(bytes);
+    if constexpr (kLone == 1) words[0] = load_word(from);
+    HOPSUM_UNROLL
+    for (int word = kLone; word + 1 < kCount; word += 2) load_two_words(from + word, words + word);
+    if constexpr ((kCount - kLone) % 2 == 1) words[kCount - 1] = load_word(from + kCount - 1);
+  }
+};
+
+// A GPU loads only aligned words. This starts at the word that holds the first byte, and reads nothing past the last.
+struct UnalignedLoads {
+  const uint8_t* bytes;
+
+  template <int kCount>
+  HOPSUM_INLINE void load(uint64_t* words) const {
+    const int skipped = static_cast<int>(reinterpret_cast<uintptr_t>(bytes) % 8), shift = 8 * skipped;
+    uint64_t aligned[kCount + 1];
+    NarrowLoads{bytes - skipped}.load<kCount>(aligned);
+    aligned[kCount] = 0;
+    HOPSUM_UNROLL
+    for (int byte = 0; byte < 7; ++byte) {
+      if (byte < skipped) aligned[kCount] |= uint64_t{bytes[8 * kCount - skipped + byte]} << (8 * byte);
     }
-    next += kCount;
+    HOPSUM_UNROLL
+    for (int word = 0; word < kCount; ++word)
+      words[word] = aligned[word] >> shift | (aligned[word + 1] << 1) << (63 - shift);
   }
 };
 
-inline constexpr size_t kOverread = 8;
-
-template <int kRateWords, int kRounds, int kCvWords, class Input>
+template <int kRateWords, int kRounds, int kCvWords, class Loader, class Lane = SplitLane<>>
 HOPSUM_INLINE void hash_one_leaf(const uint8_t* leaf, uint64_t* cv) {
-  SplitLane state[25];
-  Input input(leaf);
+  Lane state[25];
+  Input<Loader> input{{leaf}};
   keccak::hash_leaf<kRateWords>(state, input, kRounds);
   HOPSUM_UNROLL
   for (int word = 0; word < kCvWords; ++word) cv[word] = state[word].word();
@@ -138,17 +214,17 @@ template <int kRateWords, int kRounds>
 HOPSUM_INLINE void run_one_sponge(const SpongeJob& job) {
   constexpr uint32_t kRate = 8 * kRateWords;
   const uint32_t size = job.head_size + job.tail_size;
-  SplitLane state[25] = {};
+  SplitLane<> state[25] = {};
   // One loop absorbs and squeezes, so that the threads of a warp share the permutation wherever each has got to.
   for (uint32_t offset = 0, written = 0; written < job.output_size; offset += kRate) {
     if (offset + kRate <= job.head_size) {
-      UnalignedInput(job.head + offset).xor_words<kRateWords>(state);
+      Input<UnalignedLoads>{{job.head + offset}}.xor_words<kRateWords>(state);
     } else if (offset >= job.head_size && offset + kRate <= size) {
-      UnalignedInput(job.tail + (offset - job.head_size)).xor_words<kRateWords>(state);
+      Input<UnalignedLoads>{{job.tail + (offset - job.head_size)}}.xor_words<kRateWords>(state);
     } else if (offset <= size) {
       HOPSUM_UNROLL
       for (int word = 0; word < kRateWords; ++word) {
-        state[word] = state[word] ^ SplitLane::broadcast(gather_word(job, offset + 8 * word));
+        state[word] = state[word] ^ SplitLane<>::broadcast(gather_word(job, offset + 8 * word));
       }
       if (offset + kRate > size) state[kRateWords - 1].high ^= 0x80000000;
     }

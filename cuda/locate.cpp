@@ -1,57 +1,102 @@
+#include <fcntl.h>
+
 #include <future>
+#include <thread>
 
 #include "hopsum/cuda.h"
+#include "input/descriptor.h"
 #include "resources.h"
 
 namespace hopsum::cuda {
 namespace {
 
-Memory memory_at(int ordinal, const uint8_t* data) {
+// Device memory can be unmapped in pieces of this size, even from the middle of a tensor.
+constexpr size_t kMappingSize = size_t{2} << 20;
+
+// CUDA takes a device address that has been unmapped for host memory. Writing a byte of it to a pipe fails, where
+// reading it would crash.
+bool is_readable(const uint8_t* address) {
+  int ends[2];
+  check_system(pipe2(ends, O_CLOEXEC));
+  const Descriptor reading(ends[0]), writing(ends[1]);
+  return write(writing.get(), address, 1) == 1;
+}
+
+Memory::Kind kind_at(int ordinal, const uint8_t* address) {
   cudaPointerAttributes attributes{};
-  check(cudaPointerGetAttributes(&attributes, data), "examining the pointer");
-  if (attributes.type == cudaMemoryTypeDevice && attributes.device != ordinal) {
-    throw Error(ErrorKind::kInvalidArgument, "the data is on GPU " + std::to_string(attributes.device) +
-                                                 ", and not on GPU " + std::to_string(ordinal));
-  }
-  if (attributes.type == cudaMemoryTypeUnregistered) return {data};
-  return {data, attributes.type == cudaMemoryTypeHost ? Memory::Kind::kPinned : Memory::Kind::kDevice, ordinal};
+  check(cudaPointerGetAttributes(&attributes, address), "examining the pointer");
+  if (attributes.type == cudaMemoryTypeDevice && attributes.device != ordinal)
+    refuse("the data is on GPU " + std::to_string(attributes.device) + ", and not on GPU " + std::to_string(ordinal));
+  if (attributes.type == cudaMemoryTypeHost) return Memory::Kind::kPinned;
+  return attributes.type == cudaMemoryTypeUnregistered ? Memory::Kind::kPageable : Memory::Kind::kDevice;
 }
 
 Range range_of(int ordinal, ByteView message) {
   if (message.empty()) return {};
-  if (message.data() == nullptr) throw Error(ErrorKind::kInvalidArgument, "the data is a null pointer");
-  const Memory first = memory_at(ordinal, message.data()), last = memory_at(ordinal, &message.back());
-  if (first.is_on_device() != last.is_on_device())
-    throw Error(ErrorKind::kInvalidArgument, "the data goes past the end of its memory");
-  return range_over(first.kind == last.kind ? first : Memory{message.data()}, message.size());
+  if (message.data() == nullptr) refuse("the data is a null pointer");
+  const Memory first{message.data(), kind_at(ordinal, message.data()), ordinal};
+  if (!first.is_on_device()) {
+    const Memory::Kind last = kind_at(ordinal, &message.back());
+    if (first.kind == Memory::Kind::kPinned && last == first.kind) return range_over(first, message.size());
+    if (!is_readable(message.data()) || !is_readable(&message.back()))
+      refuse("the data's memory is not mapped: it may have been freed, or put to sleep");
+    return range_over(message);
+  }
+  for (size_t offset = 0; offset + 1 < message.size();) {
+    offset = std::min(offset + kMappingSize, message.size() - 1);
+    if (kind_at(ordinal, &message[offset]) != Memory::Kind::kDevice)
+      refuse("the data goes past the end of its memory, or some of that is not mapped");
+  }
+  return range_over(first, message.size());
 }
 
-void select(int ordinal) {
-  const cudaError_t code = cudaSetDevice(ordinal);
-  if (code == cudaSuccess) return;
-  const DeviceSurvey survey = find_devices();
-  if (survey.devices.empty()) throw Error(ErrorKind::kUnavailable, "no usable GPU: " + survey.why_none);
-  if (code == cudaErrorInvalidDevice)
-    throw Error(ErrorKind::kInvalidArgument, "there is no GPU " + std::to_string(ordinal));
-  check(code, "selecting the GPU");
+void enter_or_explain(int ordinal) {
+  try {
+    enter_device(ordinal);
+  } catch (const Error&) {
+    const DeviceSurvey survey = find_devices();
+    if (survey.devices.empty()) throw Error(ErrorKind::kUnavailable, "no usable GPU: " + survey.why_none);
+    if (static_cast<size_t>(ordinal) >= survey.devices.size()) refuse("there is no GPU " + std::to_string(ordinal));
+    throw;
+  }
+}
+
+std::vector<MessageRun> locate_on_this_thread(int ordinal, std::span<const ByteView> messages, cudaStream_t stream) {
+  enter_or_explain(ordinal);
+  // The caller's per-thread stream has no name on this thread, but the legacy stream waits for it.
+  if (stream == cudaStreamPerThread) stream = cudaStreamLegacy;
+  cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+  check(cudaStreamIsCapturing(stream, &capture), "examining the stream");
+  if (capture != cudaStreamCaptureStatusNone) refuse("the stream is capturing a graph, so its work has not run");
+  const Event caught_up = make_event(cudaEventDisableTiming | cudaEventBlockingSync);
+  check(cudaEventRecord(caught_up.get(), stream), "recording an event");
+
+  std::vector<MessageRun> located;
+  located.reserve(messages.size());
+  for (const ByteView message : messages) located.push_back({range_of(ordinal, message)});
+  check(cudaEventSynchronize(caught_up.get()), "waiting for the stream");
+  return located;
 }
 
 }  // namespace
 
-// On a thread of its own: going back to the caller's device afterwards would make a context there.
-std::vector<MessageRun> locate(int ordinal, std::span<const ByteView> messages, void* stream) {
-  const auto wait = [&] { check(cudaStreamSynchronize(static_cast<cudaStream_t>(stream)), "waiting for the stream"); };
-  const bool is_callers_own = stream == cudaStreamPerThread;
-  if (is_callers_own) wait();
-  const auto find = [&] {
-    select(ordinal);
-    std::vector<MessageRun> located;
-    located.reserve(messages.size());
-    for (const ByteView message : messages) located.push_back({range_of(ordinal, message)});
-    if (!is_callers_own) wait();
-    return located;
-  };
-  return std::async(std::launch::async, find).get();
+// On a thread of its own, which can be left behind. Going back to the caller's device would also make a context there.
+std::vector<MessageRun> locate(int ordinal, std::span<const ByteView> messages, void* stream,
+                               std::chrono::milliseconds timeout) {
+  std::packaged_task<std::vector<MessageRun>()> task(
+      [ordinal, stream, own = std::vector(messages.begin(), messages.end())] {
+        return locate_on_this_thread(ordinal, own, static_cast<cudaStream_t>(stream));
+      });
+  std::future<std::vector<MessageRun>> located = task.get_future();
+  std::thread thread(std::move(task));
+  if (located.wait_for(timeout) == std::future_status::ready) {
+    thread.join();
+    return located.get();
+  }
+  thread.detach();
+  throw Error(ErrorKind::kUnavailable, "the work in the stream of GPU " + std::to_string(ordinal) +
+                                           " did not end within " + std::to_string(timeout.count()) +
+                                           " ms; wait for it before hashing");
 }
 
 }  // namespace hopsum::cuda

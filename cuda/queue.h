@@ -1,10 +1,11 @@
 #pragma once
 
 #include "hopsum/device.h"
+#include "keccakp_kernel.h"
 
 namespace hopsum::cuda {
 
 // On the calling thread's current device.
-std::unique_ptr<DeviceQueue> make_queue(MutableBytes staging);
+std::unique_ptr<DeviceQueue> make_queue(MutableBytes staging, LeafKernel leaf_kernel);
 
 }  // namespace hopsum::cuda

@@ -4,20 +4,49 @@
 #include <cuda_runtime_api.h>
 
 #include <algorithm>
-#include <bit>
 #include <cstdio>
 #include <memory>
 #include <string>
 
-#include "hopsum/bytes.h"
-#include "hopsum/error.h"
+#include "hopsum/device.h"
 
 namespace hopsum::cuda {
 
+// After these the device is of no more use to the process: CUDA's sticky errors, and a GPU that cannot run our code.
+inline bool is_lasting(cudaError_t code) {
+  constexpr cudaError_t kLasting[] = {cudaErrorIllegalAddress,
+                                      cudaErrorLaunchFailure,
+                                      cudaErrorLaunchTimeout,
+                                      cudaErrorAssert,
+                                      cudaErrorHardwareStackError,
+                                      cudaErrorIllegalInstruction,
+                                      cudaErrorMisalignedAddress,
+                                      cudaErrorInvalidAddressSpace,
+                                      cudaErrorInvalidPc,
+                                      cudaErrorECCUncorrectable,
+                                      cudaErrorNvlinkUncorrectable,
+                                      cudaErrorContextIsDestroyed,
+                                      cudaErrorExternalDevice,
+                                      cudaErrorUnknown,
+                                      cudaErrorMpsClientTerminated,
+                                      cudaErrorNoKernelImageForDevice,
+                                      cudaErrorUnsupportedPtxVersion};
+  return std::ranges::find(kLasting, code) != std::end(kLasting);
+}
+
 inline void check(cudaError_t code, const char* doing) {
   if (code == cudaSuccess) return;
-  throw Error(ErrorKind::kUnavailable,
-              std::string(doing) + " failed: " + cudaGetErrorString(code) + " (" + cudaGetErrorName(code) + ")");
+  const std::string message =
+      std::string(doing) + " failed: " + cudaGetErrorString(code) + " (" + cudaGetErrorName(code) + ")";
+  if (is_lasting(code)) throw DeviceFault(message);
+  throw Error(ErrorKind::kUnavailable, message);
+}
+
+// For a thread of our own. In CUDA's default mode, its calls would spoil a graph that another thread is capturing.
+inline void enter_device(int ordinal) {
+  cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+  check(cudaThreadExchangeStreamCaptureMode(&mode), "setting the capture mode");
+  check(cudaSetDevice(ordinal), "selecting the GPU");
 }
 
 template <auto kRelease>
@@ -71,37 +100,5 @@ inline Registration pin(MutableBytes memory) {
 inline void copy_async(void* to, const void* from, size_t size, cudaStream_t stream) {
   if (size > 0) check(cudaMemcpyAsync(to, from, size, cudaMemcpyDefault, stream), "copying");
 }
-
-// The same number of bytes on the device and in pinned memory.
-class Mirror {
- public:
-  // Grows by doubling and loses the contents, so that a steady load allocates nothing.
-  void reserve(size_t size) {
-    if (size <= capacity_) return;
-    *this = {};
-    host_ = allocate_pinned(std::bit_ceil(size));
-    device_ = allocate_on_device(std::bit_ceil(size));
-    capacity_ = std::bit_ceil(size);
-  }
-
-  uint8_t* host() const { return host_.get(); }
-  uint8_t* device() const { return device_.get(); }
-  void upload(size_t size, cudaStream_t stream) const { copy_async(device(), host(), size, stream); }
-  void download(size_t size, cudaStream_t stream) const { copy_async(host(), device(), size, stream); }
-
-  // Uploads a table, and gives it as the device has it.
-  template <class Row>
-  std::span<const Row> send(std::span<const Row> rows, cudaStream_t stream) {
-    reserve(rows.size_bytes());
-    std::copy(rows.begin(), rows.end(), reinterpret_cast<Row*>(host()));
-    upload(rows.size_bytes(), stream);
-    return {reinterpret_cast<const Row*>(device()), rows.size()};
-  }
-
- private:
-  PinnedMemory host_;
-  DeviceMemory device_;
-  size_t capacity_ = 0;
-};
 
 }  // namespace hopsum::cuda

@@ -44,6 +44,7 @@ void serve(Settings settings, const sigset_t& stop_signals) {
   Listeners listeners(settings);
 
   settings.engine.find_devices = cuda::find_devices;
+  settings.engine.tolerates_busy_gpus = true;
   settings.engine.on_gpu_fault = [](const std::string& fault) {
     log_event(Level::kError, "gpu_fault", {{"message", fault}});
   };
@@ -76,7 +77,10 @@ void serve(Settings settings, const sigset_t& stop_signals) {
       engine.runtime().readers.buffers().trim();
       malloc_trim(0);
     }
-    if (serving && !status.can_serve) health.SetServingStatus(serving = false);
+    if (serving != status.can_serve) {
+      health.SetServingStatus(serving = status.can_serve);
+      log_event(Level::kInfo, serving ? "serving" : "not_serving", {});
+    }
   } while (sigtimedwait(&stop_signals, nullptr, &kTick) < 0);
 
   health.SetServingStatus(false);

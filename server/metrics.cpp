@@ -61,9 +61,9 @@ class EngineMetrics : public prometheus::Collectable {
 
     auto& in_service = gauge("hopsum_device_in_service", "1 while a GPU is in service.");
     for (const DeviceStatus& device : gpus) in_service.Add({{"device", device.name}}).Set(device.fault.empty() ? 1 : 0);
-    counter("hopsum_device_faults_total", "GPUs refused or taken out of service.")
+    counter("hopsum_device_faults_total", "Times that a GPU was refused, failed a batch or went out of service.")
         .Add({})
-        .Increment(std::ranges::count_if(gpus, [](const DeviceStatus& device) { return !device.fault.empty(); }));
+        .Increment(status.gpu_faults);
     return now.Collect();
   }
 

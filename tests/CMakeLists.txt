@@ -20,7 +20,7 @@ endfunction()
 
 add_suite(hopsum-core-tests
   SOURCES core/baseline_kernels.cpp core/engine_test.cpp core/file_test.cpp core/gpu_fault_test.cpp
-          core/gpu_pipeline_test.cpp core/hasher_test.cpp core/kernel_body_test.cpp core/koala_test.cpp
+          core/gpu_neighbour_test.cpp core/gpu_pipeline_test.cpp core/hasher_test.cpp core/kernel_body_test.cpp core/koala_test.cpp
           core/placement_test.cpp core/reading_test.cpp support/failing_allocation.cpp
   LIBRARIES hopsum_cuda)
 target_link_options(hopsum-core-tests PRIVATE LINKER:--wrap=_Znwm)

@@ -3,8 +3,8 @@
 #ifdef HOPSUM_HAS_CUDA
 #include <algorithm>
 
-#include "../cuda/keccakp_kernel.h"
-#include "../cuda/resources.h"
+#include "../cuda/kernel_tuning.h"
+#include "../cuda/mirror.h"
 
 namespace hopsum::bench {
 namespace {
@@ -19,7 +19,7 @@ class CudaData : public GpuData {
     device_ = cuda::allocate_on_device(device_size_);
     cvs_ = cuda::allocate_on_device(device_size_ / kChunkSize * kKt256.cv_size);
     std::vector<cuda::LeafBlock> blocks;
-    cuda::append_blocks(blocks, device_.get(), device_size_ / kChunkSize, 0);
+    cuda::append_blocks(blocks, kernel_, device_.get(), device_size_ / kChunkSize, 0);
     blocks_ = table_.send<cuda::LeafBlock>(blocks, stream_.get());
     std::ranges::copy(data, pinned_.get());
     for (uint64_t offset = 0; offset < device_size_; offset += data.size()) {
@@ -38,13 +38,14 @@ class CudaData : public GpuData {
   }
 
   void run_leaf_kernel(const Algorithm& algorithm) override {
-    cuda::launch_leaves(algorithm, blocks_, true, cvs_.get(), stream_.get());
+    cuda::launch_leaves(algorithm, kernel_, blocks_, cvs_.get(), stream_.get());
     wait();
   }
 
  private:
   void wait() { cuda::check(cudaStreamSynchronize(stream_.get()), "waiting for the GPU"); }
 
+  cuda::LeafKernel kernel_ = cuda::fastest_leaf_kernel();
   cuda::Stream stream_ = cuda::make_stream();
   size_t pinned_size_;
   cuda::PinnedMemory pinned_;

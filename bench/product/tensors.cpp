@@ -15,6 +15,20 @@ std::vector<uint64_t> tensor_sizes() {
   return sizes;
 }
 
+// Such as a model's biases and scales, each in an allocation of its own.
+void measure_small_messages(Bench& bench, const GpuData* gpu_data, cuda::DeviceHasher* hasher,
+                            const Ceiling& leaf_kernel) {
+  constexpr size_t kSize = 4096, kSpacing = kSize + 512;
+  const size_t count = std::min<size_t>(50'000, bench.data.size() / kSpacing);
+  std::vector<ByteView> on_host, on_device;
+  for (size_t index = 0; index < count; ++index) {
+    on_host.push_back(ByteView(bench.data).subspan(index * kSpacing, kSize));
+    if (gpu_data != nullptr) on_device.push_back(gpu_data->on_device().subspan(index * kSpacing, kSize));
+  }
+  bench.compare("Small messages that lie apart", kSize, count * kSize, hash_batch(on_host),
+                {{kFromDevice, bench.on_gpu([&] { return hasher->hash_batch(on_device).digest; }), {leaf_kernel}}});
+}
+
 }  // namespace
 
 // They take turns through the test data, which the GPU holds four times over, and shrink if that is under 4 GiB.
@@ -44,6 +58,7 @@ void measure_tensors(Bench& bench, const GpuData* gpu_data, cuda::DeviceHasher* 
                   {{"all cores' leaves", bench.threads * bench.one_core.rate}}},
                  {"GPU, a call for each", bench.on_gpu(one_by_one), {leaf_kernel}},
                  {kFromDevice, bench.on_gpu([&] { return hasher->hash_batch(on_device).digest; }), {leaf_kernel}}});
+  measure_small_messages(bench, gpu_data, hasher, leaf_kernel);
 }
 
 }  // namespace hopsum::bench

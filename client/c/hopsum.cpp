@@ -5,7 +5,10 @@
 #include "hopsum/cuda.h"
 
 struct hopsum_engine {
-  explicit hopsum_engine(unsigned threads) : engine({.threads = threads, .find_devices = hopsum::cuda::find_devices}) {}
+  explicit hopsum_engine(unsigned threads)
+      : engine({.threads = threads,
+                .find_devices = hopsum::cuda::find_devices,
+                .gpu_start_bytes = hopsum::EngineOptions::kNever}) {}
 
   hopsum::Engine engine;
 };

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 #include <mutex>
+#include <set>
 
 namespace hopsum {
 namespace {
@@ -99,7 +100,7 @@ ChosenGpu choose_gpu(Engine& engine, const GpuGrouping& gpu) {
   const auto chosen = std::make_shared<Handover<ChosenGpu>>();
   engine.run_on_gpu([gpu, chosen](int ordinal) {
     if (gpu.group(std::array<uint64_t, 10>{5, 1, 7, 2, 5, 3, 7, 2, 9, 9}, 2).members != std::vector<uint32_t>{1, 3})
-      throw Error(ErrorKind::kUnavailable, "it failed the known-answer test for grouping");
+      throw DeviceFault("it failed the known-answer test for grouping");
     chosen->put({ordinal, gpu.free_bytes()});
   });
   return chosen->take();
@@ -128,15 +129,15 @@ Groups group_on(Engine& engine, const ChosenGpu& chosen, const Grouper& grouper,
   return all;
 }
 
-// Until one succeeds, or none is left.
+// Until one succeeds, none is left, or one that is still in service has failed twice.
 Groups group_on_any_gpu(Engine& engine, const Grouper& grouper, const GroupingOptions& options) {
   if (!options.gpu.group) throw Error(ErrorKind::kUnavailable, "no usable GPU: this program was built without CUDA");
-  while (true) {
+  for (std::set<int> failed;;) {
     const ChosenGpu chosen = choose_gpu(engine, options.gpu);
     try {
       return group_on(engine, chosen, grouper, options);
     } catch (const Error& error) {
-      if (error.kind() != ErrorKind::kUnavailable) throw;
+      if (error.kind() != ErrorKind::kUnavailable || !failed.insert(chosen.ordinal).second) throw;
     }
   }
 }

@@ -6,7 +6,7 @@
 namespace hopsum {
 namespace {
 
-Error unconfirmed() { return {ErrorKind::kUnavailable, "it returned groups that the CPU does not confirm"}; }
+DeviceFault unconfirmed() { return DeviceFault("it returned groups that the CPU does not confirm"); }
 
 void check_group_bounds(const Groups& groups, size_t count) {
   uint32_t begin = 0;

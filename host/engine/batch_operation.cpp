@@ -5,6 +5,7 @@
 #include "core/batch_plan.h"
 #include "core/gathered_tree.h"
 #include "engine/operation_state.h"
+#include "engine/resident_runs.h"
 
 namespace hopsum {
 namespace {
@@ -42,7 +43,7 @@ class BatchOperation : public OperationState {
     for (const MessageRun& run : runs) size_ += run.bytes.size;
     bytes_left_ = size_ + options_.bytes_to_follow;
     try {
-      for (MessageRun& run : runs) digests = split(std::move(run), digests);
+      for (MessageRun& run : join_resident_runs(std::move(runs))) digests = split(std::move(run), digests);
       form_teams();
     } catch (...) {
       job_->fail(std::current_exception());

@@ -89,27 +89,28 @@ void Dispatcher::run_next() {
 }
 
 bool Dispatcher::needs_gpu(const Slice& slice) const {
-  return options_.backend == Backend::kGpu || slice.kind == Slice::Kind::kGpuWork ||
-         slice.input.memory().is_on_device();
+  return (options_.backend == Backend::kGpu && slice.input.size > 0) || GpuBatch::is_resident(slice);
 }
 
 std::optional<GpuPool::Lease> Dispatcher::offer_to_gpus(Slice& slice) {
   const auto answer = [this](GpuBatch::Entry& entry) { take_back(entry); };
   if (needs_gpu(slice)) {
+    if (!GpuBatch::is_resident(slice)) start_gpus();
     return gpus_.reserve(slice, answer, [this, job = slice.job.get()] {
       const Lock lock(mutex_);
       turns_.push_back(job);
       call_workers();
     });
   }
-  if (options_.backend == Backend::kCpu || !options_.find_devices) return std::nullopt;
+  if (options_.backend != Backend::kAuto || !options_.find_devices) return std::nullopt;
   const Load load = load_with(slice);
-  if (!has_started_gpus_ &&
-      (options_.gpu_start_bytes ? submitted_bytes_ >= *options_.gpu_start_bytes : placement_.should_start_gpus(load))) {
-    has_started_gpus_ = true;
-    gpus_.start_all();
-  }
+  if (options_.gpu_start_bytes ? submitted_bytes_ >= *options_.gpu_start_bytes : placement_.should_start_gpus(load))
+    start_gpus();
   return placement_.prefers_gpu(load) ? gpus_.reserve(slice, answer) : std::nullopt;
+}
+
+void Dispatcher::start_gpus() {
+  if (!std::exchange(has_started_gpus_, true)) gpus_.start_all(GpuPool::Input::kFromHost);
 }
 
 Load Dispatcher::load_with(const Slice& slice) const {

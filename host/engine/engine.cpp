@@ -46,9 +46,9 @@ Runtime::~Runtime() {
 
 Engine::Engine(const EngineOptions& options) : runtime_(std::make_unique<Runtime>(options)) {
   if (options.backend != Backend::kGpu) return;
-  start_gpus();
+  runtime_->gpus->start_all(GpuPool::Input::kResident);  // which tests them, and takes little memory
   wait_for_gpus();
-  runtime_->gpus->require_one();
+  runtime_->gpus->require_one(options.tolerates_busy_gpus);
 }
 
 Engine::~Engine() = default;
@@ -85,8 +85,12 @@ Operation Engine::start_batch(std::vector<MessageRun> messages, const Parameters
   return hopsum::start_batch(*runtime_, std::move(messages), parameters, digests, std::move(options));
 }
 
+bool Engine::is_too_small_to_share(uint64_t size) const {
+  return size < kMinSharedSize && options().backend != Backend::kGpu && !runtime_->daemons;
+}
+
 Result Engine::hash(ByteView message, const Parameters& parameters) {
-  if (message.size() >= kMinSharedSize || options().backend == Backend::kGpu || runtime_->daemons)
+  if (!is_too_small_to_share(message.size()))
     return start(range_over(message), parameters).wait().result(parameters.length);
   Hasher hasher(parameters.algorithm, *options().kernel);
   hasher.finish_with(message, parameters.customization, parameters.domain);
@@ -95,8 +99,25 @@ Result Engine::hash(ByteView message, const Parameters& parameters) {
   return result;
 }
 
+std::optional<HashOutput> Engine::hash_if_small(const Source& source, const Parameters& parameters) {
+  const std::optional<uint64_t> size = source.size();
+  if (!size || *size > kSliceSize || !is_too_small_to_share(*size)) return std::nullopt;
+  if (const Extent first = source.extent_at(0); first.is_hole || first.end < *size) return std::nullopt;
+  parameters.validate();
+  const Buffer bytes(*size, alignof(std::max_align_t));
+  source.read(0, bytes.bytes());
+  source.check_unchanged();
+  Hasher hasher(parameters.algorithm, *options().kernel);
+  hasher.finish_with(bytes.bytes(), parameters.customization, parameters.domain);
+  return HashOutput::of(std::move(hasher), {{"cpu", *size}});
+}
+
 Result Engine::hash_file(const std::string& path, const Parameters& parameters) {
-  return with_error_prefix(path, [&] { return start(open_file(path), parameters).wait().result(parameters.length); });
+  return with_error_prefix(path, [&] {
+    const std::shared_ptr<Source> file = open_file(path);
+    const std::optional<HashOutput> small = hash_if_small(*file, parameters);
+    return (small ? *small : start(file, parameters).wait()).result(parameters.length);
+  });
 }
 
 Result Engine::hash_batch(std::span<const ByteView> messages, const Parameters& parameters) {
@@ -112,7 +133,7 @@ Result Engine::hash_runs(std::vector<MessageRun> messages, const Parameters& par
   return {std::move(digests), output.size, std::move(output.usage)};
 }
 
-void Engine::start_gpus() { runtime_->gpus->start_all(); }
+void Engine::start_gpus() { runtime_->gpus->start_all(GpuPool::Input::kFromHost); }
 void Engine::wait_for_gpus() { runtime_->gpus->wait_until_started(); }
 
 // No bytes, but on that GPU, are what ties a slice to it.
@@ -142,7 +163,6 @@ EngineStatus Engine::status() const {
     status.why_no_gpu = status.is_starting_gpus ? "GPUs are still starting" : "no GPU has been needed";
   const std::string threads = std::to_string(options().threads) + (options().threads == 1 ? " thread" : " threads");
   status.devices.insert(status.devices.begin(), {"cpu", options().kernel->name + (", " + threads), ""});
-  status.can_serve = options().backend != Backend::kGpu || runtime_->gpus->in_service() > 0;
   return status;
 }
 

@@ -3,21 +3,23 @@
 #include <algorithm>
 #include <utility>
 
-#include "engine/gpu_checks.h"
-
 namespace hopsum {
 namespace {
 
 using Kind = Slice::Kind;
 
-// Of data that is already on the device: a launch that fills the largest GPU.
-constexpr uint64_t kMaxInputSize = uint64_t{512} << 20;
+// What may come back from resident input. By default that is about 450 MiB of leaves, which fill the largest GPU.
+constexpr size_t kMaxResidentCost = (size_t{4} << 20) - (size_t{128} << 10);
 
 }  // namespace
 
-size_t GpuBatch::cost_of(const Slice& slice) {
-  if (slice.is_leaves() && slice.input.memory().is_on_device()) return kChunkSize;
-  return slice.input.size + (slice.lengths.empty() ? 0 : slice.lengths.size() * batch_item_overhead(*slice.parameters));
+// The bytes that the slice takes in the batch's buffers.
+size_t GpuBatch::cost_of(const Slice& slice) const {
+  const uint64_t size = slice.input.size;
+  const size_t overhead = slice.lengths.empty() ? 0 : slice.lengths.size() * batch_item_overhead(*slice.parameters);
+  if (!is_resident(slice) || slice.kind == Kind::kDownload || slice.kind == Kind::kGpuWork) return size + overhead;
+  const auto sample = static_cast<size_t>(verify_share_ * size);
+  return sample + overhead + size / kChunkSize * slice.parameters->algorithm.cv_size;
 }
 
 bool GpuBatch::suits(const Slice& slice) const {
@@ -26,14 +28,15 @@ bool GpuBatch::suits(const Slice& slice) const {
 }
 
 bool GpuBatch::has_room_for(const Slice& slice) const {
-  return used_ + cost_of(slice) <= staging_->size() && input_size_ + slice.input.size <= kMaxInputSize;
+  const size_t total = used_ + cost_of(slice);
+  return is_resident(slice) ? is_empty() || total <= kMaxResidentCost : total <= capacity();
 }
 
 std::shared_ptr<GpuBatch::Entry> GpuBatch::add(Slice& slice, const Answer& answer) {
   if (!has_room_for(slice)) throw Error(ErrorKind::kLimit, "a slice is larger than a GPU batch");
   const auto entry = std::make_shared<Entry>();
   const bool is_staged = slice.input.memory().kind == Memory::Kind::kPageable;
-  if (is_staged) entry->staging = staging().subspan(staged_, slice.input.size);
+  if (is_staged) entry->staging = staging_->input_room().subspan(staged_, slice.input.size);
   Range input = is_staged ? range_over(entry->staging, staging_) : slice.input;
   Workers::Tasks task{[entry, answer] { answer(*entry); }};
   entries_.push_back(entry);
@@ -49,54 +52,78 @@ std::shared_ptr<GpuBatch::Entry> GpuBatch::add(Slice& slice, const Answer& answe
   return entry;
 }
 
-// While the device is waited for, the entries may be taken away, so `timed` is given only copies.
-void GpuBatch::run(DeviceQueue& queue, const Device& device, double verify_share, const Timed& timed) {
-  if (lead_ != nullptr && lead_->kind == Kind::kGpuWork)
-    return timed([&, work = lead_->work] { work(device.ordinal()); });
-  std::vector<Segment> segments;
-  std::vector<ByteView> wanted;
+DeviceWork GpuBatch::plan(std::vector<Entry*>& entry_of_segment) const {
+  DeviceWork work;
+  if (lead_ != nullptr) work = {*lead_->parameters, lead_->is_leaves()};
   const void* last_allocation = nullptr;
   for (const std::shared_ptr<Entry>& entry : entries_) {
     const Slice& slice = entry->slice;
-    const Memory memory = slice.input.memory();
-    ByteView rest(memory.data, slice.input.size);
-    if (slice.kind == Kind::kDownload) wanted.push_back(rest);
+    const Memory whole = slice.input.memory();
     const void* allocation = entry->staging.empty() ? static_cast<const void*>(slice.input.source.get()) : this;
+    uint64_t offset = 0;
     const auto add = [&](size_t size) {
-      const bool continues = std::exchange(last_allocation, allocation) == allocation && !segments.empty() &&
-                             std::to_address(segments.back().bytes.end()) == rest.data();
-      segments.push_back({std::exchange(rest, rest.subspan(size)).first(size), memory.is_on_device(), continues});
+      // Resident messages may lie apart.
+      const uint8_t* data = whole.data != nullptr ? whole.data + offset : slice.input.part(offset, size).memory().data;
+      const bool continues = std::exchange(last_allocation, allocation) == allocation && !work.input.empty() &&
+                             std::to_address(work.input.back().bytes.end()) == data;
+      work.input.push_back({{data, size}, whole.is_on_device(), continues});
+      offset += size;
     };
-    if (slice.is_leaves()) add(rest.size());
+    if (slice.kind == Kind::kDownload) work.downloads.emplace_back(whole.data, slice.input.size);
+    if (slice.is_leaves()) add(slice.input.size);
     std::ranges::for_each(slice.lengths, add);
+    entry_of_segment.resize(work.input.size(), entry.get());
   }
-  const Download download = [&](std::span<const ByteView> pieces) {
-    ByteView bytes;
-    if (!pieces.empty()) timed([&] { bytes = queue.download(pieces); });
-    return bytes;
-  };
+  return work;
+}
 
-  ByteView hashes;
-  if (lead_ != nullptr) {
-    const std::shared_ptr<const Parameters> parameters = lead_->parameters;
-    const bool are_leaves = lead_->is_leaves();
-    timed([&] {
-      hashes =
-          are_leaves ? queue.hash_leaves(parameters->algorithm, segments) : queue.hash_messages(*parameters, segments);
-    });
-    verify_sample(*parameters, are_leaves, segments, hashes, verify_share, download);
+// While the device is waited for, the entries may be taken away, so `timed` is given only copies.
+bool GpuBatch::run(DeviceQueue& queue, const Device& device, const Timed& timed) {
+  if (lead_ != nullptr && lead_->kind == Kind::kGpuWork) {
+    timed([&, work = lead_->work] { work(device.ordinal()); });
+    return true;
   }
-  ByteView downloaded = download(wanted);
+  const RunOnDevice run_timed = [&](const DeviceWork& work) {
+    DeviceOutput output;
+    timed([&] { output = queue.run(work); });
+    return output;
+  };
+  std::vector<Entry*> entry_of_segment;
+  DeviceWork work = plan(entry_of_segment);
+  const Sample sample(work, verify_share_);
+  const DeviceOutput output = run_timed(work);
+  const std::vector<size_t> disputed = sample.disputed_segments(output);
+  if (disputed.empty()) {
+    hand_out(output, device.name());
+    return true;
+  }
+
+  // Only staged input is known not to have changed. For the rest, the known answers say whose fault it is.
+  if (std::ranges::any_of(disputed, [&](size_t segment) { return !entry_of_segment[segment]->staging.empty(); }))
+    throw DeviceFault("it returned a result that the CPU does not confirm");
+  self_test(staging_->test_room(), run_timed);
+  const std::exception_ptr changed = std::make_exception_ptr(
+      Error(ErrorKind::kChanged,
+            "the data changed while it was hashed; if nothing wrote to it, " + device.name() + " is faulty"));
+  for (const size_t segment : disputed) entry_of_segment[segment]->result.error = changed;
+  return false;
+}
+
+void GpuBatch::hand_out(DeviceOutput output, const std::string& backend) {
   for (const std::shared_ptr<Entry>& entry : entries_) {
     const Slice& slice = entry->slice;
     const bool is_download = slice.kind == Kind::kDownload;
-    ByteView& from = is_download ? downloaded : hashes;
-    const size_t size = is_download ? slice.input.size : slice.item_count() * slice.item_output_size();
+    const ByteView own = is_download ? take_front(output.downloads, slice.input.size)
+                                     : take_front(output.hashes, slice.item_count() * slice.item_output_size());
     // After a failed read, the staging memory still holds some other input's bytes.
-    if (!entry->result.error) entry->result.output = copy_of(from.first(size));
-    if (!entry->result.error && !is_download) entry->result.usage[device.name()] = slice.input.size;
-    from = from.subspan(size);
+    if (entry->result.error) continue;
+    entry->result.output = copy_of(own);
+    if (!is_download) entry->result.usage[backend] = slice.input.size;
   }
+}
+
+void GpuBatch::note_failure(const GpuFailure& failure) {
+  for (const std::shared_ptr<Entry>& entry : entries_) entry->slice.failures.push_back(failure);
 }
 
 Workers::Tasks GpuBatch::take_answers(bool is_trusted, double gpu_seconds) noexcept {

@@ -11,8 +11,6 @@
 namespace hopsum {
 namespace {
 
-constexpr size_t kSamplesAtOnce = 512;
-
 // One item from each of the equal stretches, so that a share of 1 covers them all.
 std::vector<size_t> choose_sample(size_t count, double share) {
   const size_t samples = std::min(count, std::max(kMaxLanes, static_cast<size_t>(std::ceil(share * count))));
@@ -25,58 +23,65 @@ std::vector<size_t> choose_sample(size_t count, double share) {
   return chosen;
 }
 
-Error unconfirmed() { return {ErrorKind::kUnavailable, "it returned a result that the CPU does not confirm"}; }
-
 }  // namespace
 
-void self_test(DeviceQueue& queue, MutableBytes staging) {
-  const ByteView message = write_test_message(staging);
+void self_test(MutableBytes room, const RunOnDevice& run) {
+  const ByteView message = write_test_message(room);
   const size_t tail = message.size() / kChunkSize * kChunkSize;
   const Segment whole{message}, leaves{message.first(tail).subspan(kChunkSize)};
   for (const Algorithm& algorithm : kAlgorithms) {
     if (!algorithm.is_tree()) continue;  // the same kernels serve TurboSHAKE
     Hasher hasher(algorithm);
     hasher.absorb(message.first(kChunkSize));
-    hasher.absorb_chaining_values(queue.hash_leaves(algorithm, {&leaves, 1}));
+    hasher.absorb_chaining_values(run({{algorithm}, true, {leaves}}).hashes);
     hasher.finish_with(message.subspan(tail));
-    check_test_digest(hasher);
-    check_test_digest(algorithm, queue.hash_messages({algorithm}, {&whole, 1}));
+    const ByteView digest = run({{algorithm}, false, {whole}}).hashes;
+    try {
+      check_test_digest(hasher);
+      check_test_digest(algorithm, digest);
+    } catch (const Error& error) {
+      throw DeviceFault(error.what());
+    }
   }
 }
 
-void verify_sample(const Parameters& parameters, bool are_leaves, std::span<const Segment> input, ByteView output,
-                   double share, const Download& download) {
-  // A leaf's chaining value is the algorithm's plain sponge with the leaf domain.
-  Algorithm sponge = parameters.algorithm;
-  sponge.construction = Construction::kSponge;
-  const Parameters function = are_leaves ? Parameters{sponge, sponge.cv_size, {}, keccak::kLeafDomain} : parameters;
-  const auto items_in = [&](const Segment& segment) { return are_leaves ? segment.bytes.size() / kChunkSize : 1; };
-  size_t count = 0;
-  for (const Segment& segment : input) count += items_in(segment);
-  if (output.size() != count * function.length) throw unconfirmed();
-
-  const std::vector<size_t> chosen = choose_sample(count, share);
-  auto segment = input.begin();
-  for (size_t begin = 0, first_item = 0; begin < chosen.size(); begin += kSamplesAtOnce) {
-    std::vector<ByteView> items, on_device;
-    std::vector<size_t> places;  // of `on_device` in `items`
-    Bytes claimed;
-    for (const size_t index : std::span(chosen).subspan(begin, std::min(kSamplesAtOnce, chosen.size() - begin))) {
-      while (index >= first_item + items_in(*segment)) first_item += items_in(*segment++);
-      items.push_back(are_leaves ? segment->bytes.subspan((index - first_item) * kChunkSize, kChunkSize)
-                                 : segment->bytes);
-      std::ranges::copy(output.subspan(index * function.length, function.length), std::back_inserter(claimed));
-      if (!segment->is_on_device) continue;
-      on_device.push_back(items.back());
-      places.push_back(items.size() - 1);
-    }
-    ByteView copies = download(on_device);
-    for (const size_t place : places) {
-      items[place] = copies.first(items[place].size());
-      copies = copies.subspan(items[place].size());
-    }
-    if (hash_batch(items, function) != claimed) throw unconfirmed();
+Sample::Sample(DeviceWork& work, double share) : function_(work.parameters) {
+  if (work.are_leaves) {  // a chaining value is the algorithm's plain sponge with the leaf domain
+    function_ = {work.parameters.algorithm, work.parameters.algorithm.cv_size, {}, keccak::kLeafDomain};
+    function_.algorithm.construction = Construction::kSponge;
   }
+  const auto items_in = [&](const Segment& segment) { return work.are_leaves ? segment.bytes.size() / kChunkSize : 1; };
+  for (const Segment& segment : work.input) count_ += items_in(segment);
+
+  size_t segment = 0, first_item = 0;
+  for (const size_t number : choose_sample(count_, share)) {
+    while (number >= first_item + items_in(work.input[segment])) first_item += items_in(work.input[segment++]);
+    Segment input = work.input[segment];
+    if (work.are_leaves) input.bytes = input.bytes.subspan((number - first_item) * kChunkSize, kChunkSize);
+    items_.push_back({number, segment, input});
+    if (!input.is_on_device) continue;
+    work.downloads.push_back(input.bytes);
+    downloaded_size_ += input.bytes.size();
+  }
+}
+
+std::vector<size_t> Sample::disputed_segments(const DeviceOutput& output) const {
+  const size_t length = function_.length;
+  if (output.hashes.size() != count_ * length) throw DeviceFault("it returned the wrong number of results");
+  ByteView copies = output.downloads.last(downloaded_size_);
+  std::vector<ByteView> inputs;
+  for (const Item& item : items_) {
+    const size_t size = item.input.bytes.size();
+    inputs.push_back(item.input.is_on_device ? take_front(copies, size) : item.input.bytes);
+  }
+  const Bytes recomputed = hash_batch(inputs, function_);
+  ByteView expected = recomputed;
+  std::vector<size_t> disputed;
+  for (const Item& item : items_) {
+    if (!std::ranges::equal(take_front(expected, length), output.hashes.subspan(item.number * length, length)))
+      disputed.push_back(item.segment);
+  }
+  return disputed;
 }
 
 }  // namespace hopsum

@@ -14,6 +14,9 @@ constexpr uint64_t kBytesPerStep = uint64_t{256} << 10;
 constexpr uint64_t kZeroLeavesPerStep = 8192;
 constexpr std::chrono::microseconds kTurn{500};
 
+// Slices of a message on a GPU that are under way at once: enough for several launches.
+constexpr size_t kResidentWindow = 32;
+
 class LocalNode : public FinalNode {
  public:
   explicit LocalNode(Hasher hasher) : hasher_(std::move(hasher)) {}
@@ -143,12 +146,11 @@ class MessageOperation : public OperationState {
     for (; !inputs_.empty(); inputs_.pop_front()) reads_.push(std::move(inputs_.front()));
     const bool is_closed = is_closed_;
     lock.unlock();
-    const size_t window = has_leaves_ || piece_.range.memory().is_on_device() ? runtime_.runner().window() : 2;
     const std::function<void()> on_arrival = [self = self()] { self->wake(); };
     for (bool issued = false;; issued = true) {
       reads_.request(steps_.empty() && piece_.range.size == 0, on_arrival);
       if (is_closed && reads_.has_requested_all() && !has_requested_all_.exchange(true)) return true;
-      if (steps_.size() >= window) return issued;
+      if (steps_.size() >= window()) return issued;
       if (piece_.range.size > 0) {
         cut(piece_.range);
       } else if (std::optional<ReadAhead::Piece> next = reads_.take()) {
@@ -157,6 +159,11 @@ class MessageOperation : public OperationState {
         return issued;
       }
     }
+  }
+
+  size_t window() const {
+    if (piece_.range.memory().is_on_device()) return kResidentWindow;
+    return has_leaves_ ? runtime_.runner().window() : 2;
   }
 
   // Takes the next step's worth off the front of `range`.

@@ -54,7 +54,7 @@ TEST(GpuStart, RefusesADeviceThatFailsItsTests) {
   const auto device = std::make_shared<FakeDevice>();
   device->fault = Fault::kCorruptsOne;
   EXPECT_THAT([&] { Engine(options_with(Backend::kGpu, {device})); }, fails_with("known-answer"));
-  device->fault = Fault::kCannotAllocate;
+  device->fault = Fault::kOutOfMemory;
   EXPECT_THAT([&] { Engine(options_with(Backend::kGpu, {device})); }, fails_with("out of memory"));
   const Bytes message = random_bytes(8 * kMiB);
   EXPECT_EQ(Engine(options_with(Backend::kAuto, {device})).hash(message).digest, hash(message));
@@ -111,7 +111,9 @@ TEST(GpuBatch, AnswersEverySliceWhicheverAllocationFails) {
       ++faults;
       throw std::runtime_error("and so does the log");
     };
+    options.verify_share = 1.0 / 8;
     Engine engine(options);
+    start_gpus_of(engine);
     device->after_hashing = [allocation] { fail_allocation(allocation); };
     ASSERT_EQ(engine.hash(message).digest, hash(message)) << allocation;
   }

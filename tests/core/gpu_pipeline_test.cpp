@@ -12,6 +12,7 @@ class Segments : public ::testing::Test {
 
 TEST_F(Segments, OfPinnedMemoryAreNotStaged) {
   Engine engine(options_with(Backend::kGpu, {first_}));
+  start_gpus_of(engine);
   const uint64_t for_the_self_test = first_->staged_bytes;
   const Bytes data = random_bytes(12 * kMiB);
   const Range pinned = range_over({data.data(), Memory::Kind::kPinned}, data.size());
@@ -50,6 +51,33 @@ TEST_F(Segments, OfAModelsTensorsStayOnTheirGpuAndShareFewLaunches) {
     EXPECT_LT(second_->downloaded_bytes - downloaded, result.size / 20);
   }
   EXPECT_EQ(first_->queues_opened, 0);
+}
+
+TEST_F(Segments, ReturnWithTheirSampleAndTailsInOneRoundTripABatch) {
+  Engine engine(options_with(Backend::kGpu, {first_}));
+  const Bytes data = random_bytes(4 * kMiB + 5);
+  const Range resident = first_->upload(data);
+  const uint64_t for_the_self_test = first_->round_trips;
+  EXPECT_EQ(engine.start(resident).wait().first(32), hash(data));
+  EXPECT_EQ(first_->round_trips - for_the_self_test, engine.status().batches);
+}
+
+TEST_F(Segments, OfManySmallMessagesThatLieApartShareRoundTrips) {
+  Engine engine(options_with(Backend::kGpu, {first_}));
+  const Bytes data = random_bytes(kMiB);
+  const Range resident = first_->upload(data);
+  std::mt19937_64 random(25);
+  std::vector<MessageRun> messages;
+  std::vector<ByteView> on_host;
+  for (int index = 0; index < 5000; ++index) {
+    const size_t size = index % 1000 == 998 ? 100'000 : index % 7 == 0 || index == 4999 ? 0 : random() % 400;
+    const size_t offset = random() % (kMiB - size);
+    messages.push_back({resident.part(offset, size)});
+    on_host.push_back(ByteView(data).subspan(offset, size));
+  }
+  EXPECT_EQ(engine.hash_runs(messages).digest, hash_batch(on_host));
+  EXPECT_LE(engine.status().batches, 16);
+  EXPECT_EQ(engine.status().pinned_bytes, 0);
 }
 
 TEST_F(Segments, OnTheHostAndOnAGpuMakeOneMessage) {

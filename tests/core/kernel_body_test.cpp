@@ -8,17 +8,19 @@ namespace {
 
 template <int kRateWords, int kRounds, int kCvWords>
 void check_leaf_body() {
-  const Bytes data = random_bytes(kChunkSize + 16);
-  for (size_t offset = 0; offset < 8; ++offset) {
+  for (size_t offset = 0; offset < 16; ++offset) {
+    const Bytes data = random_bytes(offset + kChunkSize);  // so that a sanitizer sees any read past the leaf
     const Bytes expected =
         reference::sponge(8 * kRateWords, kRounds, copy_of({&data[offset], kChunkSize}), 0x0B, 8 * kCvWords);
-    uint64_t cv[kCvWords];
-    const ByteView cv_bytes(reinterpret_cast<const uint8_t*>(cv), sizeof cv);
-    cuda::hash_one_leaf<kRateWords, kRounds, kCvWords, cuda::UnalignedInput>(&data[offset], cv);
-    EXPECT_EQ(copy_of(cv_bytes), expected) << offset;
-    if (offset > 0) continue;
-    cuda::hash_one_leaf<kRateWords, kRounds, kCvWords, cuda::AlignedInput>(data.data(), cv);
-    EXPECT_EQ(copy_of(cv_bytes), expected);
+    const auto cv_by = [&]<class Loader, class Lane = cuda::SplitLane<>>() {
+      uint64_t cv[kCvWords];
+      cuda::hash_one_leaf<kRateWords, kRounds, kCvWords, Loader, Lane>(&data[offset], cv);
+      return copy_of({reinterpret_cast<const uint8_t*>(cv), sizeof cv});
+    };
+    EXPECT_EQ(cv_by.template operator()<cuda::UnalignedLoads>(), expected) << offset;
+    if (offset % 8 > 0) continue;
+    EXPECT_EQ(cv_by.template operator()<cuda::NarrowLoads>(), expected) << offset;
+    EXPECT_EQ((cv_by.template operator()<cuda::WideLoads, cuda::SplitLane<1>>()), expected) << offset;
   }
 }
 

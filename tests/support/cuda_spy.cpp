@@ -13,6 +13,7 @@ cudaError_t __wrap_cudaSetDevice(int ordinal) {
 
 cudaError_t __real_cudaFree(void* memory);
 cudaError_t __wrap_cudaFree(void* memory) {
+  ++hopsum::test::device_frees;
   const cudaError_t code = __real_cudaFree(memory);
   return hopsum::test::freeing_fails ? cudaErrorLaunchFailure : code;
 }

@@ -14,7 +14,7 @@ namespace hopsum::test {
 // A GPU made of the CPU: slow, with queues that finish out of order, and faulty on request.
 class FakeDevice : public Device {
  public:
-  enum class Fault { kNone, kThrows, kHangs, kCorruptsAll, kCorruptsOne, kCannotAllocate };
+  enum class Fault { kNone, kThrows, kHangs, kCorruptsAll, kCorruptsOne, kOutOfMemory };
 
   explicit FakeDevice(int ordinal = 0) : ordinal_(ordinal) {}
   ~FakeDevice() override {
@@ -24,9 +24,11 @@ class FakeDevice : public Device {
   int ordinal() const override { return ordinal_; }
   std::string description() const override { return "a fake"; }
 
+  void enter() override {}
+
   std::unique_ptr<DeviceQueue> open_queue(MutableBytes staging) override {
+    if (fault == Fault::kOutOfMemory || allocated_bytes + staging.size() > memory_size) throw out_of_memory();
     ++queues_opened;
-    if (fault == Fault::kCannotAllocate) throw Error(ErrorKind::kUnavailable, "out of memory");
     return std::make_unique<Queue>(*this, staging);
   }
 
@@ -37,28 +39,40 @@ class FakeDevice : public Device {
     return range_over({addresses_, Memory::Kind::kDevice, ordinal_}, memory_.size());
   }
 
+  uint8_t& uploaded_byte(size_t offset) { return memory_.at(offset); }
+
   std::atomic<Fault> fault = Fault::kNone;
-  std::function<void()> after_hashing;  // on the queue's thread
-  std::atomic<uint64_t> queues_opened = 0, leaf_launches = 0, staged_bytes = 0, downloaded_bytes = 0;
+  std::function<void()> after_hashing;  // on the queue's thread, before the downloads
+  uint64_t memory_size = std::numeric_limits<uint64_t>::max();
+  std::atomic<uint64_t> allocated_bytes = 0, queues_opened = 0, round_trips = 0, leaf_launches = 0, staged_bytes = 0,
+                        downloaded_bytes = 0;
 
  private:
+  static Error out_of_memory() { return {ErrorKind::kUnavailable, "out of memory"}; }
+
   class Queue : public DeviceQueue {
    public:
-    Queue(FakeDevice& device, MutableBytes staging) : device_(device), staging_(staging) {}
+    Queue(FakeDevice& device, MutableBytes staging) : device_(device), staging_(staging) {
+      device_.allocated_bytes += staging_.size();
+    }
+    ~Queue() override { device_.allocated_bytes -= staging_.size(); }
 
-    ByteView hash_leaves(const Algorithm& algorithm, std::span<const Segment> leaves) override {
-      ++device_.leaf_launches;
-      return deliver(leaves, [&](ByteView bytes) { return hopsum::hash_leaves(bytes, algorithm); });
-    }
-    ByteView hash_messages(const Parameters& parameters, std::span<const Segment> messages) override {
-      return deliver(messages, [&](ByteView bytes) { return hash(bytes, parameters); });
-    }
-    ByteView download(std::span<const ByteView> pieces) override {
+    DeviceOutput run(const DeviceWork& work) override {
+      ++device_.round_trips;
+      device_.leaf_launches += work.are_leaves ? 1 : 0;
       wait();
-      downloaded_.clear();
-      for (const ByteView piece : pieces) append(downloaded_, contents({piece, true}));
-      device_.downloaded_bytes += downloaded_.size();
-      return downloaded_;
+      hashes_.clear();
+      for (const Segment& segment : work.input) {
+        const ByteView bytes = contents(segment);
+        append(hashes_, work.are_leaves ? hash_leaves(bytes, work.parameters.algorithm) : hash(bytes, work.parameters));
+      }
+      if (device_.fault == Fault::kCorruptsOne && !hashes_.empty()) hashes_[hashes_.size() / 3] ^= 1;
+      for (size_t at = 0; device_.fault == Fault::kCorruptsAll && at < hashes_.size(); at += 8) hashes_[at] ^= 1;
+      if (device_.after_hashing && !work.input.empty()) device_.after_hashing();
+      downloads_.clear();
+      for (const ByteView piece : work.downloads) append(downloads_, contents({piece, true}));
+      device_.downloaded_bytes += downloads_.size();
+      return {hashes_, downloads_};
     }
 
    private:
@@ -77,22 +91,13 @@ class FakeDevice : public Device {
       std::this_thread::sleep_for(std::chrono::microseconds(random_() % 3000));
       const bool hangs = device_.fault == Fault::kHangs;
       while (device_.fault == Fault::kHangs) std::this_thread::sleep_for(std::chrono::milliseconds(5));
-      if (hangs || device_.fault == Fault::kThrows) throw Error(ErrorKind::kUnavailable, "the launch failed");
-    }
-
-    ByteView deliver(std::span<const Segment> segments, const std::function<Bytes(ByteView)>& compute) {
-      wait();
-      output_.clear();
-      for (const Segment& segment : segments) append(output_, compute(contents(segment)));
-      if (device_.fault == Fault::kCorruptsOne) output_[output_.size() / 3] ^= 1;
-      for (size_t at = 0; device_.fault == Fault::kCorruptsAll && at < output_.size(); at += 8) output_[at] ^= 1;
-      if (device_.after_hashing) device_.after_hashing();
-      return output_;
+      if (hangs || device_.fault == Fault::kThrows) throw DeviceFault("the launch failed");
+      if (device_.fault == Fault::kOutOfMemory) throw out_of_memory();
     }
 
     FakeDevice& device_;
     MutableBytes staging_;
-    Bytes output_, downloaded_;
+    Bytes hashes_, downloads_;
     std::minstd_rand random_{static_cast<uint32_t>(reinterpret_cast<uintptr_t>(staging_.data()) >> 12)};
   };
 
@@ -115,7 +120,7 @@ inline void start_gpus_of(Engine& engine) {
 }
 
 inline void PrintTo(FakeDevice::Fault fault, std::ostream* out) {
-  *out << std::array{"none", "throws", "hangs", "corrupts-all", "corrupts-one", "cannot-allocate"}.at(
+  *out << std::array{"none", "throws", "hangs", "corrupts-all", "corrupts-one", "out-of-memory"}.at(
       static_cast<size_t>(fault));
 }
 

@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <cstring>
-#include <future>
 
 namespace hopsum::python {
 namespace {
@@ -72,27 +71,29 @@ nb::object call(nb::handle function, nb::handle argument) {
   return checked(result);
 }
 
-HashOutput run_interruptibly(const std::function<Operation(OperationOptions)>& start) {
+Running::Running(const Start& start) {
   const auto promise = std::make_shared<std::promise<HashOutput>>();
-  std::future<HashOutput> outcome = promise->get_future();
+  outcome_ = promise->get_future();
   OperationOptions options;
   options.on_done = [promise](const std::exception_ptr& error, HashOutput output) {
     error ? promise->set_exception(error) : promise->set_value(std::move(output));
   };
-  std::optional<Operation> operation;
+  without_gil([&] { operation_.emplace(start(std::move(options))); });
+}
+
+Running::~Running() {
+  if (!outcome_.valid()) return;
+  without_gil([&] {
+    operation_->cancel();
+    outcome_.wait();
+  });
+}
+
+HashOutput Running::wait() {
   for (bool is_done = false;;) {
-    without_gil([&] {
-      if (!operation) operation.emplace(start(std::move(options)));
-      is_done = outcome.wait_for(kSignalCheck) == std::future_status::ready;
-    });
-    if (is_done) return outcome.get();
-    if (PyErr_CheckSignals() == 0) continue;
-    // The caller's memory is still being read.
-    without_gil([&] {
-      operation->cancel();
-      outcome.wait();
-    });
-    throw nb::python_error();
+    without_gil([&] { is_done = outcome_.wait_for(kSignalCheck) == std::future_status::ready; });
+    if (is_done) return outcome_.get();
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
   }
 }
 

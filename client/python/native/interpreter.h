@@ -3,6 +3,8 @@
 
 #include <nanobind/nanobind.h>
 
+#include <future>
+
 #include "hopsum/operation.h"
 
 namespace hopsum::python {
@@ -19,8 +21,22 @@ void without_gil(const std::function<void()>& work);
 nb::object next_of(nb::handle iterator);
 nb::object call(nb::handle function, nb::handle argument);
 
-// Starts an operation with the options given to `start`, and waits. A signal's exception, as from Ctrl-C, cancels it.
-HashOutput run_interruptibly(const std::function<Operation(OperationOptions)>& start);
+// An operation that Python waits for. Destroying it cancels it, and waits until the caller's memory is no longer read.
+class Running {
+ public:
+  // Must start an operation with the options that it is given. It runs without the GIL.
+  using Start = std::function<Operation(OperationOptions)>;
+
+  explicit Running(const Start& start);
+  ~Running();
+
+  // Throws what the operation failed with, or a signal's exception, as from Ctrl-C.
+  HashOutput wait();
+
+ private:
+  std::future<HashOutput> outcome_;
+  std::optional<Operation> operation_;
+};
 
 // Makes each Error an exception of hopsum._errors.
 void translate_errors();

@@ -95,11 +95,8 @@ nb::tuple hash_data(nb::handle data, const Parameters& parameters) {
 }
 
 nb::tuple hash_descriptor(int descriptor, const Parameters& parameters) {
-  const auto start = [&, engine = ProcessEngine::for_host().get()](OperationOptions options) {
-    auto file = std::make_shared<File>(Descriptor(check_system(fcntl(descriptor, F_DUPFD_CLOEXEC, 3))));
-    return engine->start(std::move(file), parameters, std::move(options));
-  };
-  return result_of(run_interruptibly(start), parameters);
+  const auto file = std::make_shared<File>(Descriptor(check_system(fcntl(descriptor, F_DUPFD_CLOEXEC, 3))));
+  return result_of(ProcessEngine::for_host().hash(file, parameters), parameters);
 }
 
 nb::tuple hash_checkpoint(const nb::bytes& path, const Parameters& parameters, const nb::dict& digests) {
@@ -172,10 +169,11 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param): th
            })
       .def_ro("length", &Parameters::length);
   nb::class_<TensorBatch>(module, "TensorBatch")
-      .def(nb::init<>())
+      .def(nb::init<Parameters>())
       .def("add", &TensorBatch::add, "name"_a.none(), "tensor"_a.none())
-      .def("hash", [](TensorBatch& self, const Parameters& parameters, const nb::dict& digests) {
-        const HashOutput output = self.hash(parameters, digests);
+      .def("abandon", &TensorBatch::abandon)
+      .def("finish", [](TensorBatch& self, const nb::dict& digests) {
+        const HashOutput output = self.finish(digests);
         return nb::make_tuple(output.size, to_python(output.usage));
       });
 
@@ -191,5 +189,9 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param): th
       "column"_a.none(), "function"_a, "on_one_core"_a);
   module.def("configure", [](const std::string& backend, unsigned threads) {
     ProcessEngine::configure(backend_named(backend), threads);
+  });
+  module.def("release", [] {
+    for (ProcessEngine* engine : {&ProcessEngine::for_host(), &ProcessEngine::for_tensors(), &one_core()})
+      engine->release();
   });
 }

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <utility>
+
 #include "hopsum/cuda.h"
 
 namespace hopsum::python {
@@ -12,16 +14,14 @@ EngineOptions host_options(Backend backend, unsigned threads) {
 }
 
 EngineOptions tensor_options(unsigned threads) {
-  EngineOptions options = host_options(Backend::kAuto, threads);
-  options.gpu_start_bytes = std::numeric_limits<uint64_t>::max();
-  return options;
+  return {.threads = threads, .find_devices = cuda::find_devices, .gpu_start_bytes = EngineOptions::kNever};
 }
 
 }  // namespace
 
 // Neither is ever destroyed: threads may still use it as the process ends, and CUDA may be gone by then.
 ProcessEngine& ProcessEngine::for_host() {
-  static ProcessEngine& engine = *new ProcessEngine(host_options(Backend::kAuto, 0));
+  static ProcessEngine& engine = *new ProcessEngine(host_options(Backend::kCpu, 0));
   return engine;
 }
 
@@ -33,8 +33,15 @@ ProcessEngine& ProcessEngine::for_tensors() {
 void ProcessEngine::configure(Backend backend, unsigned threads) {
   ProcessEngine host(host_options(backend, threads));
   host.get();  // which throws if a GPU is wanted and there is none
-  for_host() = std::move(host);
-  for_tensors() = ProcessEngine(tensor_options(threads));
+  std::swap(for_host(), host);
+  host.release();
+  std::exchange(for_tensors(), ProcessEngine(tensor_options(threads))).release();
+}
+
+void ProcessEngine::release() {
+  std::shared_ptr<Engine> engine = std::move(engine_);
+  owner_ = 0;
+  without_gil([&] { engine.reset(); });  // closing a GPU's queues waits for the device
 }
 
 std::shared_ptr<Engine> ProcessEngine::get() {
@@ -50,25 +57,38 @@ std::shared_ptr<Engine> ProcessEngine::get() {
 }
 
 HashOutput ProcessEngine::hash(const Range& message, const Parameters& parameters) {
-  return run_interruptibly(
-      [&, engine = get()](OperationOptions options) { return engine->start(message, parameters, std::move(options)); });
+  const std::shared_ptr<Engine> engine = get();
+  return Running([&](OperationOptions options) { return engine->start(message, parameters, std::move(options)); })
+      .wait();
+}
+
+HashOutput ProcessEngine::hash(const std::shared_ptr<Source>& source, const Parameters& parameters) {
+  const std::shared_ptr<Engine> engine = get();
+  std::optional<HashOutput> small;
+  without_gil([&] { small = engine->hash_if_small(*source, parameters); });
+  if (small) return std::move(*small);
+  return Running([&](OperationOptions options) { return engine->start(source, parameters, std::move(options)); })
+      .wait();
 }
 
 HashOutput ProcessEngine::hash_batch(std::vector<MessageRun> messages, const Parameters& parameters,
                                      MutableBytes digests) {
-  return run_interruptibly([&, engine = get()](OperationOptions options) {
-    return engine->start_batch(std::move(messages), parameters, digests, std::move(options));
-  });
+  const std::shared_ptr<Engine> engine = get();
+  return Running([&](OperationOptions options) {
+           return engine->start_batch(std::move(messages), parameters, digests, std::move(options));
+         })
+      .wait();
 }
 
 void ProcessEngine::feed(const Range& bytes, Product product, const std::shared_ptr<Consumer>& consumer,
                          const Algorithm& algorithm, uint64_t position) {
-  run_interruptibly([&, engine = get()](OperationOptions options) {
+  const std::shared_ptr<Engine> engine = get();
+  Running([&](OperationOptions options) {
     options.product = product;
     options.consumer = consumer;
     options.position = position;
     return engine->start(bytes, {algorithm}, std::move(options));
-  });
+  }).wait();
 }
 
 }  // namespace hopsum::python

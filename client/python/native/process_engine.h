@@ -24,10 +24,14 @@ class ProcessEngine {
 
   std::shared_ptr<Engine> get();
 
+  // Gives back its threads and memory, once the calls that are under way have finished. The next call starts anew.
+  void release();
+
   // Whether the caller's thread should do this much by itself.
   bool is_too_little(uint64_t size) const { return size < kMinSharedSize && options_.backend != Backend::kGpu; }
 
   HashOutput hash(const Range& message, const Parameters& parameters);
+  HashOutput hash(const std::shared_ptr<Source>& source, const Parameters& parameters);
   HashOutput hash_batch(std::vector<MessageRun> messages, const Parameters& parameters, MutableBytes digests);
 
   // Gives `consumer` the bytes, or with kChainingValues what a tree needs of them at this `position` of a message.

@@ -1,9 +1,7 @@
 #include "tensors.h"
 
-#include <algorithm>
-#include <tuple>
+#include <utility>
 
-#include "hopsum/cuda.h"
 #include "process_engine.h"
 
 namespace hopsum::python {
@@ -44,37 +42,64 @@ Range range_of(const View& view) {
   return range_from(view.layout(), locate(*view.gpu(), view.stream(), {&span, 1})[0].bytes);
 }
 
-void TensorBatch::add(nb::handle name, nb::handle tensor) { tensors_.emplace_back(name, tensor); }
+TensorBatch::TensorBatch(Parameters parameters)
+    : parameters_(std::move(parameters)), engine_(ProcessEngine::for_tensors().get()) {}
 
-HashOutput TensorBatch::hash(const Parameters& parameters, const nb::dict& digests) {
-  // For each GPU and stream, or the host, the place in the batch of each distinct tensor.
-  using Places = std::map<Layout, size_t>;
-  std::map<std::pair<std::optional<int>, uintptr_t>, Places> homes;
-  std::vector<const size_t*> places;
-  for (const Tensor& tensor : tensors_) {
-    const View& view = tensor.view;
-    const std::optional<int> gpu = view.layout().size() > 0 ? view.gpu() : std::nullopt;
-    places.push_back(&homes[{gpu, view.stream()}][view.layout()]);
-  }
+void TensorBatch::add(nb::handle name, nb::handle tensor) {
+  Tensor& added = tensors_.emplace_back(name, tensor);
+  const uint64_t size = added.view.layout().size();
+  const Home home{size > 0 ? added.view.gpu() : std::nullopt, added.view.stream()};
+  const auto [digest, is_new] = digests_[home].try_emplace(added.view.layout());
+  added.digest = digest;
+  if (!is_new) return;
+  unstarted_[home].push_back(digest);
+  if (home.first && wave_sizes_.ends_with(size)) start_wave();
+}
+
+void TensorBatch::start_wave() {
+  const auto unstarted = std::exchange(unstarted_, {});
+  size_t count = 0, size = 0;
+  for (const auto& [home, tensors] : unstarted) count += tensors.size();
+  if (__builtin_mul_overflow(count, parameters_.length, &size) || size > Bytes().max_size()) throw std::bad_alloc();
+  Wave& wave = waves_.emplace_back(Bytes(size));
 
   std::vector<MessageRun> messages;
-  for (auto& [home, layouts] : homes) {
+  for (const auto& [home, tensors] : unstarted) {
     std::vector<ByteView> spans;
-    for (const auto& [layout, place] : layouts) spans.push_back(layout.span());
+    for (const auto tensor : tensors) spans.push_back(tensor->first.span());
     const std::vector<MessageRun> located =
         home.first ? locate(*home.first, home.second, spans) : std::vector<MessageRun>();
     auto span = located.begin();
-    for (auto& [layout, place] : layouts) {
-      place = messages.size();
+    for (const auto tensor : tensors) {
+      auto& [layout, digest] = *tensor;
+      digest = &wave.digests[messages.size() * parameters_.length];
       messages.push_back({home.first ? range_from(layout, (span++)->bytes) : layout.range()});
     }
   }
+  wave.work.emplace([&](OperationOptions options) {
+    return engine_->start_batch(std::move(messages), parameters_, wave.digests, std::move(options));
+  });
+}
 
-  const NewBytes all(messages.size(), parameters.length);
-  HashOutput output = ProcessEngine::for_tensors().hash_batch(std::move(messages), parameters, all.room);
-  for (size_t index = 0; index < tensors_.size(); ++index)
-    digests[tensors_[index].name] = to_python(all.room.subspan(*places[index] * parameters.length, parameters.length));
-  return output;
+HashOutput TensorBatch::finish(const nb::dict& digests) {
+  if (!unstarted_.empty()) start_wave();
+  HashOutput total;
+  for (Wave& wave : waves_) {
+    const HashOutput output = wave.work->wait();
+    total.size += output.size;
+    add_usage(total.usage, output.usage);
+  }
+  for (const Tensor& tensor : tensors_) digests[tensor.name] = to_python({tensor.digest->second, parameters_.length});
+  abandon();
+  return total;
+}
+
+void TensorBatch::abandon() {
+  waves_.clear();
+  wave_sizes_ = {};
+  unstarted_.clear();
+  digests_.clear();
+  tensors_.clear();
 }
 
 }  // namespace hopsum::python

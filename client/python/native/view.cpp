@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 namespace hopsum::python {
 namespace {
@@ -124,6 +125,9 @@ View::~View() {
 
 bool View::take_buffer(nb::handle data) {
   if (PyObject_CheckBuffer(data.ptr()) == 0) return false;
+  // An array in unified memory may offer a buffer, but that would not wait for its stream.
+  static PyObject* const cuda_interface = PyUnicode_InternFromString("__cuda_array_interface__");
+  if (nb::hasattr(data, cuda_interface) && nb::hasattr(data, "__dlpack__")) return false;
   if (PyObject_GetBuffer(data.ptr(), &buffer_, PyBUF_RECORDS_RO) != 0) {
     PyErr_Clear();  // as for a type that the buffer protocol cannot name
     return false;
@@ -132,12 +136,12 @@ bool View::take_buffer(nb::handle data) {
     PyBuffer_Release(&buffer_);
     throw nb::type_error("an array of Python objects or pointers holds addresses, not data");
   }
-  if (PyBuffer_IsContiguous(&buffer_, 'C') != 0) {
-    layout_ = {static_cast<const uint8_t*>(buffer_.buf), static_cast<uint64_t>(buffer_.len)};
-  } else {
-    layout_ = layout_of(buffer_.buf, buffer_.itemsize, buffer_.ndim,
-                        [&](size_t axis) { return Layout::Axis{buffer_.shape[axis], buffer_.strides[axis]}; });
-  }
+  // Not from `len`, in which CuPy counts elements. With no strides, as from ctypes, it lies in C order.
+  uint64_t packed_stride = buffer_.itemsize;
+  layout_ = layout_of(buffer_.buf, buffer_.itemsize, buffer_.ndim, [&](size_t axis) {
+    const auto stride = static_cast<int64_t>(std::exchange(packed_stride, packed_stride * buffer_.shape[axis]));
+    return Layout::Axis{buffer_.shape[axis], buffer_.strides != nullptr ? buffer_.strides[axis] : stride};
+  });
   return true;
 }
 

@@ -2,17 +2,18 @@
 
 import ctypes
 import os
+import re
 from ctypes import POINTER, byref, c_int32, c_int64, c_size_t, c_uint8, c_uint16, c_uint64, c_void_p
+from pathlib import Path
 
 import hopsum
 
 _CUDA, _UNSIGNED, _TO_DEVICE, _ON_DEVICE, _NON_BLOCKING, _LEGACY_STREAM = 2, 1, 1, 3, 1, 1
 
 hopsum.new()  # a module from ./dev build brings the runtime with it
-try:
-    _runtime = ctypes.CDLL(os.environ.get("HOPSUM_TEST_CUDART", "libcudart.so.13"))
-except OSError:
-    _runtime = None
+_loaded = re.search(r"/\S*/libcudart\.so\S*", Path("/proc/self/maps").read_text())
+_path = os.environ.get("HOPSUM_TEST_CUDART", _loaded and _loaded[0])
+_runtime = ctypes.CDLL(_path) if _path else None
 
 
 def call(name, *arguments):

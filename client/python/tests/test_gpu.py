@@ -1,6 +1,10 @@
 """Tensors on GPUs, and PyTorch's. It needs only unittest, since hopsum-check-gpu runs it on other machines."""
 
+import ctypes
+import mmap
+import os
 import random
+import threading
 import unittest
 from importlib.util import find_spec
 
@@ -70,6 +74,23 @@ class DeviceMemory(unittest.TestCase):
         digests = hopsum.hash_tensors({"embedding": memory.tensor(), "head": memory.tensor((500, 100), bits=16)})
         self.assertEqual((digests["embedding"], digests.size), (digests["head"], 100_000))
 
+    def test_hashing_goes_on_after_everything_is_released(self):
+        tensor = Memory(data := noise(100_000)).tensor()
+        hopsum.release()
+        idle_threads = len(os.listdir("/proc/self/task"))
+        for _ in range(2):
+            self.assertEqual(hopsum.hash(tensor), hopsum.new(data).digest())
+            self.assertGreater(len(os.listdir("/proc/self/task")), idle_threads + 5)
+            hopsum.release()
+            self.assertLess(len(os.listdir("/proc/self/task")), idle_threads + 5)
+
+    def test_memory_that_is_not_mapped_is_an_error(self):
+        memory, nothing = Memory(bytes(1000)), mmap.mmap(-1, 4096)
+        memory.pointer = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(nothing)))
+        ctypes.CDLL(None).mprotect(memory.pointer, 4096, 0)
+        with self.assertRaisesRegex(hopsum.InvalidArgumentError, "not mapped"):
+            hopsum.hash_tensors({"asleep": memory.tensor()})
+
     def test_data_on_the_host_can_go_to_a_gpu(self):
         digest = hopsum.hash(data := noise(300_000))
         self.addCleanup(hopsum.configure)
@@ -126,8 +147,10 @@ class PyTorchOnCpu(unittest.TestCase):
                 raise NotImplementedError
 
         (freed := torch.ones(9, device=self.device)[5:]).untyped_storage().resize_(0)
+        (shrunk := torch.ones(9, 9, device=self.device).T[:, 1:]).untyped_storage().resize_(80 * 4)
         refused = {
             "freed": freed,
+            "shrunk": shrunk,
             "sparse": torch.eye(3, device=self.device).to_sparse(),
             "meta": torch.empty(3, device="meta"),
             "distributed": torch.Tensor._make_wrapper_subclass(Wrapper, (3,)),
@@ -151,10 +174,88 @@ class PyTorchOnGpu(PyTorchOnCpu):
         self.assertEqual(digest, hopsum.hash(b"\7" * MIB))
         self.assertGreater(digest.usage["gpu0"], MIB // 2)
 
+    def test_a_full_gpu_fails_at_most_the_call_in_hand(self):
+        weights = torch.ones(MIB, dtype=torch.uint8, device="cuda")
+        hopsum.release()
+        hogs, size = [], torch.cuda.mem_get_info()[0]
+        while size >= MIB:
+            try:
+                hogs.append(torch.empty(size, dtype=torch.uint8, device="cuda"))
+            except torch.OutOfMemoryError:
+                size //= 2
+        with self.assertRaisesRegex(hopsum.UnavailableError, "out of memory"):
+            hopsum.hash(weights)
+        hogs.clear()
+        torch.cuda.empty_cache()
+        self.assertEqual(hopsum.hash(weights), hopsum.hash(b"\1" * MIB))
+
+    def test_a_tensor_that_changes_does_not_retire_the_gpu(self):
+        weights, is_done = torch.zeros(256 * MIB, dtype=torch.int32, device="cuda"), threading.Event()
+
+        def train():
+            with torch.cuda.stream(torch.cuda.Stream()):
+                while not is_done.is_set():
+                    weights.add_(1)
+                    torch.cuda.current_stream().synchronize()
+
+        torch.cuda.synchronize()
+        hopsum.hash(weights)
+        (trainer := threading.Thread(target=train)).start()
+        try:
+            with self.assertRaisesRegex(hopsum.FileChangedError, "changed"):
+                for _ in range(1000):
+                    hopsum.hash(weights)
+        finally:
+            is_done.set()
+            trainer.join()
+        self.assertEqual(hopsum.hash(weights), hopsum.hash(weights.cpu()))
+
+    def test_other_streams_are_not_waited_for(self):
+        tensors = {str(index): torch.randn(index * 50 + 1, device="cuda") for index in range(2000)}
+        hopsum.release()
+        hopsum.hash(tensors["1"])  # loading the kernels waits for the device
+        with torch.cuda.stream(other := torch.cuda.Stream()):
+            torch.cuda._sleep(4_000_000_000)
+        hopsum.hash_tensors(tensors)
+        self.assertFalse(other.query())
+        other.synchronize()
+
+    def test_another_thread_can_capture_a_graph_meanwhile(self):
+        tensors = {str(index): torch.randn(index * 50 + 1, device="cuda") for index in range(2000)}
+        counter, graph, own = torch.zeros(1, device="cuda"), torch.cuda.CUDAGraph(), torch.cuda.Stream()
+        expected, found = hopsum.hash_tensors({name: tensor.cpu() for name, tensor in tensors.items()}), []
+        hopsum.release()
+        hopsum.hash(counter.add_(1))
+
+        def check():
+            with torch.cuda.stream(own):
+                found.append(hopsum.hash_tensors(tensors))
+
+        with torch.cuda.graph(graph):
+            counter.add_(1)
+            (checker := threading.Thread(target=check)).start()
+            checker.join()
+            with self.assertRaisesRegex(hopsum.InvalidArgumentError, "capturing"):
+                hopsum.hash(counter)
+        graph.replay()
+        self.assertEqual((counter.item(), found), (2, [expected]))
+
     def test_all_gpus_at_once(self):
         self.assert_standard(
             {str(gpu): torch.randn(300, 500, device=gpu).T for gpu in range(torch.cuda.device_count())}
         )
+
+
+@unittest.skipUnless(find_spec("cupy") and gpu_count(), "no CuPy, or no GPU")
+class CuPy(unittest.TestCase):
+    def test_arrays_in_device_and_in_unified_memory(self):
+        import cupy
+
+        for allocator in cupy.cuda.alloc, cupy.cuda.malloc_managed:
+            with cupy.cuda.using_allocator(allocator):
+                weights = cupy.arange(300_000, dtype=cupy.float32).reshape(600, 500)
+                for view in weights, weights.T:
+                    self.assertEqual(hopsum.hash(view), hopsum.hash(view.get().tobytes()))
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ import sys
 import textwrap
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,7 @@ import pyarrow as pa
 import pytest
 
 import hopsum
+from hopsum._buffers import bytes_of
 from support import COLUMNS, MIB, expected, noise
 
 FUNCTIONS = [
@@ -120,6 +122,45 @@ def test_files_that_are_not_plain(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     threading.Thread(target=pipe.write_bytes, args=[data := noise(3 * MIB)], daemon=True).start()
     assert hopsum.hash_file(pipe) == expected(data)
+
+
+def test_small_files_with_holes_or_a_false_size(tmp_path):
+    with (path := tmp_path / "sparse").open("wb") as file:
+        file.truncate(500_000)
+    assert hopsum.hash_file(path) == expected(bytes(500_000))
+    assert hopsum.hash_file("/proc/version") == expected(Path("/proc/version").read_bytes())
+
+
+def test_a_buffer_that_counts_its_elements_is_hashed_whole():
+    class Buffer(ctypes.Structure):
+        _fields_ = [
+            *[(name, ctypes.c_void_p) for name in ("buf", "obj", "len", "itemsize")],
+            *[(name, ctypes.c_int) for name in ("readonly", "ndim")],
+            ("format", ctypes.c_char_p),
+            *[(name, ctypes.POINTER(ctypes.c_ssize_t)) for name in ("shape", "strides", "suboffsets", "internal")],
+        ]
+
+    memory = ctypes.create_string_buffer(data := noise(400), 400)
+    shape, strides = (ctypes.c_ssize_t * 2)(10, 10), (ctypes.c_ssize_t * 2)(40, 4)
+    as_from_cupy = Buffer(ctypes.addressof(memory), None, 100, 4, 1, 2, b"f", shape, strides)
+    make_view = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p)(("PyMemoryView_FromBuffer", ctypes.pythonapi))
+    view = make_view(ctypes.addressof(as_from_cupy))
+    assert view.nbytes == 100
+    assert hopsum.hash(view) == hopsum.new(view).digest() == expected(data)
+    with pytest.raises(TypeError, match="misstates its size"):
+        bytes_of(view)
+
+
+def test_release_stops_the_threads_until_they_are_needed_again():
+    script = """
+        import hopsum, os
+        hopsum.configure(threads=2)
+        for _ in range(2):
+            print(hopsum.hash(bytes(8 << 20)).hex(), len(os.listdir("/proc/self/task")) > 1)
+            hopsum.release()
+            print(len(os.listdir("/proc/self/task")))
+    """
+    assert python(script) == [expected(bytes(8 * MIB)).hex(), "True", "1"] * 2
 
 
 def test_items_are_read_lazily_and_may_reuse_their_buffer():

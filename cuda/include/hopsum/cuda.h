@@ -12,10 +12,27 @@ DeviceSurvey find_devices();
 
 // Waits for the work now in `stream` (a cudaStream_t) of the GPU with this ordinal, and finds where each message lies:
 // in that GPU's memory, where an engine hashes it in place; in pinned memory, which needs no staging; or elsewhere.
-std::vector<MessageRun> locate(int ordinal, std::span<const ByteView> messages, void* stream = nullptr);
+// Throws if some of a message is not mapped, or if all this takes longer than `timeout`.
+std::vector<MessageRun> locate(int ordinal, std::span<const ByteView> messages, void* stream = nullptr,
+                               std::chrono::milliseconds timeout = EngineOptions().gpu_timeout);
+
+// Cuts a long list of messages into a few batches, so that the GPU hashes each while the next is being located.
+class Waves {
+ public:
+  // Counts the next message. True if its batch should now be started.
+  bool ends_with(uint64_t size) {
+    seen_ += size;
+    if (seen_ < next_end_) return false;
+    next_end_ = 4 * seen_;  // locating is several times as fast as hashing
+    return true;
+  }
+
+ private:
+  uint64_t seen_ = 0, next_end_ = uint64_t{512} << 20;
+};
 
 // An engine that uses one GPU, for data that is already there. Only each message's first chunk and tail, the chaining
-// values and a sample of the leaves cross the bus. Thread-safe; keep it, since it owns pinned buffers.
+// values and a sample of the leaves cross the bus. Thread-safe; keep it, since starting takes a while.
 class DeviceHasher {
  public:
   // Throws with the reason unless the GPU with this ordinal passes its known-answer tests.

@@ -57,6 +57,7 @@ __all__ = [
     "hash_tensors",
     "local",
     "new",
+    "release",
 ]
 
 # Each is imported on first use, so that no one waits for gRPC or CUDA without needing it.
@@ -66,7 +67,16 @@ _MODULES = {
     "_daemon": ("Daemon",),
     "_folders": ("Entry",),
     "_leaves": ("FileMap", "Leaves"),
-    "_in_process": ("configure", "hash", "hash_checkpoint", "hash_column", "hash_file", "hash_many", "hash_tensors"),
+    "_in_process": (
+        "configure",
+        "hash",
+        "hash_checkpoint",
+        "hash_column",
+        "hash_file",
+        "hash_many",
+        "hash_tensors",
+        "release",
+    ),
     "_native": ("Hash", "new"),
     "_tensor_digests": ("TensorDifferences", "TensorDigests", "compare_tensors"),
 }
@@ -100,7 +110,7 @@ if TYPE_CHECKING:
     from hopsum._corpus import Deduplicated, deduplicate
     from hopsum._daemon import Daemon
     from hopsum._folders import Entry
-    from hopsum._in_process import configure, hash_checkpoint, hash_column, hash_file, hash_many, hash_tensors
+    from hopsum._in_process import configure, hash_checkpoint, hash_column, hash_file, hash_many, hash_tensors, release
     from hopsum._in_process import hash as hash
     from hopsum._leaves import FileMap, Leaves
     from hopsum._native import Hash, new

@@ -1,5 +1,6 @@
 """Turns what callers have into plain runs of bytes."""
 
+import math
 import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
@@ -27,6 +28,8 @@ def bytes_of(data: Data) -> memoryview:
     view = memoryview(data)  # type: ignore[arg-type]
     if view.format != "B" and "O" in re.sub(":[^:]*:", "", view.format):  # field names lie between colons
         raise TypeError("an array of Python objects holds addresses, not data")
+    if view.nbytes != math.prod(view.shape or ()) * view.itemsize:  # CuPy's count their elements
+        raise TypeError("its buffer misstates its size; hash a NumPy copy")
     return view.cast("B") if view.c_contiguous and view.nbytes else memoryview(view.tobytes())
 
 

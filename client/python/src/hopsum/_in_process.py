@@ -29,11 +29,16 @@ class ArrowStream(Protocol):
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
 
 
-def configure(*, backend: Literal["auto", "cpu", "gpu"] = "auto", threads: int | None = None) -> None:
+def configure(*, backend: Literal["auto", "cpu", "gpu"] = "cpu", threads: int | None = None) -> None:
     """Sets what hashes data on the host from now on. Data on a GPU is always hashed there."""
     if threads is not None and not 1 <= threads <= _MAX_THREADS:
         raise InvalidArgumentError(f"threads must be from 1 to {_MAX_THREADS}")
     native.configure(backend, threads or 0)
+
+
+def release() -> None:
+    """Gives back the threads, pinned memory and GPU memory that hashing in this process has taken."""
+    native.release()
 
 
 def hash(data: Tensor, **function: Unpack[FunctionOptions]) -> Digest:
@@ -99,22 +104,25 @@ def hash_tensors(tensors: Mapping[str, Tensor], **function: Unpack[FunctionOptio
     """
     if not hasattr(tensors, "items"):
         raise TypeError(f"expected a mapping of names to tensors, such as a state_dict(), not {type(tensors).__name__}")
-    chosen, digests = native.Function(function), TensorDigests()
-    batch, copied_bytes = native.TensorBatch(), 0
+    batch, digests = native.TensorBatch(native.Function(function)), TensorDigests()
+    copied_bytes = 0
     streams: dict[int, int] = {}
     # Any other mapping may load each value when it is asked for, even into one buffer.
     holds_its_values = getattr(type(tensors), "items", None) in (dict.items, OrderedDict.items)
-    for name, tensor in tensors.items():
-        try:
-            exported = export(tensor, streams)
-            batch.add(name, exported)
-        except (TypeError, LimitError) as error:
-            raise type(error)(f"tensor {name!r}: {error}") from error.__cause__
-        copied_bytes += exported.copied_bytes if isinstance(exported, Exported) else 0
-        if copied_bytes >= _MAX_COPIED_BYTES or not holds_its_values:
-            _count(digests, *batch.hash(chosen, digests))
-            batch, copied_bytes = native.TensorBatch(), 0
-    _count(digests, *batch.hash(chosen, digests))
+    try:
+        for name, tensor in tensors.items():
+            try:
+                exported = export(tensor, streams)
+                batch.add(name, exported)
+            except (TypeError, LimitError) as error:
+                raise type(error)(f"tensor {name!r}: {error}") from error.__cause__
+            copied_bytes += exported.copied_bytes if isinstance(exported, Exported) else 0
+            if copied_bytes >= _MAX_COPIED_BYTES or not holds_its_values:
+                _count(digests, *batch.finish(digests))
+                copied_bytes = 0
+        _count(digests, *batch.finish(digests))
+    finally:
+        batch.abandon()  # a traceback would keep it, and it may still be reading
     return digests
 
 

@@ -104,6 +104,15 @@ def _why_not_plain(torch: Any, tensor: Any) -> str | None:
         return "a quantized tensor's scale is not among its elements; hash its int_repr() or dequantize()"
     if not (tensor.is_cuda or tensor.is_cpu):
         return f"it is on {tensor.device}, and neither the CPU nor a CUDA GPU"
-    if tensor.untyped_storage().nbytes() == 0 and tensor.numel() > 0:
-        return "its storage has been freed, as distributed training does between steps"
+    if tensor.untyped_storage().nbytes() < _storage_needed_by(tensor):
+        return "its storage has been freed or shrunk, as distributed training does between steps"
     return None
+
+
+def _storage_needed_by(tensor: Any) -> int:
+    count: int = tensor.numel()
+    if count == 0:
+        return 0
+    if not tensor.is_contiguous():
+        count = 1 + sum((extent - 1) * stride for extent, stride in zip(tensor.shape, tensor.stride(), strict=True))
+    return int((tensor.storage_offset() + count) * tensor.element_size())

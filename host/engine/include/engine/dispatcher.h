@@ -33,6 +33,7 @@ class Dispatcher : public SliceRunner {
   Load load_with(const Slice& slice) const;
   bool needs_gpu(const Slice& slice) const;
   std::optional<GpuPool::Lease> offer_to_gpus(Slice& slice);
+  void start_gpus();
   void take_back(GpuBatch::Entry& entry);
 
   const EngineOptions& options_;

@@ -1,40 +1,48 @@
 #pragma once
 
-#include "engine/gpu_batch.h"
+#include "engine/driver_threads.h"
+#include "engine/gpu_ring.h"
 #include "hopsum/engine.h"
 
 namespace hopsum {
 
-// Starts, times and retires GPUs, and runs batches on them. Thread-safe.
+// Finds, starts and retires GPUs, and runs batches on them. Thread-safe.
 //
-// Each GPU has a ring of slots: a batch, a queue on the device and a thread that waits on it. So one batch is being
-// filled while another is copied in and a third is hashed. A device that fails keeps its buffers. The threads share
-// ownership of the pool, since one that hangs in the driver outlives stop().
+// Each GPU has two services, and each starts when it is first needed. One takes input from the host, and has large
+// buffers for it. The other takes resident input, and needs none. The threads share ownership of the pool, since one
+// that hangs in the driver outlives stop().
 class GpuPool : public std::enable_shared_from_this<GpuPool> {
-  struct Slot;
-
  public:
   struct Lease {
-    Slot* slot;
+    GpuRing* ring;
+    GpuRing::Slot* slot;
     std::shared_ptr<GpuBatch::Entry> entry;
   };
 
-  GpuPool(EngineOptions options, Workers& workers) : options_(std::move(options)), workers_(workers) {}
+  enum class Input { kFromHost, kResident };
 
-  void start_all();
+  GpuPool(EngineOptions options, Workers& workers)
+      : options_(std::move(options)), workers_(workers), threads_(options_.gpu_timeout / 8) {}
+
+  // Starts this service on every GPU. Where that fails for now, it is tried again every few seconds.
+  void start_all(Input input);
   void wait_until_started();
-  void require_one();  // throws with the reasons if none is left
 
   // Nothing is posted or reported after this.
   void stop();
 
+  // Of the services for input from the host.
   unsigned in_service() const { return in_service_; }
   uint64_t pinned_bytes() const { return pinned_bytes_; }
+
   void describe(EngineStatus& status) const;
+
+  // Throws with the reasons unless a GPU is in service or, if `busy_will_do`, may yet be.
+  void require_one(bool busy_will_do) const;
 
   // Puts the slice in a batch, as GpuBatch::add does, if there is room now; `fill` must follow. A slice that can go
   // nowhere else gives `when_room`, which is posted when it is worth trying again: a GPU is then started for it if need
-  // be, and this throws if none can ever take it.
+  // be, and this throws if none can take it.
   std::optional<Lease> reserve(Slice& slice, const GpuBatch::Answer& answer, Workers::Task when_room = nullptr);
   void fill(const Lease& lease, Range input);
 
@@ -47,58 +55,79 @@ class GpuPool : public std::enable_shared_from_this<GpuPool> {
  private:
   using Clock = std::chrono::steady_clock;
   using Lock = std::unique_lock<std::mutex>;
+  using Timed = DriverThreads::Timed;
+
+  struct Gpu;
+
+  struct Service {
+    // From the least promising. One that is busy could not start, for a reason that may pass.
+    enum class State { kBusy, kUnopened, kStarting, kReady };
+
+    Service(Gpu& its_gpu, Input its_input);
+
+    Gpu& gpu;
+    const Input input;
+    GpuRing ring;
+    State state = State::kUnopened;
+    std::string why_busy;
+    Clock::time_point failed_at;
+  };
 
   struct Gpu {
-    std::shared_ptr<Device> device;
-    DeviceStatus status;
-    enum class State { kUnopened, kStarting, kInService, kRetired } state = State::kUnopened;
-    int running = 0;  // batches
-    Clock::time_point last_return = {};
+    explicit Gpu(std::shared_ptr<Device> found) : device(std::move(found)) {}
+
+    Service& service(Input input) { return input == Input::kFromHost ? from_host : resident; }
+    const std::string& why_not_in_service() const;
+    bool is_ready() const { return !is_retired && std::max(from_host.state, resident.state) == Service::State::kReady; }
+
+    const std::shared_ptr<Device> device;
+    Service from_host{*this, Input::kFromHost}, resident{*this, Input::kResident};
+    bool is_retired = false;
+    std::string why_retired;
   };
 
-  // A thread that calls the driver. Each call has a deadline, after which the thread is given up on.
-  struct Slot {
-    Gpu* gpu = nullptr;  // null for the one that finds the devices
-    GpuBatch batch;
-    std::thread thread = {};
-    Clock::time_point deadline = Clock::time_point::max(), begun = {};
-    size_t reserved = 0;  // bytes of the batch
-    int filling = 0;
-    bool is_open = false;  // to more slices
-    bool expects_more = false, is_abandoned = false, has_exited = false;
+  struct Place {
+    GpuRing* ring = nullptr;
+    GpuRing::Slot* slot = nullptr;
   };
 
+  // Where a slice goes.
+  Place place_for(const Slice& slice);
+  void prepare_for(const Slice& slice);
+
+  // The life of a GPU, in gpu_lifetime.cpp.
   void survey();
-  void find_devices(Slot& slot);
-  void open(Gpu& gpu);
-  void launch(Slot& slot, std::function<void()> work);
-  void watch();
-  void serve(Slot& slot, bool tests_device);
-  Workers::Tasks run_batch(Slot& slot, DeviceQueue& queue, Lock& lock);
+  void find_devices(const Timed& timed);
+  void open(Service& service);
+  void start(Service& service, const Timed& timed);
+  void add_slot(Service& service, GpuQueue& queue);
+  void serve(Service& service, GpuRing::Slot& slot, GpuQueue& queue, const Timed& timed);
+  void run_batch(Service& service, GpuRing::Slot& slot, DeviceQueue& queue, const Timed& timed, Lock& lock);
   template <class Work>
-  void attempt(Slot& slot, Lock& lock, const Work& work);
-  void timed(Slot& slot, Clock::duration limit, const std::function<void()>& work);
-  void retire(Gpu& gpu, const char* fault);
+  std::optional<std::string> attempt(Gpu& gpu, Lock& lock, const Work& work);
+  void mark_busy(Service& service, const std::string& why);
+  void retire(Gpu& gpu, const std::string& fault);
+  void report(const Gpu& gpu, const char* what, const std::string& why) noexcept;
   void announce(Workers::Tasks answers = {});
+
   bool is_starting() const;
-  Slot* slot_for(const Slice& slice, std::optional<int> ordinal);
-  uint64_t backlog_of(const Gpu& gpu) const;
-  void prepare_for(std::optional<int> ordinal);
+  bool is_wanted_everywhere(Input input) const { return wanted_everywhere_[static_cast<size_t>(input)]; }
 
   const EngineOptions options_;
   Workers& workers_;
+  DriverThreads threads_;
   std::atomic<unsigned> in_service_ = 0;
   std::atomic<uint64_t> pinned_bytes_ = 0;
+  std::atomic<bool> has_slots_ = false;
 
   mutable std::mutex mutex_;  // guards all below
-  std::condition_variable changed_, stopped_;
-  std::thread watchdog_;
+  std::condition_variable changed_;
   std::list<Gpu> gpus_;
-  std::list<Slot> slots_;
   Workers::Tasks waiting_for_room_;
   EngineStatus totals_;
-  size_t batch_capacity_ = 0;
-  bool wants_all_ = false, is_surveyed_ = false, stopping_ = false;
+  size_t batch_capacity_ = 0, promised_bytes_ = 0;  // of staging memory
+  std::array<bool, 2> wanted_everywhere_ = {};      // for each Input
+  bool is_surveying_ = false, is_surveyed_ = false, stopping_ = false;
 };
 
 }  // namespace hopsum

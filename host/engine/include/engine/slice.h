@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <mutex>
 
 #include "hopsum/operation.h"
@@ -19,6 +20,8 @@ class Job {
   }
   std::exception_ptr error() const { return has_failed_ ? error_ : nullptr; }
 
+  const std::chrono::steady_clock::time_point began = std::chrono::steady_clock::now();
+
  private:
   std::mutex mutex_;
   std::exception_ptr error_;
@@ -29,6 +32,12 @@ struct SliceResult {
   Bytes output = {};  // chaining values, digests or the bytes themselves
   Usage usage = {};
   std::exception_ptr error = {};
+};
+
+// Why a GPU that is still in service could not do a slice.
+struct GpuFailure {
+  int gpu;
+  std::string why;
 };
 
 // The unit of work.
@@ -49,6 +58,7 @@ struct Slice {
   uint64_t bytes_after = 0;                    // in its job
   double supply_rate = 0;                      // of its disk; 0 if there is none
   std::function<void(SliceResult)> done = {};  // called once, by a worker
+  std::vector<GpuFailure> failures = {};
 
   bool is_leaves() const { return kind == Kind::kLeaves; }
   // Whether it may share a batch, or a call, with slices of this kind and these parameters.

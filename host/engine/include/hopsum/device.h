@@ -8,8 +8,16 @@
 #include <vector>
 
 #include "hopsum/algorithm.h"
+#include "hopsum/error.h"
 
 namespace hopsum {
+
+// The device is broken, or gave a wrong result, so it is never used again. Any other exception, such as for a lack of
+// memory, fails only the work in hand.
+class DeviceFault : public Error {
+ public:
+  explicit DeviceFault(const std::string& message) : Error(ErrorKind::kUnavailable, message) {}
+};
 
 // Bytes in pinned memory, or in the device's own.
 struct Segment {
@@ -18,23 +26,27 @@ struct Segment {
   bool continues = false;  // it lies right after the one before, in the same allocation
 };
 
-// One queue of work on a device, used only by the thread that opened it. It knows nothing of the order of a message's
-// leaves. A call blocks until the device is done, and throws if the device fails.
-//
-// The input fits in the size of the queue's staging memory, where a segment of leaves on the device counts as one leaf.
-// A hash stays valid until the next hash, and a download until the next download.
+// What a device does in one round trip. It knows nothing of the order of a message's leaves.
+struct DeviceWork {
+  Parameters parameters;
+  bool are_leaves = false;               // otherwise each segment is one message
+  std::vector<Segment> input = {};       // what is not on the device fits in the queue's staging memory
+  std::vector<ByteView> downloads = {};  // pieces of the device's memory that the CPU needs
+};
+
+// Each holds its parts one after another.
+struct DeviceOutput {
+  ByteView hashes;  // the leaves' chaining values, or the messages' digests
+  ByteView downloads;
+};
+
+// One queue of work on a device, for one thread at a time. Queues run side by side.
 class DeviceQueue {
  public:
   virtual ~DeviceQueue() = default;
 
-  // The chaining values of segments of whole leaves, one after another.
-  virtual ByteView hash_leaves(const Algorithm& algorithm, std::span<const Segment> leaves) = 0;
-
-  // The digest of each segment, one after another.
-  virtual ByteView hash_messages(const Parameters& parameters, std::span<const Segment> messages) = 0;
-
-  // These pieces of the device's memory, one after another.
-  virtual ByteView download(std::span<const ByteView> pieces) = 0;
+  // Blocks until the device is done. The output stays valid until the next call.
+  virtual DeviceOutput run(const DeviceWork& work) = 0;
 };
 
 class Device {
@@ -42,10 +54,13 @@ class Device {
   virtual ~Device() = default;
 
   virtual int ordinal() const = 0;
-  virtual std::string description() const = 0;  // the model, for people
+  virtual std::string description() const = 0;  // the model, and its tuning once a queue has been opened
   std::string name() const { return "gpu" + std::to_string(ordinal()); }
 
-  // Pins `staging`, which must outlive the queue, and makes this the thread's device. Queues run side by side.
+  // Makes this the calling thread's device. A thread does so before it opens, uses or closes a queue.
+  virtual void enter() = 0;
+
+  // Pins `staging`, which must outlive the queue, and allocates as much on the device.
   virtual std::unique_ptr<DeviceQueue> open_queue(MutableBytes staging) = 0;
 };
 

@@ -18,11 +18,15 @@ struct EngineOptions {
   unsigned threads = 0;            // 0: as many as the affinity mask and the cgroup quota allow
   DeviceFinder find_devices = {};  // hopsum::cuda::find_devices, to use GPUs
 
-  // Under kAuto, GPUs start once the work left would outlast their start. If set, once this many bytes have been
-  // queued.
+  // Under kAuto, all GPUs start once the work left would outlast their start. If set, once this many bytes have been
+  // queued. With kNever, only a GPU that holds some input is touched.
   std::optional<uint64_t> gpu_start_bytes = {};
+  static constexpr uint64_t kNever = std::numeric_limits<uint64_t>::max();
 
-  // The most pinned memory, over all GPUs. Each can use 144 MiB, and needs 15.
+  // Under kGpu, the engine is made even if every GPU is busy or out of memory for now.
+  bool tolerates_busy_gpus = false;
+
+  // The most pinned memory for input from the host, over all GPUs. Each can use 144 MiB, and needs 15.
   size_t staging_limit = std::numeric_limits<size_t>::max();
 
   // The share of every GPU batch that the CPU recomputes before any of it is used; at least eight items.
@@ -31,7 +35,8 @@ struct EngineOptions {
   // A GPU that takes this long over one batch is taken out of service. Nothing waits longer for GPUs to be found.
   std::chrono::milliseconds gpu_timeout{30'000};
 
-  // Hears why a GPU was refused or taken out of service. Called on any thread; it must not call the engine.
+  // Hears why a GPU was refused, taken out of service or unable to do a batch. Called on any thread; it must not call
+  // the engine.
   std::function<void(const std::string&)> on_gpu_fault = {};
 
   const CpuKernel* kernel = &best_cpu_kernel();
@@ -49,11 +54,11 @@ struct EngineStatus {
   std::vector<DeviceStatus> devices;  // the CPU, then each GPU that has started or failed to
   std::string why_no_gpu;
   bool is_starting_gpus = false;
-  bool can_serve = true;  // false once the back end is the GPU and none is left
+  bool can_serve = true;  // false while the back end is the GPU and none is in service
 
   // Totals since the engine was made, and then what is in hand now.
   Usage usage;
-  uint64_t batches = 0, batch_bytes = 0, batch_capacity_bytes = 0;
+  uint64_t batches = 0, batch_bytes = 0, batch_capacity_bytes = 0, gpu_faults = 0;
   std::chrono::nanoseconds queued{}, gathering{}, on_device{}, verifying{};
   uint64_t queued_slices = 0, pinned_bytes = 0, pinned_bytes_in_use = 0;
 };
@@ -82,13 +87,16 @@ class Engine {
   Result hash_batch(std::span<const ByteView> messages, const Parameters& parameters = {});
   Result hash_runs(std::vector<MessageRun> messages, const Parameters& parameters = {});
 
+  // Hashes a source on the calling thread if it is too small to gain from others. Otherwise it reads none of it.
+  std::optional<HashOutput> hash_if_small(const Source& source, const Parameters& parameters = {});
+
   // Starts every GPU now, unless the back end is the CPU; and waits until each is in service or refused.
   void start_gpus();
   void wait_for_gpus();
 
-  // Runs other work on a thread whose current device is `gpu`, or any in service, and waits for it. If it throws or
-  // overruns, that GPU is taken out of service, and it is run on another or this throws. It owns all that it uses,
-  // since it may then still be running.
+  // Runs other work on a thread whose current device is `gpu`, or any in service, and waits for it. If it fails, it
+  // is run on another GPU or this throws. A DeviceFault or an overrun also takes that GPU out of service. The work owns
+  // all that it uses, since it may then still be running.
   void run_on_gpu(std::function<void(int gpu)> work, std::optional<int> gpu = {});
 
   const EngineOptions& options() const;  // with the number of threads filled in
@@ -98,6 +106,8 @@ class Engine {
   Runtime& runtime() const { return *runtime_; }
 
  private:
+  bool is_too_small_to_share(uint64_t size) const;
+
   std::unique_ptr<Runtime> runtime_;
 };
 
