@@ -13,7 +13,7 @@ constexpr unsigned kSpongeThreads = 64;  // small blocks spread a few thousand j
 using MultiplyingLane = SplitLane<28>;
 
 template <int kRateWords, int kRounds, int kCvWords, class Loader, class Lane = SplitLane<>>
-__global__ void __launch_bounds__(kMaxBlockThreads, 2) leaf_kernel(const LeafBlock* blocks, uint64_t* cvs) {
+__global__ void __launch_bounds__(kMaxBlockThreads, 1) leaf_kernel(const LeafBlock* blocks, uint64_t* cvs) {
   const LeafBlock block = blocks[blockIdx.x];
   if (threadIdx.x >= block.count) return;
   hash_one_leaf<kRateWords, kRounds, kCvWords, Loader, Lane>(block.leaves + threadIdx.x * kChunkSize,
