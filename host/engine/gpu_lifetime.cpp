@@ -186,13 +186,13 @@ void GpuPool::run_batch(Service& service, GpuRing::Slot& slot, DeviceQueue& queu
     on_device += Clock::now() - start;
   };
   bool is_confirmed = false;
-  if (!gpu.is_retired) {
-    if (const auto failure =
-            attempt(gpu, lock, [&] { is_confirmed = slot.batch.run(queue, *gpu.device, call_device); });
-        failure && !gpu.is_retired) {
-      slot.batch.note_failure({gpu.device->ordinal(), *failure});
-      report(gpu, " failed a batch, and stays in service: ", *failure);
-    }
+  std::optional<std::string> failure;
+  if (!gpu.is_retired)
+    failure = attempt(gpu, lock, [&] { is_confirmed = slot.batch.run(queue, *gpu.device, call_device); });
+  const bool is_news = !std::exchange(service.failed_last_batch, failure.has_value());
+  if (failure && !gpu.is_retired) {
+    slot.batch.note_failure({gpu.device->ordinal(), *failure});
+    if (is_news) report(gpu, " failed a batch, and stays in service: ", *failure);
   }
   ++totals_.batches;
   if (service.input == Input::kFromHost) {

@@ -32,7 +32,9 @@ Error no_usable_gpu(const std::string& reasons) {
 }  // namespace
 
 const std::string& GpuPool::Gpu::why_not_in_service() const {
-  return is_retired ? why_retired : from_host.why_busy.empty() ? resident.why_busy : from_host.why_busy;
+  if (is_retired) return why_retired;
+  return from_host.state == Service::State::kReady || !from_host.why_busy.empty() ? from_host.why_busy
+                                                                                  : resident.why_busy;
 }
 
 bool GpuPool::is_starting() const {

@@ -1,19 +1,26 @@
 """A small DLPack producer over the CUDA runtime, so that the device path is tested without any framework."""
 
+import contextlib
 import ctypes
 import os
-import re
 from ctypes import POINTER, byref, c_int32, c_int64, c_size_t, c_uint8, c_uint16, c_uint64, c_void_p
-from pathlib import Path
 
 import hopsum
 
 _CUDA, _UNSIGNED, _TO_DEVICE, _ON_DEVICE, _NON_BLOCKING, _LEGACY_STREAM = 2, 1, 1, 3, 1, 1
 
-hopsum.new()  # a module from ./dev build brings the runtime with it
-_loaded = re.search(r"/\S*/libcudart\.so\S*", Path("/proc/self/maps").read_text())
-_path = os.environ.get("HOPSUM_TEST_CUDART", _loaded and _loaded[0])
-_runtime = ctypes.CDLL(_path) if _path else None
+
+def _load_runtime():
+    if path := os.environ.get("HOPSUM_TEST_CUDART"):
+        return ctypes.CDLL(path)
+    hopsum.new()  # a module from ./dev build brings the runtime with it
+    for version in 12, 13:
+        with contextlib.suppress(OSError):
+            return ctypes.CDLL(f"libcudart.so.{version}", os.RTLD_NOLOAD)
+    return None
+
+
+_runtime = _load_runtime()
 
 
 def call(name, *arguments):

@@ -71,6 +71,7 @@ class GpuPool : public std::enable_shared_from_this<GpuPool> {
     State state = State::kUnopened;
     std::string why_busy;
     Clock::time_point failed_at;
+    bool failed_last_batch = false;
   };
 
   struct Gpu {
