@@ -89,6 +89,32 @@ void run_group(const CpuKernel& kernel, const Algorithm& algorithm, std::span<co
   }
 }
 
+template <class LeafAt>
+void hash_each_leaf(const CpuKernel& kernel, const Algorithm& algorithm, size_t leaves, LeafAt leaf_at, uint8_t* cvs) {
+  const uint8_t* inputs[kMaxLanes];
+  uint8_t* outputs[kMaxLanes];
+  size_t count = 0;
+  const auto hash_gathered = [&] {
+    const LaneFunctions& code = count == 1 ? kernel.single : kernel.wide;
+    std::fill(inputs + count, inputs + code.lanes, inputs[0]);
+    alignas(64) uint64_t states[8 * kMaxLanes];
+    code.hash_leaves(states, algorithm.rate, algorithm.rounds, inputs);
+    for (size_t lane = 0; lane < count; ++lane)
+      copy_from_state(states, code.lanes, lane, outputs[lane], algorithm.cv_size);
+    count = 0;
+  };
+  for (size_t index = 0; index < leaves; ++index, cvs += algorithm.cv_size) {
+    if (is_zero_leaf(leaf_at(index))) {
+      std::ranges::copy(zero_leaf_cv(algorithm), cvs);
+      continue;
+    }
+    inputs[count] = leaf_at(index);
+    outputs[count] = cvs;
+    if (++count == kernel.wide.lanes) hash_gathered();
+  }
+  if (count > 0) hash_gathered();
+}
+
 }  // namespace
 
 bool is_zero_leaf(const uint8_t* leaf) {
@@ -112,28 +138,13 @@ ByteView zero_leaf_cv(const Algorithm& algorithm) {
 }
 
 void hash_leaves_on(const CpuKernel& kernel, const Algorithm& algorithm, ByteView leaves, uint8_t* cvs) {
-  const uint8_t* inputs[kMaxLanes];
-  uint8_t* outputs[kMaxLanes];
-  size_t count = 0;
-  const auto hash_gathered = [&] {
-    const LaneFunctions& code = count == 1 ? kernel.single : kernel.wide;
-    std::fill(inputs + count, inputs + code.lanes, inputs[0]);
-    alignas(64) uint64_t states[8 * kMaxLanes];
-    code.hash_leaves(states, algorithm.rate, algorithm.rounds, inputs);
-    for (size_t lane = 0; lane < count; ++lane)
-      copy_from_state(states, code.lanes, lane, outputs[lane], algorithm.cv_size);
-    count = 0;
-  };
-  for (size_t offset = 0; offset < leaves.size(); offset += kChunkSize, cvs += algorithm.cv_size) {
-    if (is_zero_leaf(&leaves[offset])) {
-      std::ranges::copy(zero_leaf_cv(algorithm), cvs);
-      continue;
-    }
-    inputs[count] = &leaves[offset];
-    outputs[count] = cvs;
-    if (++count == kernel.wide.lanes) hash_gathered();
-  }
-  if (count > 0) hash_gathered();
+  const auto leaf_at = [&](size_t index) { return &leaves[index * kChunkSize]; };
+  hash_each_leaf(kernel, algorithm, leaves.size() / kChunkSize, leaf_at, cvs);
+}
+
+void hash_leaves_on(const CpuKernel& kernel, const Algorithm& algorithm, std::span<const ByteView> leaves,
+                    uint8_t* cvs) {
+  hash_each_leaf(kernel, algorithm, leaves.size(), [&](size_t index) { return leaves[index].data(); }, cvs);
 }
 
 void run_sponges(const CpuKernel& kernel, const Algorithm& algorithm, std::span<const SpongeJob> jobs) {

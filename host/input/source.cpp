@@ -53,8 +53,13 @@ class ScatteredSource : public Source {
   }
 
   Memory memory(uint64_t offset, uint64_t size) const override {
+    const ByteView piece = piece_at(offset);
+    return size <= piece.size() ? Memory{piece.data()} : Memory();
+  }
+
+  ByteView piece_at(uint64_t offset) const override {
     const auto run = run_at(offset);
-    return run != runs_.end() && offset + size <= run->end ? Memory{run->data + (offset - run->begin)} : Memory();
+    return run == runs_.end() ? ByteView() : ByteView(run->data + (offset - run->begin), run->end - offset);
   }
 
  private:
@@ -89,6 +94,10 @@ class JoinedSource : public Source {
     second_.part(offset + from_first - first_.size, into.size() - from_first).read(into.data() + from_first);
   }
 
+  ByteView piece_at(uint64_t offset) const override {
+    return offset < first_.size ? first_.piece_at(offset) : second_.piece_at(offset - first_.size);
+  }
+
  private:
   Range first_, second_;
 };
@@ -114,6 +123,14 @@ Range Range::take(uint64_t count) {
   offset += count;
   size -= count;
   return taken;
+}
+
+ByteView Range::piece_at(uint64_t start) const {
+  if (start >= size) return {};
+  if (const Memory rest = source->memory(offset + start, size - start); rest.data != nullptr && !rest.is_on_device())
+    return {rest.data, size - start};
+  const ByteView piece = source->piece_at(offset + start);
+  return piece.first(std::min<uint64_t>(piece.size(), size - start));
 }
 
 Range range_over(ByteView bytes, std::shared_ptr<const void> owner) {

@@ -18,10 +18,7 @@ class BatchCall : public Call {
 
   void handle(Range request) override {
     v1::HashBatchRequest message;
-    parse(request, message,
-          RepeatedLimit{{v1::HashBatchRequest::kItemsFieldNumber, v1::HashBatchRequest::Items::kItemsFieldNumber},
-                        Limits::kBatchItems,
-                        "items in one request"});
+    const Range packed_data = parse_all_but_data(request, message);
     if (message.has_header()) {
       begin(message.header());
       return;
@@ -35,12 +32,11 @@ class BatchCall : public Call {
     const auto batch = std::make_shared<Batch>();
     batch->is_packed = message.has_packed();
     batch->hold = hold(count * (parameters_->length + (batch->is_packed ? 0 : 128)));
-    std::vector<uint64_t> lengths;
-    std::string data = batch->is_packed ? take_packed(*message.mutable_packed(), batch->response, lengths)
-                                        : take_items(message.items(), batch->response, lengths);
-    batch->digests.resize(lengths.size() * parameters_->length);
-    std::vector<MessageRun> run(1, {range_of(std::move(data), std::move(request)), {}});
-    run[0].lengths = std::move(lengths);
+    std::vector<MessageRun> runs = batch->is_packed ? take_packed(message.packed(), packed_data, batch->response)
+                                                    : take_items(message.items(), std::move(request), batch->response);
+    size_t hashed = 0;
+    for (const MessageRun& run : runs) hashed += run.lengths.size();
+    batch->digests.resize(hashed * parameters_->length);
     const auto done = [this, self = shared_from_this(), batch](const std::exception_ptr& error,
                                                                const HashOutput& output) {
       guard([&] { error ? std::rethrow_exception(error) : complete(*batch, output.usage); });
@@ -49,7 +45,7 @@ class BatchCall : public Call {
     if (stopped_) return;
     batches_.push_back(batch);
     batch->operation.emplace(
-        context_.engine.start_batch(std::move(run), *parameters_, batch->digests, {.on_done = done}));
+        context_.engine.start_batch(std::move(runs), *parameters_, batch->digests, {.on_done = done}));
   }
 
   void handle_end() override {
@@ -81,9 +77,26 @@ class BatchCall : public Call {
                                           " bytes in an item; use Hash for it");
   }
 
-  static std::string take_items(const v1::HashBatchRequest::Items& items, v1::HashBatchResponse& response,
-                                std::vector<uint64_t>& lengths) {
+  // Gives the data of packed items, where it lies in the request if it can.
+  static Range parse_all_but_data(const Range& request, v1::HashBatchRequest& message) {
+    using Request = v1::HashBatchRequest;
+    const std::optional<Range> packed = lone_field(request, Request::kPackedFieldNumber);
+    if (const auto data = packed ? split_last_field(*packed, Request::Packed::kDataFieldNumber, 2) : std::nullopt) {
+      parse(data->before, *message.mutable_packed());
+      return data->value;
+    }
+    parse(request, message,
+          RepeatedLimit{{Request::kItemsFieldNumber, Request::Items::kItemsFieldNumber},
+                        Limits::kBatchItems,
+                        "items in one request"});
+    return message.has_packed() ? range_of(std::move(*message.mutable_packed()->mutable_data()), request) : Range();
+  }
+
+  static std::vector<MessageRun> take_items(const v1::HashBatchRequest::Items& items, Range request,
+                                            v1::HashBatchResponse& response) {
     std::string data;
+    data.reserve(request.size);
+    std::vector<uint64_t> lengths;
     for (const v1::HashBatchRequest::Item& item : items.items()) {
       v1::HashBatchResponse::Result& result = *response.add_results();
       result.set_id(item.id());
@@ -94,34 +107,36 @@ class BatchCall : public Call {
         lengths.push_back(item.data().size());
       }
     }
-    return data;
+    return {{range_of(std::move(data), std::move(request)), std::move(lengths)}};
   }
 
-  static std::string take_packed(v1::HashBatchRequest::Packed& packed, v1::HashBatchResponse& response,
-                                 std::vector<uint64_t>& lengths) {
-    std::string data = std::move(*packed.mutable_data());
+  // An item that is too large ends a run.
+  static std::vector<MessageRun> take_packed(const v1::HashBatchRequest::Packed& packed, const Range& data,
+                                             v1::HashBatchResponse& response) {
     uint64_t total = 0;
     for (const int32_t length : packed.lengths()) total += non_negative(length, "an item's length");
-    if (total != data.size()) {
+    if (total != data.size) {
       refuse("the lengths add up to " + std::to_string(total) + " bytes, but the data has " +
-             std::to_string(data.size()));
+             std::to_string(data.size));
     }
     response.set_first_id(packed.first_id());
-    size_t offset = 0;
+    std::vector<MessageRun> runs{{data.part(0, 0), {}}};
+    uint64_t end = 0;
     auto id = static_cast<uint64_t>(packed.first_id());
     for (const uint32_t length : packed.lengths()) {
+      end += length;
       if (length > Limits::kBatchItemSize) {
         v1::HashBatchResponse::Result& result = *response.add_results();
         result.set_id(static_cast<int64_t>(id));
         fail_oversized(result);
-        data.erase(offset, length);
+        runs.push_back({data.part(end, 0), {}});
       } else {
-        lengths.push_back(length);
-        offset += length;
+        runs.back().lengths.push_back(length);
+        runs.back().bytes.size += length;
       }
       ++id;
     }
-    return data;
+    return runs;
   }
 
   void complete(Batch& batch, const Usage& usage) {

@@ -12,12 +12,16 @@ namespace {
 // Even an empty request costs bookkeeping, and may pin a buffer of gRPC's.
 constexpr uint64_t kMinHold = 16 * Limits::kKiB;
 
+constexpr int kDataField = v1::HashRequest::kDataFieldNumber;
+static_assert(kDataField == v1::HashLeavesRequest::kDataFieldNumber);
+
 // A request, whose memory counts until its last range is gone.
 class HeldSource : public Source {
  public:
   HeldSource(Range request, std::shared_ptr<const void> hold) : hold_(std::move(hold)), request_(std::move(request)) {}
   void read(uint64_t offset, MutableBytes into) const override { request_.part(offset, into.size()).read(into.data()); }
   Memory memory(uint64_t offset, uint64_t size) const override { return request_.part(offset, size).memory(); }
+  ByteView piece_at(uint64_t offset) const override { return request_.piece_at(offset); }
 
  private:
   std::shared_ptr<const void> hold_;
@@ -71,7 +75,7 @@ void Call::on_request(Range request) {
   guard([&] {
     const uint64_t size = request.size;
     Range held{std::make_shared<HeldSource>(std::move(request), hold(size)), 0, size};
-    if (const std::optional<Range> data = lone_data_field(held); data && handle_data(*data)) return;
+    if (const std::optional<Range> data = lone_field(held, kDataField); data && handle_data(*data)) return;
     // Parsing, and opening files, are for the workers.
     context_.engine.runtime().workers.post([self = shared_from_this(), held = std::move(held)]() mutable {
       self->guard([&] { self->handle(std::move(held)); });

@@ -29,17 +29,30 @@ uint64_t count_fields(CodedInputStream& input, std::span<const int> path) {
 
 }  // namespace
 
-std::optional<Range> lone_data_field(const Range& request) {
-  static_assert(v1::HashRequest::kDataFieldNumber == 2 && v1::HashLeavesRequest::kDataFieldNumber == 2);
-  // The tag, and a length of up to four bytes.
-  std::array<uint8_t, 5> start{};
-  const int size = static_cast<int>(std::min<uint64_t>(request.size, start.size()));
-  request.part(0, size).read(start.data());
-  CodedInputStream input(start.data(), size);
-  uint32_t length = 0;
-  if (!input.ExpectTag(length_delimited_tag(2)) || !input.ReadVarint32(&length)) return std::nullopt;
-  if (input.CurrentPosition() + uint64_t{length} != request.size) return std::nullopt;
-  return request.part(input.CurrentPosition(), length);
+std::optional<LastField> split_last_field(const Range& message, int number, int most_before) {
+  for (uint64_t offset = 0; most_before >= 0; --most_before) {
+    // A tag, and a length or a number.
+    std::array<uint8_t, 15> start{};
+    const int size = static_cast<int>(std::min<uint64_t>(message.size - offset, start.size()));
+    message.part(offset, size).read(start.data());
+    CodedInputStream input(start.data(), size);
+    const uint32_t tag = input.ReadTag();
+    const bool has_bytes = WireFormatLite::GetTagWireType(tag) == WireFormatLite::WIRETYPE_LENGTH_DELIMITED;
+    const bool is_number = WireFormatLite::GetTagWireType(tag) == WireFormatLite::WIRETYPE_VARINT;
+    uint64_t varint = 0;
+    if (tag == 0 || !(has_bytes || is_number) || !input.ReadVarint64(&varint)) break;
+    const uint64_t value = offset + input.CurrentPosition(), length = has_bytes ? varint : 0;
+    if (length > message.size - value) break;
+    if (tag == length_delimited_tag(number) && value + length == message.size)
+      return LastField{message.part(0, offset), message.part(value, length)};
+    offset = value + length;
+  }
+  return std::nullopt;
+}
+
+std::optional<Range> lone_field(const Range& message, int number) {
+  const std::optional<LastField> field = split_last_field(message, number, 0);
+  return field ? std::optional(field->value) : std::nullopt;
 }
 
 void parse(const Range& request, google::protobuf::MessageLite& message, const std::optional<RepeatedLimit>& repeated) {

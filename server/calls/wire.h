@@ -6,8 +6,18 @@
 
 namespace hopsum::server {
 
-// The bytes of field 2, if the request is that field once and nothing else. That is `data` in Hash and HashLeaves.
-std::optional<Range> lone_data_field(const Range& request);
+// These find bulk data where it lies in a request, since parsing would copy it. They know the encoding that stock
+// clients write. For any other they give nothing, and the request must be parsed.
+struct LastField {
+  Range before;  // the other fields, still encoded
+  Range value;
+};
+
+// If the message ends with this field of bytes, and no more than `most_before` others come first.
+std::optional<LastField> split_last_field(const Range& message, int number, int most_before);
+
+// If the message is this field once, and nothing else.
+std::optional<Range> lone_field(const Range& message, int number);
 
 // Counts the fields at this path of field numbers, since parsing a flood of empty ones would take 30 times their size.
 struct RepeatedLimit {

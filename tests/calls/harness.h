@@ -11,6 +11,14 @@ namespace hopsum::test {
 using server::Code;
 using MakeCall = std::shared_ptr<server::Call> (*)(server::Context&, server::Port&);
 
+// As gRPC holds a request: in pieces that lie apart.
+inline Range scattered(ByteView bytes, size_t piece_size) {
+  const auto pieces = std::make_shared<std::vector<Bytes>>();
+  for (size_t offset = 0; offset < bytes.size(); offset += piece_size)
+    pieces->push_back(copy_of(bytes.subspan(offset, std::min(piece_size, bytes.size() - offset))));
+  return range_over_all(std::vector<ByteView>(pieces->begin(), pieces->end()), pieces);
+}
+
 // Plays the transport and the client, on the test's thread.
 class FakeClient : public server::Port {
  public:
@@ -22,9 +30,10 @@ class FakeClient : public server::Port {
   FakeClient& operator=(const FakeClient&) = delete;
   ~FakeClient() override { cancel(); }
 
-  void send(const std::string& request) {
-    if (pump(true)) call->on_request(range_owning(copy_of(bytes_of(request))));
+  void send(Range request) {
+    if (pump(true)) call->on_request(std::move(request));
   }
+  void send(const std::string& request) { send(scattered(bytes_of(request), 64 << 10)); }
   void send(const google::protobuf::MessageLite& request) { send(request.SerializeAsString()); }
 
   server::Status close() {

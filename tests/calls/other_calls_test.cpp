@@ -171,6 +171,89 @@ TEST_F(CallTest, FindDuplicatesSplitsLargeGroupsAndKeepsItsLimit) {
                  "digests to group");
 }
 
+// Counts the bytes that are copied out of a request.
+class WatchedRequest : public Source {
+ public:
+  explicit WatchedRequest(Range request) : request_(std::move(request)) {}
+
+  void read(uint64_t offset, MutableBytes into) const override {
+    copied += into.size();
+    request_.part(offset, into.size()).read(into.data());
+  }
+  ByteView piece_at(uint64_t offset) const override { return request_.piece_at(offset); }
+
+  mutable std::atomic<uint64_t> copied = 0;
+
+ private:
+  Range request_;
+};
+
+TEST_F(CallTest, OnlyWhatStraddlesTwoPiecesOfARequestIsCopied) {
+  const Bytes data = random_bytes(2 * kMiB);
+  const auto copied_by = [&](MakeCall make, const std::string& header, const std::string& request) {
+    const auto watched = std::make_shared<WatchedRequest>(scattered(bytes_of(request), 64 << 10));
+    FakeClient client(context_, make);
+    client.send(header);
+    client.send(Range{watched, 0, request.size()});
+    EXPECT_EQ(client.close().code, Code::kOk);
+    return watched->copied.load();
+  };
+  // One leaf in eight and one item in 64, and the request's own framing.
+  EXPECT_LT(copied_by(make_leaves_call, kLeavesHeader, leaves(data)), data.size() / 7);
+  EXPECT_LT(copied_by(make_batch_call, kBatchHeader, packed(std::vector(2048, 1024), data)), data.size() / 50);
+}
+
+TEST_F(CallTest, ResultsDoNotDependOnHowARequestIsCutIntoPieces) {
+  Bytes data = random_bytes(50 * kChunkSize);
+  std::fill_n(&data[3 * kChunkSize], 2 * kChunkSize, 0);
+  const std::vector<int32_t> lengths{0, 1, 167, 0, 8192, 8193, 1000, 70'000, 0, 3, 20'000, 0};
+  Bytes digests;
+  ByteView rest = data;
+  for (const int32_t length : lengths) {
+    std::ranges::copy(expected_digest(rest.first(length)), std::back_inserter(digests));
+    rest = rest.subspan(length);
+  }
+  const auto answer = [&](MakeCall make, const std::string& header, const std::string& request, size_t piece_size) {
+    FakeClient client(context_, make);
+    client.send(header);
+    client.send(scattered(bytes_of(request), piece_size));
+    EXPECT_EQ(client.close().code, Code::kOk);
+    responses_ = client.responses;
+  };
+  // The leaves' request has four bytes of framing, so pieces of 8196 end exactly where the first leaf does.
+  for (const size_t piece_size : {3, 1000, 8191, 8192, 8193, 8196, 20'000, 1 << 20}) {
+    answer(make_leaves_call, kLeavesHeader, leaves(data), piece_size);
+    EXPECT_EQ(response<v1::HashLeavesResponse>().chaining_values(), chars_of(hash_leaves(data))) << piece_size;
+    answer(make_batch_call, kBatchHeader, packed(lengths, ByteView(data).first(data.size() - rest.size())), piece_size);
+    EXPECT_EQ(response<v1::HashBatchResponse>().packed_digests(), chars_of(digests)) << piece_size;
+  }
+}
+
+TEST_F(CallTest, HashBatchTakesEveryEncodingOfPackedItems) {
+  using namespace std::string_literals;
+  const std::string first_id = "\x08\x07", lengths = "\x12\x02\x01\x02", data = "\x1A\x03xyz";
+  const auto wrapped = [](const std::string& fields) { return "\x1A"s + static_cast<char>(fields.size()) + fields; };
+  const std::string encodings[] = {wrapped(first_id + lengths + data),
+                                   wrapped(data + lengths + first_id),
+                                   wrapped(first_id + "\x10\x01\x10\x02" + data),     // the lengths one by one
+                                   wrapped(first_id + "\x1A\x01w" + lengths + data),  // the last data counts
+                                   wrapped(first_id +
+                                           "\x7D"
+                                           "four" +
+                                           lengths + data),                      // a field from a later version
+                                   wrapped(first_id + data) + wrapped(lengths),  // two that merge
+                                   wrapped(first_id) + wrapped("\x1A\x01w" + lengths + data)};
+  const std::string expected =
+      std::string(chars_of(expected_digest(bytes_of("x")))) + std::string(chars_of(expected_digest(bytes_of("yz"))));
+  for (const std::string& encoding : encodings) {
+    ASSERT_EQ(run(make_batch_call, {kBatchHeader, encoding}).code, Code::kOk) << hex(bytes_of(encoding));
+    EXPECT_EQ(response<v1::HashBatchResponse>().packed_digests(), expected) << hex(bytes_of(encoding));
+    EXPECT_EQ(response<v1::HashBatchResponse>().first_id(), 7);
+  }
+  expect_refused(make_batch_call, {kBatchHeader, wrapped(lengths + "\x1A\x04xyz")}, Code::kInvalidArgument,
+                 "not a valid");
+}
+
 TEST_F(CallTest, EveryOtherCallSurvivesFuzzingAndCancellation) {
   const std::string path = scratch_.write("root/file", random_bytes(64 * kChunkSize));
   const std::pair<MakeCall, std::vector<std::string>> sound[] = {

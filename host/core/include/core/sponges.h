@@ -11,6 +11,9 @@ namespace hopsum {
 
 // `leaves` is whole leaves. A leaf of zeros is not hashed.
 void hash_leaves_on(const CpuKernel& kernel, const Algorithm& algorithm, ByteView leaves, uint8_t* cvs);
+// The same for leaves that lie apart, one in each view.
+void hash_leaves_on(const CpuKernel& kernel, const Algorithm& algorithm, std::span<const ByteView> leaves,
+                    uint8_t* cvs);
 
 // Neighbours share a SIMD call, which lasts as long as the longest of them: order `jobs` by length.
 void run_sponges(const CpuKernel& kernel, const Algorithm& algorithm, std::span<const SpongeJob> jobs);

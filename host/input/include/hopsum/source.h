@@ -46,6 +46,9 @@ class Source {
 
   virtual Memory memory(uint64_t /*offset*/, uint64_t /*size*/) const { return {}; }
 
+  // For a source that lies in host memory in pieces: the rest of the piece that `offset` is in. Otherwise empty.
+  virtual ByteView piece_at(uint64_t /*offset*/) const { return {}; }
+
   // The run of data, or of known zeros, that `offset` lies in.
   virtual Extent extent_at(uint64_t /*offset*/) const { return {}; }
 
@@ -78,6 +81,9 @@ struct Range {
 
   void read(uint8_t* into) const { source->read(offset, {into, size}); }
   Memory memory() const { return source ? source->memory(offset, size) : Memory(); }
+
+  // As many of the bytes from `start` on as lie together in host memory. Empty if they must be read.
+  ByteView piece_at(uint64_t start) const;
 };
 
 enum class Caching {
