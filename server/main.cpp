@@ -103,7 +103,8 @@ int main(int argc, char** argv) {
   if (const std::optional<int> early = read_settings(argc, argv, settings)) return *early;
   const sigset_t stop_signals = block_stop_signals();
   allow_many_connections();
-  keep_freed_buffers();
+  keep_freed_buffers(static_cast<int>(settings.limits.freed_memory_per_arena()));
+  avoid_preemption();
   start_log(settings.log_level);
   int status = 0;
   try {

@@ -188,7 +188,7 @@ void Transport::configure(grpc::ServerBuilder& builder) {
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
 
-  tune_flow_control(builder);
+  tune_flow_control(builder, services_->limits().affords_wide_windows() ? Window::kFollowsTheLink : Window::kNarrow);
 
   // Pings find peers that have vanished, in both directions.
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);

@@ -13,6 +13,12 @@ int main(int argc, char** argv) {
   CLI::App app("Puts a hopsumd of its own under load and faults, for a bounded time.", "hopsum-load");
   app.add_option("SCENARIO", scenario)->required()->check(CLI::IsMember({"flood", "soak", "latency"}));
   app.add_option("--streams", settings.streams, "For flood")->check(CLI::Range(1, 4000))->capture_default_str();
+  app.add_option("--requests", settings.requests, "For flood: on each stream")
+      ->check(CLI::Range(1, 1024))
+      ->capture_default_str();
+  app.add_option("--memory-mib", settings.memory_mib, "For flood: the daemon's --memory")
+      ->check(CLI::Range(128, 1 << 20))
+      ->capture_default_str();
   app.add_option("--request-kib", settings.request_kib, "For flood")->check(CLI::Range(1, 4096))->capture_default_str();
   app.add_option("--seconds", settings.seconds, "For soak and latency")
       ->check(CLI::Range(1, 3600))

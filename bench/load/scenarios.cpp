@@ -19,7 +19,7 @@ using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 using remote::Connection, remote::HashStream, remote::RawCall;
 
-constexpr uint64_t kBudgetMiB = 256, kAllowanceMiB = 150;
+constexpr uint64_t kSoakMemoryMiB = 256, kAllowanceMiB = 150;
 
 struct Tally {
   bool is_flood = false;  // in which gRPC may close connections to keep within its memory
@@ -139,15 +139,14 @@ std::optional<bool> mixed_call(std::mt19937_64& random, Client& client, const Co
 }  // namespace
 
 void flood(const LoadSettings& settings, cli::Console& console) {
-  constexpr int kRequests = 8;
-  const PrivateDaemon daemon({"--memory", fmt::format("{}M", kBudgetMiB)});
+  const PrivateDaemon daemon({"--memory", fmt::format("{}M", settings.memory_mib)});
   const size_t request_size = size_t{settings.request_kib} << 10;
-  const Bytes data = random_data(kRequests * request_size + settings.streams);
+  const Bytes data = random_data(settings.requests * request_size + settings.streams);
   Tally tally{.is_flood = true};
   std::latch all_ready(settings.streams);
   std::list<std::jthread> clients;
   for (unsigned index = 0; index < settings.streams; ++index) {
-    clients.emplace_back([&, message = ByteView(data).subspan(index, kRequests * request_size)] {
+    clients.emplace_back([&, message = ByteView(data).subspan(index, settings.requests * request_size)] {
       const Connection connection(daemon.address(), {});
       connection.channel->WaitForConnected(std::chrono::system_clock::now() + 30s);
       all_ready.arrive_and_wait();
@@ -172,8 +171,9 @@ void flood(const LoadSettings& settings, cli::Console& console) {
   clients.clear();
   tally.report(console);
   const uint64_t peak = daemon.status("VmHWM") >> 10;
-  console.print(fmt::format("peak memory {} MiB, under --memory {}M\n", peak, kBudgetMiB));
-  if (settings.judges_memory && peak > kBudgetMiB + kAllowanceMiB) console.fail("the daemon went past its memory");
+  console.print(fmt::format("peak memory {} MiB, under --memory {}M\n", peak, settings.memory_mib));
+  if (settings.judges_memory && peak > settings.memory_mib + kAllowanceMiB)
+    console.fail("the daemon went past its memory");
 }
 
 void soak(const LoadSettings& settings, cli::Console& console) {
@@ -184,7 +184,7 @@ void soak(const LoadSettings& settings, cli::Console& console) {
   std::ofstream(path) << chars_of(data);
   for (size_t size = 0; size < kSmallFiles; ++size)
     std::ofstream(workspace.path(fmt::format("small-{}", size))) << chars_of(data).substr(0, size);
-  const PrivateDaemon daemon({"--memory", fmt::format("{}M", kBudgetMiB), "--root", folder_of(path)});
+  const PrivateDaemon daemon({"--memory", fmt::format("{}M", kSoakMemoryMiB), "--root", folder_of(path)});
   Tally tally;
   std::vector<Holdings> footprints;
   for (int round = 0; round < kRounds; ++round) {

@@ -6,11 +6,11 @@
 namespace hopsum::bench {
 
 struct LoadSettings {
-  unsigned streams = 1000, request_kib = 1024, seconds = 600;
+  unsigned streams = 1000, requests = 8, request_kib = 1024, memory_mib = 256, seconds = 600;
   bool judges_memory = true;  // a sanitizer's own memory would swamp the daemon's
 };
 
-// Many streams at once under --memory 256M.
+// Many streams at once, more than --memory allows.
 void flood(const LoadSettings& settings, cli::Console& console);
 
 // Mixed calls, with cancellations, killed clients and stalled senders.

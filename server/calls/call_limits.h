@@ -32,6 +32,8 @@ struct Limits {
   uint64_t held_memory() const { return memory / 2; }
   uint64_t pinned_memory() const { return memory / 8; }
   uint64_t grouping_memory() const { return memory / 8; }
+  uint64_t freed_memory_per_arena() const { return std::clamp(memory / 128, 16 * kMiB, 64 * kMiB); }
+  bool affords_wide_windows() const { return memory >= kGiB; }
 
   // Each has room for the largest request and a window. Past its quota, gRPC would drop whole connections.
   uint64_t calls() const { return memory / (8 * kMiB); }
