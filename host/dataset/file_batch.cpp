@@ -239,7 +239,8 @@ bool FileBatch::may_start(const Large& next) const {
   Readers& readers = engine_.runtime().readers;
   const Readers::Delivery disk = readers.delivery(*readers.queue_of(next.disk));
   const unsigned threads = engine_.options().threads;
-  if (running_.size() >= std::min(kMaxRunning, 2 * threads + disk.pace.depth + 2)) return false;
+  const size_t wanted = 2 * threads + disk.pace.depth + 2 + engine_.runtime().runner().slices_in_transit();
+  if (running_.size() >= std::min<size_t>(kMaxRunning, wanted)) return false;
   if (requesting_ == 0) return readers.buffers().has_room(kSliceSize);
   return !next.is_owners && is_serial(*next.member) && requesting_ < threads &&
          (next.is_cached || disk.rate > kSolidRate);

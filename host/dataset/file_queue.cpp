@@ -98,8 +98,9 @@ void LocalQueue::add(FileRequest request) {
   const std::shared_ptr<Entry>& entry =
       entries_.emplace_back(std::make_shared<Entry>(std::move(request), options_, files_));
   if (entry->request.function) gathered_.push_back(entry);
-  if (++added_since_report_ == kGatheredFiles)
-    report_all_but(kGatheredFiles * std::min(2 * engine_.options().threads + 8, 64U));
+  if (++added_since_report_ < kGatheredFiles) return;
+  const size_t groups_ahead = std::min(2 * engine_.options().threads + 8, 64U);
+  report_all_but(kGatheredFiles * (groups_ahead + engine_.runtime().runner().slices_in_transit()));
 }
 
 void LocalQueue::finish() {

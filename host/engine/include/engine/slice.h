@@ -80,6 +80,9 @@ class SliceRunner {
   // How many slices one operation must have under way to keep every back end busy.
   virtual size_t window() const = 0;
 
+  // How many slices are on their way to distant daemons at full speed. Many small inputs must look that far ahead.
+  virtual size_t slices_in_transit() const { return 0; }
+
   // Nothing, unless the digest of this range is better had in another way than by slices. That ends with a check that
   // its source is unchanged.
   virtual std::optional<Operation> start_elsewhere(const Range& /*range*/, const Parameters& /*parameters*/,
