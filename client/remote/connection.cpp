@@ -159,11 +159,16 @@ void RawCall::finish_with(google::protobuf::MessageLite& response) {
   if (!read(response) || read(response)) throw bad_response();
 }
 
+grpc::Slice slice_over(ByteView bytes, std::shared_ptr<const void> owner) {
+  using Owner = std::shared_ptr<const void>;
+  return {const_cast<uint8_t*>(bytes.data()), bytes.size(), [](void* held) { delete static_cast<Owner*>(held); },
+          new Owner(std::move(owner))};
+}
+
 grpc::Slice slice_of(const Range& range, BufferPool& buffers) {
-  auto lent = std::make_unique<BufferPool::Lent>(buffers.lend(range.size));
-  uint8_t* data = (*lent)->data();
-  if (range.size > 0) range.read(data);
-  return {data, range.size, [](void* owner) { delete static_cast<BufferPool::Lent*>(owner); }, lent.release()};
+  const BufferPool::Lent lent = buffers.lend(range.size);
+  if (range.size > 0) range.read(lent->data());
+  return slice_over(lent->first(range.size), lent);
 }
 
 std::string field_prefix(int field, size_t size) {

@@ -80,6 +80,9 @@ class RawCall {
   bool writing_ = true, reading_ = true, broken_ = false, finishing_ = false, ended_ = false;
 };
 
+// Bytes that gRPC sends from where they lie. It lets go of `owner` when it has.
+grpc::Slice slice_over(ByteView bytes, std::shared_ptr<const void> owner);
+
 // A copy of the range that gRPC can send from, and gives back to the pool when it has.
 grpc::Slice slice_of(const Range& range, BufferPool& buffers);
 

@@ -8,6 +8,9 @@ namespace {
 // So that the daemon hashes one run while the next is looked for.
 constexpr uint64_t kMaxUnsentZeros = uint64_t{256} << 20;
 
+// More than can be on its way when a busy daemon refuses the call.
+constexpr uint64_t kMostKept = uint64_t{17} << 20, kMostKeptIfFar = uint64_t{64} << 20;
+
 }  // namespace
 
 HashStream::HashStream(const Connection& connection, const Parameters& parameters, uint64_t zero_limit,
@@ -20,7 +23,8 @@ HashStream::HashStream(Fleet& fleet, const Parameters& parameters, uint64_t zero
     : retry_(std::in_place, fleet),
       call_(std::in_place, retry_->daemon(), "Hash"),
       buffers_(buffers),
-      zeros_allowed_(zero_limit) {
+      zeros_allowed_(zero_limit),
+      most_kept_(fleet.distance.is_far() ? kMostKeptIfFar : kMostKept) {
   send_header(parameters);
 }
 
@@ -34,7 +38,7 @@ void HashStream::write(const grpc::ByteBuffer& request) {
   persevere([&] { call_->write(request); });
   // A short request may hold a whole buffer of the pool's.
   kept_size_ += std::max<uint64_t>(request.Length(), 32 << 10);
-  if (kept_size_ > kMaxKeptSize) retry_.reset();
+  if (kept_size_ > most_kept_) retry_.reset();
   retry_ ? kept_.push_back(request) : kept_.clear();
 }
 

@@ -7,11 +7,9 @@ namespace hopsum::remote {
 // One message over one Hash call. Holes and leaves of zeros travel as runs.
 class HashStream : public FinalNode {
  public:
-  static constexpr uint64_t kMaxKeptSize = uint64_t{17} << 20;
-
   HashStream(const Connection& connection, const Parameters& parameters, uint64_t zero_limit, BufferPool& buffers);
 
-  // This one keeps what it has sent, up to kMaxKeptSize, and until then can start over.
+  // This one keeps the start of what it has sent, and can start over until it has sent more.
   HashStream(Fleet& fleet, const Parameters& parameters, uint64_t zero_limit, BufferPool& buffers);
 
   void on_bytes(ByteView bytes) override;
@@ -30,7 +28,7 @@ class HashStream : public FinalNode {
   std::optional<RawCall> call_;
   BufferPool& buffers_;
   std::vector<grpc::ByteBuffer> kept_;
-  uint64_t size_ = 0, unsent_zeros_ = 0, zeros_allowed_, kept_size_ = 0;
+  uint64_t size_ = 0, unsent_zeros_ = 0, zeros_allowed_, kept_size_ = 0, most_kept_ = 0;
 };
 
 }  // namespace hopsum::remote

@@ -12,17 +12,23 @@ namespace hopsum {
 namespace remote {
 namespace {
 
-constexpr uint64_t kMinStripedSize = uint64_t{16} << 20;
+// From these sizes, an input is worth more than one plain call. Far away, a thread would spend its time waiting for
+// that call's answer.
+constexpr uint64_t kMinLongSize = uint64_t{16} << 20, kMinLongSizeIfFar = kSliceSize / 2;
 constexpr auto kAnswerWithin = std::chrono::seconds(5);
+constexpr unsigned kMinStreams = 2, kMaxStreams = 8;
 
-// Enough to hide a round trip, and on a daemon with a GPU to fill its batches.
-constexpr size_t kCpuDepth = 8, kGpuDepth = 64;
+// The slices that a stream keeps at the daemon. A few keep its cores busy, and more would fall out of their caches. A
+// GPU's batches take many.
+constexpr size_t kCpuDepth = 3, kGpuDepth = 64;
 
-v1::GetInfoResponse ask(const Connection& daemon) {
+v1::GetInfoResponse ask(const Connection& daemon, Distance& distance) {
   RawCall call(daemon, "GetInfo", std::chrono::system_clock::now() + kAnswerWithin);
-  call.write(v1::GetInfoRequest());
+  call.write(v1::GetInfoRequest());  // which waits for the connection
+  const auto asked_at = std::chrono::steady_clock::now();
   v1::GetInfoResponse info;
   call.finish_with(info);
+  if (daemon.socket_path.empty()) distance.note_round_trip(std::chrono::steady_clock::now() - asked_at);
   return info;
 }
 
@@ -33,19 +39,24 @@ class Daemons : public Remote {
     for (const Error& error : greet_until_one_answers()) {
       if (options_.on_warning) options_.on_warning(error.what());
     }
-    const unsigned wanted = options_.streams > 0 ? options_.streams : std::clamp(runtime.options.threads / 2, 2U, 8U);
-    streams_ = std::max<unsigned>(wanted, options_.servers.size());
-    stripes_.emplace(options_, streams_, depth_, runtime);
+    const std::vector<Connection> connections = connections_to_stripe_over();
+    const size_t depth = depth_ + slices_in_transit();
+    window_ = 2 * connections.size() * depth;
+    leaves_.emplace(connections, depth, options_.patience, runtime);
+    batches_.emplace(connections, depth, options_.patience, runtime);
   }
 
-  void submit(Slice slice) override { stripes_->submit(std::move(slice)); }
-  size_t window() const override { return 2 * streams_ * depth_; }
+  void submit(Slice slice) override {
+    Stripes& stripes = slice.is_leaves() ? *leaves_ : *batches_;
+    stripes.submit(std::move(slice));
+  }
+  size_t window() const override { return window_; }
+  size_t slices_in_transit() const override { return fleet_.distance.slices_in_transit(); }
   const std::vector<std::pair<std::string, EngineStatus>>& devices() const override { return devices_; }
 
   std::unique_ptr<FinalNode> take_whole(const Parameters& parameters, std::optional<uint64_t> size) override {
     check(parameters);
-    const bool is_tree = parameters.algorithm.is_tree();
-    if (is_tree && (size ? *size >= kMinStripedSize : asked_to_stripe())) return nullptr;
+    if (parameters.algorithm.is_tree() && (size ? is_long(*size) : stripes_pipes())) return nullptr;
     return std::make_unique<HashStream>(fleet_, parameters, zero_limit(parameters), runtime_.readers.buffers());
   }
 
@@ -53,6 +64,7 @@ class Daemons : public Remote {
                                            const OperationOptions& options) override {
     if (options.product != Product::kDigest || options.consumer || options.absorbed) return std::nullopt;
     check(parameters);
+    const bool is_quick = range.size < kMinLongSize;
     if (const std::shared_ptr<const File> file = passable(range.source)) {
       const auto pass_it = [=, this](const Interrupt& check_running, std::atomic<uint64_t>& done_bytes) {
         RemoteImage image(fleet_, runtime_, file, {range.offset, range.size});
@@ -63,10 +75,10 @@ class Daemons : public Remote {
         const std::optional<HashOutput> digest = image.digest_if_room(parameters);
         return digest ? *digest : stream_whole(range, parameters, check_running, done_bytes);
       };
-      return start_on_thread(runtime_, parameters, options, range.size < kMinStripedSize, pass_it);
+      return start_on_thread(runtime_, parameters, options, is_quick, pass_it);
     }
-    if (parameters.algorithm.is_tree() || range.size < kMinStripedSize) return std::nullopt;
-    return start_on_thread(runtime_, parameters, options, false,
+    if (parameters.algorithm.is_tree() || !is_long(range.size)) return std::nullopt;
+    return start_on_thread(runtime_, parameters, options, is_quick,
                            std::bind_front(&Daemons::stream_whole, this, range, parameters));
   }
 
@@ -133,7 +145,7 @@ class Daemons : public Remote {
   }
 
   void greet(Connection& daemon) {
-    const v1::GetInfoResponse info = ask(daemon);
+    const v1::GetInfoResponse info = ask(daemon, fleet_.distance);
     daemon.widen_socket();
     limits_ = info.limits();
     EngineStatus list;
@@ -145,6 +157,20 @@ class Daemons : public Remote {
     daemon.descriptor_suffix = info.descriptor_socket_suffix();
     daemon.descriptor_socket = find_descriptor_socket(daemon, daemon.descriptor_suffix);
     passes_files_ = passes_files_ && !daemon.descriptor_socket.empty();
+  }
+
+  // The first to each daemon is the one that it was greeted on, which is open already.
+  std::vector<Connection> connections_to_stripe_over() {
+    const unsigned wanted = options_.streams > 0
+                                ? options_.streams
+                                : std::clamp(std::max(runtime_.options.threads / 2, fleet_.distance.connections()),
+                                             kMinStreams, kMaxStreams);
+    std::vector<Connection> connections;
+    for (size_t index = 0; index < std::max<size_t>(wanted, fleet_.size()); ++index) {
+      connections.push_back(index < fleet_.size() ? fleet_[index]
+                                                  : Connection(options_.servers[index % fleet_.size()], options_));
+    }
+    return connections;
   }
 
   uint64_t zero_limit(const Parameters& parameters) const {
@@ -179,6 +205,11 @@ class Daemons : public Remote {
 
   bool asked_to_stripe() const { return options_.streams > 1 || options_.servers.size() > 1; }
 
+  bool is_long(uint64_t size) const { return size >= (fleet_.distance.is_far() ? kMinLongSizeIfFar : kMinLongSize); }
+
+  // A pipe may turn out to be long, and one TCP connection would then hold it back.
+  bool stripes_pipes() { return asked_to_stripe() || (options_.streams == 0 && fleet_[0].socket_path.empty()); }
+
   // Before any data is sent, and on every route, so that an input's size does not decide what is allowed.
   void check(const Parameters& parameters) const override {
     parameters.validate();
@@ -196,9 +227,9 @@ class Daemons : public Remote {
   bool passes_files_ = options_.streams == 0;
   std::vector<std::pair<std::string, EngineStatus>> devices_;
   v1::GetInfoResponse::Limits limits_;
-  unsigned streams_ = 1;
-  size_t depth_ = kCpuDepth;
-  std::optional<Stripes> stripes_;
+  size_t depth_ = kCpuDepth, window_ = 0;
+  // Apart, since a call takes one kind of slice, and changing calls costs two round trips.
+  std::optional<Stripes> leaves_, batches_;
 };
 
 }  // namespace

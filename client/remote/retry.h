@@ -4,6 +4,7 @@
 #include <list>
 
 #include "remote/connection.h"
+#include "remote/distance.h"
 
 namespace hopsum::remote {
 
@@ -38,6 +39,8 @@ class Fleet {
   // For a while, work goes to the others first.
   void shun(size_t index);
   size_t first_from(size_t index) const;
+
+  Distance distance;  // of the farthest; set when they are greeted, before any work
 
  private:
   struct Member {

@@ -18,7 +18,7 @@ class SharedOut {
   ~SharedOut() { is_called_off_ = true; }
 
   bool is_empty() const { return results_.empty(); }
-  bool is_full() const { return results_.size() > 2 * fleet_.size(); }
+  bool is_full() const { return results_.size() > 2 * fleet_.size() + fleet_.distance.batches_in_transit(); }
   bool has_result() const {
     return !is_empty() && results_.front().wait_for(std::chrono::seconds(0)) == std::future_status::ready;
   }

@@ -22,6 +22,7 @@ grpc::ByteBuffer batch_request(const Slice& slice, const grpc::Slice& data) {
 
 // Leaves of zeros are left out, and marked in `is_zero`.
 grpc::ByteBuffer leaves_request(const grpc::Slice& data, std::vector<bool>& is_zero) {
+  is_zero.clear();
   for (size_t offset = 0; offset < data.size(); offset += kChunkSize)
     is_zero.push_back(is_zero_leaf(data.begin() + offset));
   std::vector<grpc::Slice> runs;
@@ -62,11 +63,26 @@ v1::FileRange ServerFile::range(uint64_t offset, uint64_t size) const {
   return range;
 }
 
-Stripes::Stripes(const ClientOptions& options, unsigned streams, size_t depth, Runtime& runtime)
-    : depth_(depth), runtime_(runtime), backoff_(options.patience) {
-  for (unsigned stream = 0; stream < streams; ++stream)
-    connections_.emplace_back(options.servers[stream % options.servers.size()], options);
-}
+// gRPC sends a slice from where it lies, and may go on reading there after a failure. So the slice's owner, who may
+// then free that memory, hears the result only when the last copy of this is gone.
+class Stripes::Answer {
+ public:
+  Answer(std::function<void(SliceResult)> done, Workers& workers) : done_(std::move(done)), workers_(workers) {}
+  Answer(const Answer&) = delete;
+  Answer& operator=(const Answer&) = delete;
+  ~Answer() {
+    if (!telling_.empty()) workers_.post_all(std::move(telling_));
+  }
+
+  void set(SliceResult result) {
+    telling_.emplace_back([done = std::move(done_), result = std::move(result)]() mutable { done(std::move(result)); });
+  }
+
+ private:
+  std::function<void(SliceResult)> done_;
+  Workers& workers_;
+  Workers::Tasks telling_;
+};
 
 Stripes::~Stripes() {
   {
@@ -78,22 +94,30 @@ Stripes::~Stripes() {
 }
 
 void Stripes::submit(Slice slice) {
+  auto answer = std::make_shared<Answer>(std::move(slice.done), runtime_.workers);
   const std::lock_guard lock(mutex_);
-  queue_.push_back(std::move(slice));
+  // One more for each slice, so that a short input opens no more connections than it can use.
+  start_streams(threads_.size() + 1);
+  if (threads_.empty()) {
+    slice.input = {};
+    return answer->set({.error = std::make_exception_ptr(Error(ErrorKind::kUnavailable, "cannot start a thread"))});
+  }
+  queue_.push_back({std::move(answer), std::move(slice)});
   changed_.notify_all();
-  if (!threads_.empty()) return;
+}
+
+void Stripes::start_streams(size_t count) {
   try {
-    for (const Connection& connection : connections_) threads_.emplace_back([this, &connection] { serve(connection); });
+    while (!stopping_ && threads_.size() < std::min(count, connections_.size()))
+      threads_.emplace_back(&Stripes::serve, this, std::cref(connections_[threads_.size()]));
   } catch (const std::system_error&) {
-    if (!threads_.empty()) return;
-    finish(std::move(queue_.back()), {.error = std::current_exception()});
-    queue_.pop_back();
+    return;  // the streams that there are will do it
   }
 }
 
 void Stripes::serve(const Connection& connection) {
   for (bool more = true; more;) {
-    std::deque<Sent> sent;
+    std::deque<Work> sent;
     try {
       more = run_one_call(connection, sent);
     } catch (const Error& error) {
@@ -103,11 +127,11 @@ void Stripes::serve(const Connection& connection) {
 }
 
 // Waits for work, and runs one call for as long as slices suit it. False when it is time to stop.
-bool Stripes::run_one_call(const Connection& connection, std::deque<Sent>& sent) {
+bool Stripes::run_one_call(const Connection& connection, std::deque<Work>& sent) {
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [&] { return stopping_ || !queue_.empty(); });
   if (stopping_) return false;
-  sent.push_back({std::move(queue_.front()), {}});
+  sent.push_back(std::move(queue_.front()));
   queue_.pop_front();
   lock.unlock();
 
@@ -129,11 +153,11 @@ bool Stripes::run_one_call(const Connection& connection, std::deque<Sent>& sent)
     if (call.has_ended()) throw call.status().ok() ? bad_response() : connection.error_of(call.status());
     lock.lock();
     if (sent.empty()) changed_.wait_for(lock, kLinger, [&] { return stopping_ || !queue_.empty(); });
-    const bool suits = !stopping_ && !queue_.empty() && queue_.front().goes_with(kind, *parameters);
+    const bool suits = !stopping_ && !queue_.empty() && queue_.front().slice.goes_with(kind, *parameters);
     if (stopping_ || (sent.empty() && !suits)) break;
     const bool takes = suits && call.can_write() && sent.size() < depth_;
     if (takes) {
-      sent.push_back({std::move(queue_.front()), {}});
+      sent.push_back(std::move(queue_.front()));
       queue_.pop_front();
     }
     lock.unlock();
@@ -149,8 +173,8 @@ bool Stripes::run_one_call(const Connection& connection, std::deque<Sent>& sent)
 }
 
 // Sends the newest of `sent`, or fails it if it cannot be read.
-void Stripes::send(RawCall& call, std::deque<Sent>& sent) {
-  Sent& next = sent.back();
+void Stripes::send(RawCall& call, std::deque<Work>& sent) {
+  Work& next = sent.back();
   const Range& input = next.slice.input;
   grpc::ByteBuffer request;
   try {
@@ -160,18 +184,26 @@ void Stripes::send(RawCall& call, std::deque<Sent>& sent) {
       *message.mutable_file_range() = file->range(input.offset, input.size);
       request = make_request(message.SerializeAsString(), {});
     } else {
-      const grpc::Slice data = slice_of(input, runtime_.readers.buffers());
+      const grpc::Slice data = data_of(next);
       request = next.slice.is_leaves() ? leaves_request(data, next.is_zero) : batch_request(next.slice, data);
     }
   } catch (const Error&) {
-    finish(std::move(next.slice), {{}, {}, std::current_exception()});
+    next.answer->set({.error = std::current_exception()});
     sent.pop_back();
     return;
   }
   call.write(request);
 }
 
-bool Stripes::receive(RawCall& call, std::deque<Sent>& sent) {
+grpc::Slice Stripes::data_of(const Work& work) {
+  const Range& input = work.slice.input;
+  const ByteView bytes = input.piece_at(0);
+  if (bytes.empty() || bytes.size() < input.size) return slice_of(input, runtime_.readers.buffers());
+  // In this order, so that the source is let go before the answer is given.
+  return slice_over(bytes, std::make_shared<std::pair<std::shared_ptr<Answer>, Range>>(work.answer, input));
+}
+
+bool Stripes::receive(RawCall& call, std::deque<Work>& sent) {
   if (sent.empty()) return false;
   Slice& slice = sent.front().slice;
   SliceResult result;
@@ -185,32 +217,27 @@ bool Stripes::receive(RawCall& call, std::deque<Sent>& sent) {
     if (response.packed_digests().size() != slice.item_count() * slice.item_output_size()) throw bad_response();
     result = {copy_of(bytes_of(response.packed_digests())), usage_of(response.usage()), nullptr};
   }
-  finish(std::move(slice), std::move(result));
+  sent.front().answer->set(std::move(result));
   sent.pop_front();
   const std::lock_guard lock(mutex_);
   backoff_.note_progress();
   return true;
 }
 
-void Stripes::recover(const Error& error, std::deque<Sent>& sent) {
+void Stripes::recover(const Error& error, std::deque<Work>& sent) {
   std::unique_lock lock(mutex_);
   const bool may_pass = error.kind() == ErrorKind::kUnavailable;
   if (const std::optional<std::chrono::milliseconds> pause = backoff_.pause_after(error)) {
-    for (; !sent.empty(); sent.pop_back()) queue_.push_front(std::move(sent.back().slice));
+    for (; !sent.empty(); sent.pop_back()) queue_.push_front(std::move(sent.back()));
+    start_streams(connections_.size());  // some may lead to another daemon
     changed_.notify_all();
     changed_.wait_for(lock, *pause, [&] { return stopping_; });
     return;
   }
-  for (; may_pass && !queue_.empty(); queue_.pop_front()) sent.push_back({std::move(queue_.front()), {}});
+  for (; may_pass && !queue_.empty(); queue_.pop_front()) sent.push_back(std::move(queue_.front()));
   backoff_.note_progress();  // later work gets its own time
   lock.unlock();
-  for (Sent& failed : sent) finish(std::move(failed.slice), {{}, {}, std::make_exception_ptr(error)});
-}
-
-void Stripes::finish(Slice slice, SliceResult result) {
-  slice.input = {};
-  runtime_.workers.post(
-      [done = std::move(slice.done), result = std::move(result)]() mutable { done(std::move(result)); });
+  for (const Work& failed : sent) failed.answer->set({.error = std::make_exception_ptr(error)});
 }
 
 }  // namespace hopsum::remote

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <condition_variable>
-#include <list>
 #include <mutex>
 #include <thread>
 
@@ -28,31 +27,36 @@ class ServerFile : public Source {
 class Stripes {
  public:
   // The runtime's workers run the slices' callbacks. Each stream has at most `depth` slices unanswered.
-  Stripes(const ClientOptions& options, unsigned streams, size_t depth, Runtime& runtime);
+  Stripes(std::vector<Connection> connections, size_t depth, std::chrono::milliseconds patience, Runtime& runtime)
+      : connections_(std::move(connections)), depth_(depth), runtime_(runtime), backoff_(patience) {}
   ~Stripes();
 
   void submit(Slice slice);
 
  private:
-  struct Sent {
+  class Answer;
+
+  struct Work {
+    std::shared_ptr<Answer> answer;  // first, so that it outlives the slice's hold on its source
     Slice slice;
-    std::vector<bool> is_zero;  // for each leaf: those stay here
+    std::vector<bool> is_zero = {};  // for each leaf: those stay here
   };
 
+  void start_streams(size_t count);
   void serve(const Connection& connection);
-  bool run_one_call(const Connection& connection, std::deque<Sent>& sent);
-  void send(RawCall& call, std::deque<Sent>& sent);
-  bool receive(RawCall& call, std::deque<Sent>& sent);
-  void recover(const Error& error, std::deque<Sent>& sent);
-  void finish(Slice slice, SliceResult result);
+  bool run_one_call(const Connection& connection, std::deque<Work>& sent);
+  void send(RawCall& call, std::deque<Work>& sent);
+  bool receive(RawCall& call, std::deque<Work>& sent);
+  void recover(const Error& error, std::deque<Work>& sent);
+  grpc::Slice data_of(const Work& work);
 
+  const std::vector<Connection> connections_;
   const size_t depth_;
   Runtime& runtime_;
-  std::list<Connection> connections_;
 
   std::mutex mutex_;  // guards all below
   std::condition_variable changed_;
-  std::deque<Slice> queue_;
+  std::deque<Work> queue_;
   std::vector<std::thread> threads_;
   Backoff backoff_;
   bool stopping_ = false;
