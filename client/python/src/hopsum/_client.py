@@ -2,26 +2,27 @@
 
 import os
 import sys
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, closing
 from functools import partial
 from typing import TYPE_CHECKING, Literal, Protocol, Self, TypeGuard, Unpack, overload, runtime_checkable
 
-from hopsum._batch_stream import BatchStream
+from hopsum._batch_stream import hash_steps
 from hopsum._batches import Packer, Step
 from hopsum._buffers import PIECE_SIZE, Data, bytes_of, refuse_lone_item
 from hopsum._connection import Connection
 from hopsum._daemon import Daemon, DaemonOptions
 from hopsum._endpoint import Addresses, ConnectOptions, Endpoint, endpoints_of
 from hopsum._errors import Error
-from hopsum._files import hash_file, hash_once_only
+from hopsum._files import hash_file
 from hopsum._folders import Entry, FolderOptions, WalkOptions, hash_tree, walk
 from hopsum._function import Function
 from hopsum._hash_state import HashState
 from hopsum._leaves import FileMap
-from hopsum._requests import DigestPacker, Message, check_groupable, data_request, duplicates_requests, files_requests
-from hopsum._responses import FileResults, Progress, chaining_values_of
+from hopsum._requests import DigestPacker, check_groupable, duplicates_requests, files_requests
+from hopsum._responses import FileResults, Progress
 from hopsum._retry import Fleet, Retry, run_once_only
+from hopsum._sending import Parts, hash_leaves, send_message, send_once_only
 from hopsum._types import AnyPath, Digest, FunctionOptions
 from hopsum.v1 import hash_pb2 as pb
 
@@ -102,9 +103,11 @@ class Client:
         """Hashes one message, given as chunks or as a binary file object, in constant memory."""
         refuse_lone_item(chunks, "chunks")
         source = iter(partial(chunks.read, PIECE_SIZE), b"") if isinstance(chunks, Readable) else chunks
-        message = Message(Function(**function))
-        parts = (part for chunk in source for part in message.data(chunk))
-        return hash_once_only(self._fleet, message.function, message.requests(parts))
+        return send_once_only(
+            self._fleet,
+            Function(**function),
+            lambda message: (part for chunk in source for part in message.data(chunk)),
+        )
 
     def hash_file(self, path: AnyPath, **function: Unpack[FunctionOptions]) -> Digest:
         """Opens a file here. A daemon on a Unix socket gets its descriptor, and any other its bytes without holes."""
@@ -207,12 +210,8 @@ class Client:
     def _hash(self, data: memoryview, function: Function) -> Digest:
         return self._hash_parts(function, lambda message: message.data(data))
 
-    def _hash_parts(self, function: Function, parts_of: Callable[[Message], Iterable[bytes]]) -> Digest:
-        def attempt(connection: Connection) -> Digest:
-            message = Message(function)
-            return connection.hash(function, message.requests(parts_of(message)))
-
-        return Retry(self._fleet).run(attempt)
+    def _hash_parts(self, function: Function, parts: Parts) -> Digest:
+        return Retry(self._fleet).run(lambda connection: send_message(self._fleet, connection, function, parts))
 
     def _hash_paths(
         self, paths: Iterable[AnyPath], function: Function, return_exceptions: bool, progress: Progress | None
@@ -237,7 +236,7 @@ class Client:
         return digests
 
     def _hash_steps(self, steps: Iterable[Step], packer: Packer) -> Generator[bytes, None, None]:
-        return BatchStream(self._fleet, packer).run(steps, lambda item: self._hash(item, packer.function))
+        return hash_steps(self._fleet, packer, steps, lambda item: self._hash(item, packer.function))
 
     def _group(self, requests: Iterable[bytes]) -> list[list[int]]:
         return run_once_only(self._fleet, requests, _MAX_KEPT_DIGESTS, Connection.find_duplicates)
@@ -247,15 +246,12 @@ class Hasher(HashState):
     """Made by `Client.new`. It keeps 1/256 of its input in memory, or 1/128 for KT256 and M14."""
 
     def __init__(self, client: Client, function: Function) -> None:
-        super().__init__(function)
+        super().__init__(function, client._fleet.distance)
         self._client = client  # and so its private daemon
 
     def update(self, data: Data) -> None:
         if leaves := self._absorb(bytes_of(data)):
-            responses = Retry(self._client._fleet).run(
-                lambda connection: connection.hash_leaves(self._function, map(data_request, leaves))
-            )
-            self._settle(chaining_values_of(responses, sum(map(len, leaves)), self._function))
+            self._settle(hash_leaves(self._client._fleet, self._function, leaves))
 
     def digest(self) -> Digest:
         self._check_settled()

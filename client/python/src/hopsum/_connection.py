@@ -2,6 +2,7 @@
 
 import queue
 import threading
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
@@ -10,6 +11,7 @@ import google.protobuf.message
 import grpc
 
 from hopsum._cancellation import cancellable
+from hopsum._distance import NEAR, Distance
 from hopsum._endpoint import Endpoint
 from hopsum._errors import DeadlineError, Error, bad_response
 from hopsum._function import Function
@@ -21,22 +23,23 @@ from hopsum.v1 import hash_pb2 as pb
 Response = TypeVar("Response", bound=google.protobuf.message.Message)
 
 SERVICE = "/hopsum.v1.HashService/"
-# Requests that may await their responses.
-WINDOW = 4
-# Requests that may wait to be sent. With room for a window and a header, `send` never blocks while the daemon waits
-# for its responses to be read.
-QUEUE_DEPTH = WINDOW + 1
 _CLOSE_SECONDS = 0.5
 
 
 class Call(Generic[Response]):
     """On the wire every kind of call is a stream in both directions, so one class serves them all."""
 
-    def __init__(self, method: "grpc.StreamStreamMultiCallable[bytes, Response]", endpoint: Endpoint) -> None:
+    def __init__(
+        self, method: "grpc.StreamStreamMultiCallable[bytes, Response]", endpoint: Endpoint, window: int
+    ) -> None:
+        """`window` is the most requests that the caller sends before it reads their responses."""
         self._endpoint = endpoint
+        self.first_sent_at: list[float] = []  # once the connection is open and has taken a request
         self._requests: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
-        self._room = room = threading.Semaphore(QUEUE_DEPTH)
-        rpc: Any = method(_drain(self._requests, room), metadata=endpoint.metadata, timeout=endpoint.timeout)
+        # With room for a window and a header, `send` never blocks while the daemon waits for its responses to be read.
+        self._room = room = threading.Semaphore(window + 1)
+        requests = _drain(self._requests, room, self.first_sent_at)
+        rpc: Any = method(requests, metadata=endpoint.metadata, timeout=endpoint.timeout)
         rpc.add_done_callback(lambda _: room.release())
         self._rpc = rpc
         self._has_expired = False
@@ -63,9 +66,12 @@ class Call(Generic[Response]):
             raise bad_response("too few responses")
         return response
 
+    def close(self) -> None:
+        self._requests.put(None)
+
     def finish(self) -> Iterator[Response]:
         """Closes this side, and gives the remaining responses."""
-        self._requests.put(None)
+        self.close()
         while (response := self._read()) is not None:
             yield response
 
@@ -95,10 +101,14 @@ class Call(Generic[Response]):
             raise self._endpoint.explain(error) from None
 
 
-def _drain(requests: "queue.SimpleQueue[bytes | None]", room: threading.Semaphore) -> Iterator[bytes]:
+def _drain(
+    requests: "queue.SimpleQueue[bytes | None]", room: threading.Semaphore, first_sent_at: list[float]
+) -> Iterator[bytes]:
     while (request := requests.get()) is not None:
         room.release()
         yield request
+        if not first_sent_at:
+            first_sent_at.append(time.monotonic())
 
 
 class Connection:
@@ -107,10 +117,8 @@ class Connection:
         self._lock = threading.Lock()
         self._closed = False
         self._descriptor_suffix: str | None = None
-        if endpoint.credentials:
-            self._channel = grpc.secure_channel(endpoint.target, endpoint.credentials, endpoint.channel_options)
-        else:
-            self._channel = grpc.insecure_channel(endpoint.target, endpoint.channel_options)
+        self._channels: dict[int, grpc.Channel] = {}  # by lane; each has a socket of its own
+        self.distance = NEAR
 
     def close(self) -> None:
         if self.endpoint.is_inherited():
@@ -118,22 +126,43 @@ class Connection:
         with self._lock:
             self._closed = True
         # Closing waits for a write that a frozen daemon never takes.
-        closer = threading.Thread(target=self._channel.close, daemon=True)
+        closer = threading.Thread(target=self._close_channels, daemon=True)
         try:
             closer.start()
         except RuntimeError:
-            self._channel.close()
+            self._close_channels()
         else:
             closer.join(_CLOSE_SECONDS)
 
+    def _close_channels(self) -> None:
+        for channel in self._channels.values():
+            channel.close()
+
+    def _channel(self, lane: int) -> grpc.Channel:
+        if lane not in self._channels:
+            target, credentials, options = (
+                self.endpoint.target,
+                self.endpoint.credentials,
+                self.endpoint.channel_options,
+            )
+            self._channels[lane] = (
+                grpc.secure_channel(target, credentials, options)
+                if credentials
+                else grpc.insecure_channel(target, options)
+            )
+        return self._channels[lane]
+
     @contextmanager
-    def call(self, name: str, response: type[Response]) -> Iterator[Call[Response]]:
+    def call(
+        self, name: str, response: type[Response], lane: int = 0, window: int = NEAR.window
+    ) -> Iterator[Call[Response]]:
         """Leaving early cancels the call, so that a message that was cut short never gets a digest."""
         self.endpoint.check()
         with self._lock:
             if self._closed:
                 raise Error("the client is closed")
-            call = Call(self._channel.stream_stream(SERVICE + name, None, response.FromString), self.endpoint)
+            method = self._channel(lane).stream_stream(SERVICE + name, None, response.FromString)
+            call = Call(method, self.endpoint, window)
         try:
             with cancellable(call):
                 yield call
@@ -144,6 +173,8 @@ class Connection:
         with self.call("GetInfo", pb.GetInfoResponse) as call:
             call.send(pb.GetInfoRequest().SerializeToString())
             info = call.only_response()
+        if self._descriptor_suffix is None and self.endpoint.socket_path is None and call.first_sent_at:
+            self.distance = Distance(time.monotonic() - call.first_sent_at[0])
         self._descriptor_suffix = info.descriptor_socket_suffix
         return info
 
@@ -171,6 +202,6 @@ class Connection:
             responses = []
             for count, request in enumerate(requests, 1):
                 call.send(request)
-                if count >= WINDOW:
+                if count >= NEAR.window:
                     responses.append(call.receive())
             return [*responses, *call.finish()]

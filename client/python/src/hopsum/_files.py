@@ -5,7 +5,7 @@ import errno
 import os
 import stat
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from io import FileIO
 
 from hopsum._buffers import PIECE_SIZE
@@ -16,12 +16,11 @@ from hopsum._leaves import end_of_map
 from hopsum._passing import side_channel_for, ticket_for
 from hopsum._requests import Message
 from hopsum._responses import digest_of
-from hopsum._retry import Fleet, Retry, run_once_only
+from hopsum._retry import Fleet, Retry
+from hopsum._sending import send_message, send_once_only
 from hopsum._types import AnyPath, Digest
 from hopsum.v1 import hash_pb2 as pb
 
-# Of a stream. It is more than can be on its way when a busy daemon refuses the call.
-_MAX_KEPT = 16 << 20
 # ext4, XFS, Btrfs and tmpfs. Others have reported holes where there was data; OpenZFS did.
 _TRUE_ABOUT_HOLES = {0xEF53, 0x58465342, 0x9123683E, 0x01021994}
 
@@ -29,9 +28,8 @@ _TRUE_ABOUT_HOLES = {0xEF53, 0x58465342, 0x9123683E, 0x01021994}
 def hash_file(fleet: Fleet, path: AnyPath, function: Function) -> Digest:
     retry = Retry(fleet)
 
-    def requests() -> Iterator[bytes]:
-        message = Message(function)
-        return message.requests(_parts(file, status, message))
+    def parts(message: Message) -> Iterator[bytes]:
+        return _parts(file, status, message)
 
     def attempt(connection: Connection) -> Digest:
         if side := side_channel_for(connection, status):
@@ -40,17 +38,13 @@ def hash_file(fleet: Fleet, path: AnyPath, function: Function) -> Digest:
                     header = pb.MapFileRequest.Header(ticket=ticket, function=function.message(), digest_only=True)
                     return digest_of(end_of_map(retry, header).result, function)
         file.seek(0)
-        return connection.hash(function, requests())
+        return send_message(fleet, connection, function, parts)
 
     with open(os.fspath(path), "rb", buffering=0) as file, prefixed(os.fsdecode(path)):
         status = os.fstat(file.fileno())
         if stat.S_ISBLK(status.st_mode) or (stat.S_ISREG(status.st_mode) and file.seekable()):
             return retry.run(attempt)
-        return hash_once_only(fleet, function, requests())
-
-
-def hash_once_only(fleet: Fleet, function: Function, requests: Iterable[bytes]) -> Digest:
-    return run_once_only(fleet, requests, _MAX_KEPT, lambda connection, again: connection.hash(function, again))
+        return send_once_only(fleet, function, parts)
 
 
 def _parts(file: FileIO, status: os.stat_result, message: Message) -> Iterator[bytes]:

@@ -8,21 +8,25 @@ from collections.abc import Iterator
 from typing import Self
 
 from hopsum._buffers import PIECE_SIZE, pieces_of
+from hopsum._distance import Distance
 from hopsum._errors import Error
 from hopsum._function import CHUNK_SIZE, Function
 from hopsum._requests import Message
 
 # Large enough that starting a call costs little beside it.
-_FLUSH_SIZE = 8 * PIECE_SIZE
+_MIN_FLUSH_SIZE = 8 * PIECE_SIZE
+_MAX_FLUSH_SIZE = 64 * PIECE_SIZE
 
 
 class HashState:
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: Function, distance: Distance) -> None:
         function.require_tree("hash_stream")
         self.name = function.name
         self.digest_size = function.length
         self.block_size = function.rate
         self._function = function
+        # Each flush ends with a round trip in which nothing is sent.
+        self._flush_size = min(_MIN_FLUSH_SIZE + distance.bytes_in_transit, _MAX_FLUSH_SIZE)
         self._first = b""
         self._values: list[bytes] = []
         self._tail = bytearray()
@@ -41,7 +45,7 @@ class HashState:
         if missing := CHUNK_SIZE - len(self._first):
             self._first += view[:missing]
             view = view[missing:]
-        if len(self._tail) + len(view) < _FLUSH_SIZE:
+        if len(self._tail) + len(view) < self._flush_size:
             self._tail += view
             return []
 

@@ -43,15 +43,16 @@ class Message:
 
     def data(self, data: Data) -> Iterator[bytes]:
         for piece in pieces_of(bytes_of(data)):
-            self.size += len(piece)
             # A request costs as much as copying hundreds of kilobytes, so small pieces travel together.
             if len(piece) < PIECE_SIZE // 4:
                 self._gathered += piece
+                self.size += len(piece)
                 if len(self._gathered) >= PIECE_SIZE // 2:
                     yield from self._flush()
             else:
                 yield from self._flush()
-                yield data_request(piece)
+                self.size += len(piece)
+                yield from self._send_data(piece, self.size - len(piece))
 
     def zeros(self, count: int) -> Iterator[bytes]:
         yield from self._part(pb.HashRequest(zero_bytes=count), count)
@@ -67,12 +68,20 @@ class Message:
     def _part(self, request: pb.HashRequest, size: int) -> Iterator[bytes]:
         yield from self._flush()
         self.size += size
-        yield request.SerializeToString()
+        yield from self._send(request.SerializeToString())
 
     def _flush(self) -> Iterator[bytes]:
-        if self._gathered:
-            yield data_request(self._gathered)
-            self._gathered.clear()
+        if gathered := self._gathered:
+            self._gathered = bytearray()
+            yield from self._send_data(memoryview(gathered), self.size - len(gathered))
+
+    # A subclass may send these in other ways.
+
+    def _send_data(self, piece: memoryview, position: int) -> Iterator[bytes]:
+        yield from self._send(data_request(piece))
+
+    def _send(self, request: bytes) -> Iterator[bytes]:
+        yield request
 
 
 def files_requests(paths: Iterable[AnyPath], function: Function) -> Iterator[pb.HashFilesRequest]:

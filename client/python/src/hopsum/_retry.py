@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from hopsum._cancellation import cancellable
 from hopsum._connection import Connection
+from hopsum._distance import Distance
 from hopsum._errors import Error, UnavailableError
 
 Result = TypeVar("Result")
@@ -29,6 +30,11 @@ class Fleet:
         self.may_return = may_return
         self._shunned_until = [0.0] * len(connections)
         self._turns = itertools.count()
+
+    @property
+    def distance(self) -> Distance:
+        """Of the farthest."""
+        return max(connection.distance for connection in self.connections)
 
     def greet(self) -> None:
         """Fails unless one answers. A flooded daemon is waited for; a wrong address shows at once."""
