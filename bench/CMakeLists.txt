@@ -23,6 +23,11 @@ add_executable(hopsum-load load/main.cpp load/scenarios.cpp)
 target_link_libraries(hopsum-load PRIVATE hopsum_bench_common)
 add_dependencies(hopsum-load hopsum hopsumd)
 
+add_executable(hopsum-loopback loopback/bare_copy.cpp loopback/main.cpp)
+target_link_libraries(hopsum-loopback PRIVATE hopsum_bench_common OpenSSL::SSL)
+add_dependencies(hopsum-loopback hopsumd)
+set_property(SOURCE loopback/main.cpp PROPERTY COMPILE_OPTIONS -O0)  # CLI11 takes long to optimize
+
 find_package(benchmark CONFIG REQUIRED)
 add_executable(hopsum-micro micro.cpp)
 target_link_libraries(hopsum-micro PRIVATE hopsum_dedup benchmark::benchmark)

@@ -22,8 +22,8 @@ ONE_STREAM, DEFAULT = "hopsum --streams 1", "hopsum"
 
 
 @contextmanager
-def daemon(listen: str, token_file: Path) -> Iterator[str]:
-    command = ["hopsumd", "--listen", listen, "--token-file", str(token_file)]
+def daemon(listen: str, token_file: Path, *options: str) -> Iterator[str]:
+    command = ["hopsumd", "--listen", listen, "--token-file", str(token_file), *options]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             assert process.stderr
