@@ -1,19 +1,25 @@
-add_library(hopsum_bench_common STATIC common/children.cpp)
+add_library(hopsum_bench_common STATIC common/children.cpp common/delay_proxy.cpp)
 target_include_directories(hopsum_bench_common PUBLIC .)
 target_link_libraries(hopsum_bench_common PUBLIC hopsum_common hopsum_remote)
 
+# Apart, so that the tests can give it made-up results.
+add_library(hopsum_bench_report STATIC product/html.cpp product/report.cpp product/summary.cpp)
+target_include_directories(hopsum_bench_report PUBLIC .)
+target_link_libraries(hopsum_bench_report PRIVATE hopsum_command_line nlohmann_json::nlohmann_json)
+target_compile_options(hopsum_bench_report PRIVATE -O0)  # nothing in it is timed
+
 add_executable(hopsum-bench
-  product/batches.cpp product/bench.cpp product/files.cpp product/gpu_data.cpp product/html.cpp
-  product/idle_server.cpp product/main.cpp product/messages.cpp product/report.cpp product/tensors.cpp
-  product/uncached.cpp)
-target_link_libraries(hopsum-bench PRIVATE hopsum_bench_common hopsum_grouping hopsum_cuda_grouping)
+  product/batches.cpp product/bench.cpp product/files.cpp product/free_share.cpp product/gpu_data.cpp
+  product/gpu_limit.cpp product/idle_server.cpp product/main.cpp product/messages.cpp product/network.cpp
+  product/tensors.cpp product/test_file.cpp product/uncached.cpp)
+target_link_libraries(hopsum-bench PRIVATE hopsum_bench_common hopsum_bench_report hopsum_grouping hopsum_cuda_grouping)
 add_dependencies(hopsum-bench hopsum hopsumd)
 if(HOPSUM_CUDA)
-  set_property(SOURCE product/gpu_data.cpp PROPERTY COMPILE_DEFINITIONS HOPSUM_HAS_CUDA)
+  set_property(SOURCE product/gpu_data.cpp product/gpu_limit.cpp PROPERTY COMPILE_DEFINITIONS HOPSUM_HAS_CUDA)
   target_link_libraries(hopsum-bench PRIVATE CUDA::cudart)
 endif()
 # Nothing in these is timed.
-set_property(SOURCE product/html.cpp product/main.cpp product/report.cpp load/main.cpp PROPERTY COMPILE_OPTIONS -O0)
+set_property(SOURCE product/main.cpp load/main.cpp PROPERTY COMPILE_OPTIONS -O0)
 
 if(NOT HOPSUM_TESTS)
   return()

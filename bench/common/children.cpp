@@ -92,7 +92,7 @@ Workspace::~Workspace() {
 }
 
 PrivateDaemon::PrivateDaemon(Command arguments)
-    : address_("unix:" + workspace_.path("socket")), child_(daemon_command(std::move(arguments), address_)) {
+    : address_("unix:" + socket_path()), child_(daemon_command(std::move(arguments), address_)) {
   for (int tries = 0; !is_ready(address_); ++tries) {
     if (tries == 3000 || waitpid(child_.pid(), nullptr, WNOHANG) != 0)
       throw Error(ErrorKind::kUnavailable, "hopsumd did not start");

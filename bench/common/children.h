@@ -57,6 +57,7 @@ class PrivateDaemon {
   explicit PrivateDaemon(Command arguments);
 
   const std::string& address() const { return address_; }
+  std::string socket_path() const { return workspace_.path("socket"); }
   double cpu_seconds() const;
 
   // From /proc: "VmRSS" and "VmHWM" in KiB, or "Threads".

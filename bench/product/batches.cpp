@@ -33,18 +33,19 @@ void measure_keccak(Bench& bench) {
   const Ceiling cores{fmt::format("{} cores", bench.threads), bench.threads * bench.one_core.rate};
   const auto plain = [](ByteView item) { return hash(item); };
   for (const size_t size : {64, 1024, 4096, 16384}) {
+    if (!bench.settings.every_figure && size != 1024 && size != 4096) continue;
     // A GPU needs far more than a core does before it reaches its pace.
     const std::vector<ByteView> few = items_of(bench, size, std::min<size_t>(size << 14, 16 << 20));
     const std::vector<ByteView> many =
         items_of(bench, size,
                  std::min<size_t>(size << 18, bench.has_gpu() ? 1 << 30 : 128 << 20) / (bench.settings.quick ? 8 : 1));
-    bench.compare("Batches", size, few.size() * size, one_at_a_time(few, plain),
+    bench.compare(kBatches, size, few.size() * size, one_at_a_time(few, plain),
                   {{"one at a time", [&] { return one_at_a_time(few, plain); }, {bench.one_core}},
                    {"one core", [&] { return hash_batch(few); }, {bench.one_core}}});
-    bench.compare("Batches", size, many.size() * size, one_at_a_time(many, plain),
+    bench.compare(kBatches, size, many.size() * size, one_at_a_time(many, plain),
                   {{kAllCores, [&] { return bench.all_cores.hash_batch(many).digest; }, {cores}},
-                   {"GPU", bench.on_gpu([&] { return bench.gpu->hash_batch(many).digest; }), {bench.pinned_copy}},
-                   {"HashBatch",
+                   {kGpu, bench.on_gpu([&] { return bench.gpu->hash_batch(many).digest; }), {bench.pinned_copy}},
+                   {kHashBatch,
                     [&] { return client.hash_batch(many).digest; },
                     {{"cores and bus", cores.rate + bench.pinned_copy.rate}}}});
   }
@@ -72,7 +73,7 @@ void measure_grouping(Bench& bench) {
   for (const size_t count : {1'000'000, 10'000'000, 100'000'000}) {
     const size_t size = count * kDigestSize;
     if (size > bench.data.size()) continue;
-    const bool on_host = count < 100'000'000;
+    const bool on_host = bench.settings.every_figure && count < 100'000'000;
     // Every tenth digest repeats the one before it.
     const auto owner =
         std::make_shared<Bytes>(copy_of(ByteView(bench.data).first(on_host || bench.has_gpu() ? size : 0)));
@@ -88,9 +89,9 @@ void measure_grouping(Bench& bench) {
     const auto group = [&](Engine& engine) {
       return bytes(group_digests(engine, digests, kDigestSize, {cuda::gpu_grouping(), nullptr, owner}).members);
     };
-    bench.compare("Grouping 32-byte digests", size, size, bytes(expected),
+    bench.compare(kGrouping, size, size, bytes(expected),
                   {{kAllCores, on_host ? std::function([&] { return group(bench.all_cores); }) : nullptr},
-                   {"GPU", bench.on_gpu([&] { return group(*bench.gpu); }), {bench.pinned_copy}}});
+                   {kGpu, bench.on_gpu([&] { return group(*bench.gpu); }), {bench.pinned_copy}}});
   }
 }
 
@@ -98,10 +99,8 @@ void measure_grouping(Bench& bench) {
 
 void measure_batches(Bench& bench) {
   measure_keccak(bench);
-  bench.done += 0.1;
-  measure_koala(bench);
-  measure_grouping(bench);
-  bench.done += 0.1;
+  if (bench.settings.every_figure) measure_koala(bench);
+  if (bench.settings.every_figure || bench.has_gpu()) measure_grouping(bench);
 }
 
 }  // namespace hopsum::bench

@@ -5,9 +5,11 @@
 
 #include <algorithm>
 #include <fstream>
+#include <numeric>
 
 #include "engine/cores.h"
 #include "hopsum/cuda.h"
+#include "product/free_share.h"
 #include "support/text.h"
 
 namespace hopsum::bench {
@@ -25,6 +27,14 @@ std::string processor_name() {
   return "an unnamed processor";
 }
 
+std::string describe_gpus(const Engine& engine) {
+  const std::vector<DeviceStatus> devices = engine.status().devices;
+  std::string text;
+  for (const DeviceStatus& gpu : std::span(devices).subspan(1))
+    text += (text.empty() ? "" : "; ") + gpu.description + (gpu.fault.empty() ? "" : ", not used: " + gpu.fault);
+  return text;
+}
+
 struct Timing {
   uint64_t repeats = 1;
   std::vector<double> rates;
@@ -39,20 +49,18 @@ Bench::Bench(Settings chosen, cli::Console& console)
       threads(available_cores()),
       all_cores({.backend = Backend::kCpu}),
       automatic({.find_devices = cuda::find_devices, .gpu_start_bytes = 0}),
-      cpu_name(fmt::format("{}, {} threads", processor_name(), threads)),
       console_(console) {
   try {
     gpu = std::make_unique<Engine>(EngineOptions{.backend = Backend::kGpu, .find_devices = cuda::find_devices});
-    for (const std::shared_ptr<Device>& device : cuda::find_devices().devices)
-      gpu_name += (gpu_name.empty() ? "" : "; ") + device->description();
   } catch (const Error& error) {
-    gpu_name = error.what();
+    why_no_gpu_ = error.what();
   }
 }
 
 void Bench::compare(const std::string& section, uint64_t size, uint64_t bytes, const Bytes& expected,
                     const std::vector<Contender>& contenders) {
   show_progress(section, size);
+  watch_for_other_work();
   const double sample_seconds = settings.quick ? 0.001 : 0.006;
   const auto time = [&](const Contender& contender, uint64_t repeats) {
     if (contender.prepare) contender.prepare();
@@ -91,7 +99,7 @@ void Bench::compare(const std::string& section, uint64_t size, uint64_t bytes, c
   }
 
   for (size_t index = 0; index < contenders.size(); ++index) {
-    Row& row = rows.emplace_back(Row{section, contenders[index].name, size});
+    Row& row = rows_.emplace_back(Row{section, contenders[index].name, size});
     Timing& timing = timings[index];
     if (timing.rates.empty()) continue;
     std::ranges::sort(timing.rates);
@@ -105,25 +113,28 @@ void Bench::compare(const std::string& section, uint64_t size, uint64_t bytes, c
            timing.cpu_seconds / (1e-9 * bytes * timing.repeats * samples)};
     if (!contenders[index].ceilings.empty())
       row.ceiling = std::ranges::min(contenders[index].ceilings, {}, &Ceiling::rate);
-    // Then something else had the machine while the ceiling was measured.
-    if (row.ceiling.rate > 0 && row.rate > row.ceiling.rate)
-      row.ceiling = {fmt::format("unknown: {} measured only {:.1f}", row.ceiling.stage, row.ceiling.rate)};
   }
 }
 
-Ceiling Bench::measure_ceiling(const std::string& stage, uint64_t bytes, const std::function<void()>& run) {
+Ceiling Bench::measure_ceiling(const std::string& stage, uint64_t bytes, const std::function<void()>& run,
+                               const Ceiling& its_own_limit) {
   const auto bare = [&] {
     run();
     return Bytes();
   };
-  compare("Ceilings", bytes, bytes, {}, {{stage, run ? std::function(bare) : nullptr}});
-  return {stage, rows.back().fastest};
+  compare(kCeilings, bytes, bytes, {}, {{stage, run ? std::function(bare) : nullptr, {its_own_limit}}});
+  return {stage, rows_.back().fastest};
 }
 
-double Bench::rate(const std::string& section, const std::string& name, uint64_t size) const {
-  const auto found = std::ranges::find_if(
-      rows, [&](const Row& row) { return row.section == section && row.name == name && row.size == size; });
-  return found == rows.end() ? 0 : found->rate;
+const TestFile& Bench::test_file() { return test_file_ ? *test_file_ : test_file_.emplace(*this); }
+
+Results Bench::results() const {
+  return {.cpu_name = fmt::format("{}, {} threads", processor_name(), threads),
+          .gpu_name = has_gpu() ? describe_gpus(*gpu) : why_no_gpu_,
+          .has_gpu = has_gpu(),
+          .quick = settings.quick,
+          .free_share = std::reduce(free_shares_.begin(), free_shares_.end()) / free_shares_.size(),
+          .rows = rows_};
 }
 
 double Bench::cpu_seconds() const {
@@ -136,12 +147,14 @@ double Bench::cpu_seconds() const {
          (daemon != nullptr ? daemon->cpu_seconds() : 0);
 }
 
+void Bench::watch_for_other_work() {
+  if (Clock::now() < next_probe_) return;
+  free_shares_.push_back(probe_free_share(threads));
+  next_probe_ = Clock::now() + std::chrono::seconds(1);
+}
+
 void Bench::show_progress(const std::string& section, uint64_t size) {
-  if (isatty(STDERR_FILENO) != 0) {
-    console_.set_status(fmt::format("{:3.0f}%  {}, {}", 100 * done, section, human_size(size)));
-  } else if (section != "Ceilings" && std::ranges::find(rows, section, &Row::section) == rows.end()) {
-    console_.note(fmt::format("{:.0f}%: {}", 100 * done, section));
-  }
+  if (isatty(STDERR_FILENO) != 0) console_.set_status(fmt::format("{}  {}, {}", progress, section, human_size(size)));
 }
 
 }  // namespace hopsum::bench

@@ -6,22 +6,10 @@
 #include "common/children.h"
 #include "common/console.h"
 #include "hopsum/engine.h"
+#include "product/results.h"
+#include "product/test_file.h"
 
 namespace hopsum::bench {
-
-// A limit that was measured in the same run.
-struct Ceiling {
-  std::string stage;
-  double rate = 0;  // GB/s, like every rate here
-};
-
-struct Row {
-  std::string section, name;
-  uint64_t size = 0;  // of a message, an item or a file
-  bool measured = false;
-  double rate = 0, slowest = 0, fastest = 0, cpu_seconds_per_gb = 0;
-  Ceiling ceiling = {};
-};
 
 struct Contender {
   std::string name;
@@ -33,8 +21,11 @@ struct Contender {
 
 struct Settings {
   bool quick = false;
+  bool every_figure = false;  // and not only those of the one screen
   uint64_t max_size = 0;
-  std::string path;
+  std::string path;  // of the user's file or folder, if any
+
+  bool is_of_a_folder() const { return std::filesystem::is_directory(path); }
 };
 
 class Bench {
@@ -47,10 +38,13 @@ class Bench {
                const std::vector<Contender>& contenders);
 
   // Measures a bare stage, and gives its best sample as a ceiling.
-  Ceiling measure_ceiling(const std::string& stage, uint64_t bytes, const std::function<void()>& run);
+  Ceiling measure_ceiling(const std::string& stage, uint64_t bytes, const std::function<void()>& run,
+                          const Ceiling& its_own_limit = {});
 
-  // 0 if it was not measured.
-  double rate(const std::string& section, const std::string& name, uint64_t size) const;
+  // Made on first use.
+  const TestFile& test_file();
+
+  Results results() const;
 
   // `work` if there is a GPU.
   std::function<Bytes()> on_gpu(std::function<Bytes()> work) const { return has_gpu() ? std::move(work) : nullptr; }
@@ -61,36 +55,30 @@ class Bench {
   const unsigned threads;
   Engine all_cores, automatic;
   std::unique_ptr<Engine> gpu;
-  std::string cpu_name, gpu_name;  // or why there is none
-  Ceiling pinned_copy, one_core;
+  Ceiling pinned_copy, one_core;          // from measure_common_ceilings
   const PrivateDaemon* daemon = nullptr;  // whose CPU time counts too
-  std::vector<Row> rows;
-  double done = 0;  // from 0 to 1, for the progress line
+  std::string progress;                   // how far the run has come, in words
 
  private:
   double cpu_seconds() const;
+  void watch_for_other_work();
   void show_progress(const std::string& section, uint64_t size);
 
   cli::Console& console_;
+  std::string why_no_gpu_;
+  std::optional<TestFile> test_file_;
+  std::vector<Row> rows_;
+  std::vector<double> free_shares_;
+  std::chrono::steady_clock::time_point next_probe_;
 };
 
-// Names that the verdict looks rows up by.
-inline constexpr const char* kAllCores = "all cores";
-inline constexpr const char* kAuto = "auto";  // the CPU, with any GPUs
-inline constexpr const char* kFromDevice = "GPU, device memory";
-inline constexpr const char* kFromPinned = "GPU, pinned memory";
-inline constexpr const char* kFromPageable = "GPU, pageable memory";
-inline constexpr const char* kCachedFile = "A cached file, whole programs";
-inline constexpr const char* kCachedFolder = "A cached folder, whole programs";
-inline constexpr const char* kUncachedFile = "An uncached file";
-inline constexpr const char* kUncachedFolder = "An uncached folder";
-inline constexpr const char* kTensors = "A model's 291 tensors";
+void measure_common_ceilings(Bench& bench);
 
+// The sections, which need those ceilings.
 void measure_messages(Bench& bench);
 void measure_batches(Bench& bench);
 void measure_files(Bench& bench);
-void measure_uncached_file(Bench& bench, const std::string& path, uint64_t size);
-void measure_uncached_folder(Bench& bench, const std::string& path);
-void measure_uncached_folders(Bench& bench);  // of its own making
+void measure_network(Bench& bench);
+void measure_uncached(Bench& bench);
 
 }  // namespace hopsum::bench

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "product/report.h"
+#include "product/summary.h"
 #include "support/text.h"
 
 namespace hopsum::bench {
@@ -84,7 +85,7 @@ std::string bar_plot(const std::vector<Row>& rows) {
         R"(<text x="220" y="{0}" text-anchor="end">{1}</text><rect x="230" y="{2}" width="{3:.1f}" height="16" fill="#0072b2"/>)"
         R"(<text x="890" y="{0}" text-anchor="end">{4}{5}</text>)",
         top + 16, escaped(row.name), top + 4, 560 * row.rate / most, cells_of(row)[2], row.measured ? " GB/s" : "");
-    if (row.ceiling.rate > 0)
+    if (row.ceiling.rate > row.rate)
       svg += fmt::format(R"(<path d="M{:.1f} {}v20" stroke="#d55e00" stroke-width="2"/>)",
                          230 + 560 * row.ceiling.rate / most, top + 2);
   }
@@ -103,17 +104,17 @@ std::string table(const std::vector<Row>& rows) {
 
 }  // namespace
 
-std::string html_report(const Bench& bench) {
+std::string html_report(const Results& results) {
   std::string html = fmt::format(
       R"(<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">)"
       "<title>hopsum-bench</title><style>{}</style><h1>Is a GPU worth it here?</h1>\n<p>CPU: {}<br>GPU: {}<ul "
       "class=verdict>",
-      kStyle, escaped(bench.cpu_name), escaped(bench.gpu_name));
-  for (const std::string& sentence : verdict_of(bench)) html += "<li>" + escaped(sentence);
+      kStyle, escaped(results.cpu_name), escaped(results.gpu_name));
+  for (const std::string& sentence : verdict_of(results)) html += "<li>" + escaped(sentence);
   html +=
       "</ul><p>Medians after a warm-up, with every hopsum digest checked. An orange tick marks a ceiling measured in "
       "the same run.\n";
-  std::vector<std::vector<Row>> sections = sections_of(bench);
+  std::vector<std::vector<Row>> sections = sections_of(results);
   std::ranges::rotate(sections, sections.begin() + 1);  // the ceilings go last
   for (const std::vector<Row>& rows : sections) {
     const bool is_series = rows.size() > 1 && rows[0].name == rows[1].name && rows[1].measured;

@@ -5,11 +5,13 @@
 #include "core/sponges.h"
 #include "hopsum/cuda.h"
 #include "product/gpu_data.h"
+#include "product/gpu_limit.h"
 
 namespace hopsum::bench {
 namespace {
 
 constexpr uint64_t kKiB = 1024, kMiB = kKiB * kKiB, kGiB = kKiB * kMiB;
+constexpr uint64_t kCachedSize = 320 * kKiB;  // fits in a core's own cache
 constexpr uint64_t kSizes[] = {64,       kKiB,      8 * kKiB,  16 * kKiB,  64 * kKiB, 256 * kKiB, kMiB,
                                4 * kMiB, 16 * kMiB, 64 * kMiB, 256 * kMiB, kGiB,      4 * kGiB};
 
@@ -23,6 +25,12 @@ Bytes digest_on(const CpuKernel& kernel, const Algorithm& algorithm, ByteView da
   return digest;
 }
 
+Ceiling measure_leaves(Bench& bench, const std::string& stage, const CpuKernel& kernel, const Algorithm& algorithm) {
+  const ByteView leaves = ByteView(bench.data).first(kCachedSize);
+  Bytes cvs(leaves.size() / kChunkSize * algorithm.cv_size);
+  return bench.measure_ceiling(stage, leaves.size(), [&] { hash_leaves_on(kernel, algorithm, leaves, cvs.data()); });
+}
+
 class FunctionBench {
  public:
   FunctionBench(Bench& bench, const Algorithm& algorithm, GpuData* gpu_data, cuda::DeviceHasher* device_hasher)
@@ -32,7 +40,7 @@ class FunctionBench {
         tag_(algorithm.tag),
         gpu_data_(gpu_data),
         device_hasher_(device_hasher) {
-    const ByteView cached = ByteView(bench.data).first(320 * kKiB);
+    const ByteView cached = ByteView(bench.data).first(kCachedSize);
     Algorithm sponge = algorithm;
     sponge.construction = Construction::kSponge;
     for (const CpuKernel* kernel : cpu_kernels()) {
@@ -43,16 +51,13 @@ class FunctionBench {
 
     const uint64_t leaf_to_cv = kChunkSize / algorithm.cv_size;
     final_node_ = {fmt::format("final node ({} x one sponge)", leaf_to_cv), leaf_to_cv * sponges_[0].rate};
-    Bytes cvs(cached.size() / leaf_to_cv);
-    for (const CpuKernel* kernel : cpu_kernels()) {
-      leaves_.push_back(bench.measure_ceiling(fmt::format("{} leaves, {}", tag_, kernel->name), cached.size(),
-                                              [&] { hash_leaves_on(*kernel, algorithm, cached, cvs.data()); }));
-    }
-    if (algorithm == kKt128) bench.one_core = leaves_[0];
+    for (const CpuKernel* kernel : cpu_kernels())
+      leaves_.push_back(measure_leaves(bench, fmt::format("{} leaves, {}", tag_, kernel->name), *kernel, algorithm));
     const uint64_t size = gpu_data != nullptr ? gpu_data->on_device().size() : 0;
     gpu_leaves_ = bench.measure_ceiling(
         tag_ + " GPU leaf kernel", size,
-        size == 0 ? nullptr : std::function<void()>([&] { gpu_data->run_leaf_kernel(algorithm); }));
+        size == 0 ? nullptr : std::function<void()>([&] { gpu_data->run_leaf_kernel(algorithm); }),
+        size == 0 ? Ceiling() : logic_units_limit(algorithm));
   }
 
   void measure(uint64_t size) {
@@ -63,7 +68,7 @@ class FunctionBench {
     std::vector<Contender> contenders;
     for (size_t index = 0; index < cpu_kernels().size(); ++index) {
       const CpuKernel& kernel = *cpu_kernels()[index];
-      if (size > (index == 0 ? kGiB : slow_limit)) continue;
+      if (!bench_.settings.every_figure || size > (index == 0 ? kGiB : slow_limit)) continue;
       contenders.push_back(
           {kernel.name,
            [&, size] { return digest_on(kernel, algorithm_, message, size); },
@@ -73,7 +78,7 @@ class FunctionBench {
       const Ceiling cores{fmt::format("{} cores", bench_.threads), bench_.threads * leaves_[0].rate};
       const Ceiling both{"cores and bus", cores.rate + bench_.pinned_copy.rate};
       if (algorithm_ == kKt128 && size <= kGiB) {
-        contenders.push_back({"one thread", [&] { return one_thread_.hash(message).digest; }, {leaves_[0]}});
+        contenders.push_back({kOneThread, [&] { return one_thread_.hash(message).digest; }, {leaves_[0]}});
       }
       contenders.push_back(
           {kAllCores, [&] { return bench_.all_cores.hash(message, parameters_).digest; }, {cores, final_node_}});
@@ -120,18 +125,23 @@ class FunctionBench {
 
 }  // namespace
 
+void measure_common_ceilings(Bench& bench) {
+  bench.one_core = measure_leaves(bench, "one core's leaves", best_cpu_kernel(), kKt128);
+  const ByteView data = ByteView(bench.data).first(std::min<size_t>(bench.data.size(), 256 * kMiB));
+  const std::unique_ptr<GpuData> gpu_data = bench.has_gpu() ? GpuData::make(data, data.size()) : nullptr;
+  bench.pinned_copy = bench.measure_ceiling("pinned copy", gpu_data ? gpu_data->pinned().size() : 0,
+                                            gpu_data ? std::function<void()>([&] { gpu_data->copy_in(); }) : nullptr);
+}
+
 void measure_messages(Bench& bench) {
   const uint64_t device_size = 4 * bench.data.size();
   const std::unique_ptr<GpuData> gpu_data = bench.has_gpu() ? GpuData::make(bench.data, device_size) : nullptr;
   const std::unique_ptr<cuda::DeviceHasher> device_hasher = gpu_data ? std::make_unique<cuda::DeviceHasher>() : nullptr;
-  bench.pinned_copy = bench.measure_ceiling("pinned copy", gpu_data ? gpu_data->pinned().size() : 0,
-                                            gpu_data ? std::function<void()>([&] { gpu_data->copy_in(); }) : nullptr);
   for (const Algorithm& algorithm : kAlgorithms) {
-    if (algorithm == kKoala) continue;
+    if (algorithm == kKoala || (algorithm != kKt128 && !bench.settings.every_figure)) continue;
     FunctionBench function(bench, algorithm, gpu_data.get(), device_hasher.get());
     for (const uint64_t size : kSizes) {
       if (size <= bench.data.size()) function.measure(size);
-      bench.done += algorithm.is_tree() ? 0.5 / 3 / std::size(kSizes) : 0;
     }
     if (algorithm == kKt128) function.measure_on_device_alone(device_size);
   }

@@ -5,41 +5,17 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "product/summary.h"
 #include "support/text.h"
 
 namespace hopsum::bench {
 namespace {
 
-// The least size from which `name` is ahead of all cores at every size, by more than the noise.
-std::string when_it_wins(const Bench& bench, const char* name) {
-  std::optional<uint64_t> from;
-  double ratio = 0;
-  for (const Row& row : bench.rows) {
-    const double cpu = bench.rate("KT128", kAllCores, row.size);
-    if (row.section != "KT128" || row.name != name || !row.measured || cpu == 0) continue;
-    ratio = row.rate / cpu;
-    from = ratio > 1.1 ? from.value_or(row.size) : std::optional<uint64_t>();
-  }
-  return from ? fmt::format("the GPU wins from {}, and is {:.1f}x all cores at the largest size", human_size(*from),
-                            ratio)
-              : fmt::format("the GPU wins at no size ({:.2f}x all cores at the largest)", ratio);
-}
+std::string rate_text(double rate) { return fmt::format("{:.{}f}", rate, rate < 0.1 ? 4 : 2); }
+std::string spread_text(const Row& row) { return fmt::format("{:.0f}%", 100 * row.spread()); }
 
-// Beside the fastest other hashing program in its section.
-std::string against_peers(const Bench& bench, const Row& ours) {
-  const std::string what = ours.section.substr(0, ours.section.find(',')) +
-                           (ours.section == kUncachedFolder ? ", files of " : ", ") + human_size(ours.size);
-  if (!ours.measured) return what + ": not measured, since it cannot be taken out of the cache.";
-  const Row* best = nullptr;
-  for (const Row& row : bench.rows) {
-    if (row.section != ours.section || row.size != ours.size || row.name.starts_with("hopsum") ||
-        row.name.ends_with("nothing"))
-      continue;
-    if (best == nullptr || row.rate > best->rate) best = &row;
-  }
-  const std::string ratio =
-      best == nullptr ? "" : fmt::format(", {:.2f}x the fastest peer ({})", ours.rate / best->rate, best->name);
-  return fmt::format("{}: {:.1f} GB/s{}.", what, ours.rate, ratio);
+void add_line(std::string& text, const std::string& line) {
+  text += line.substr(0, line.find_last_not_of(' ') + 1) + "\n";
 }
 
 }  // namespace
@@ -48,20 +24,21 @@ std::array<std::string, kColumns.size()> cells_of(const Row& row) {
   const std::string size = row.size == 0 ? "" : human_size(row.size);
   if (!row.measured) return {row.name, size, "not measured"};
   const double share = row.ceiling.rate > 0 ? row.rate / row.ceiling.rate : 0;
-  // Far below its ceiling, a figure is held back by what each message costs before its bytes do.
-  const char* lead = share < 0.5 && row.size < (64 << 20) ? "fixed costs, then " : "";
-  return {row.name,
-          size,
-          fmt::format("{:.{}f}", row.rate, row.rate < 0.1 ? 4 : 2),
-          fmt::format("{:.0f}%", 100 * (row.fastest - row.slowest) / row.rate),
-          fmt::format("{:.3f}", row.cpu_seconds_per_gb),
-          share > 0 ? fmt::format("{:.0f}% of {:.1f}", 100 * share, row.ceiling.rate) : "",
-          share > 0 ? lead + row.ceiling.stage : row.ceiling.stage};
+  std::array<std::string, kColumns.size()> cells{row.name, size, rate_text(row.rate), spread_text(row),
+                                                 fmt::format("{:.3f}", row.cpu_seconds_per_gb)};
+  if (share > 1) {  // then something else had the machine while the ceiling was measured
+    cells[6] = fmt::format("unknown: {} gave only {:.1f}", row.ceiling.stage, row.ceiling.rate);
+  } else if (share > 0) {
+    cells[5] = fmt::format("{:.0f}% of {:.1f}", 100 * share, row.ceiling.rate);
+    // Far below its ceiling, a figure is held back by what each message costs before its bytes do.
+    cells[6] = (share < 0.5 && row.size < (64 << 20) ? "fixed costs, then " : "") + row.ceiling.stage;
+  }
+  return cells;
 }
 
-std::vector<std::vector<Row>> sections_of(const Bench& bench) {
+std::vector<std::vector<Row>> sections_of(const Results& results) {
   std::vector<std::vector<Row>> sections;
-  for (const Row& row : bench.rows) {
+  for (const Row& row : results.rows) {
     auto section =
         std::ranges::find(sections, row.section, [](const std::vector<Row>& rows) { return rows[0].section; });
     std::vector<Row>& rows = section == sections.end() ? sections.emplace_back() : *section;
@@ -78,36 +55,27 @@ std::vector<std::vector<Row>> sections_of(const Bench& bench) {
   return sections;
 }
 
-std::vector<std::string> verdict_of(const Bench& bench) {
-  std::vector<std::string> lines;
-  for (const Row& ours : bench.rows) {
-    if (ours.name == "hopsum") lines.push_back(against_peers(bench, ours));
+std::string one_screen(const Results& results) {
+  std::string text = fmt::format("hopsum {}\nCPU: {}\nGPU: {}\n\n", HOPSUM_VERSION, results.cpu_name, results.gpu_name);
+  for (const std::string& sentence : verdict_of(results)) add_line(text, sentence);
+  static constexpr auto kLayout = "{:<31}{:>10}{:>9}{:>8}{:>8}  {}";
+  add_line(text, "\n" + fmt::format(kLayout, "KT128", "size", "GB/s", "spread", "ratio", "to this peer or limit"));
+  for (const auto& [job, row, against] : headlines_of(results)) {
+    const bool has_ratio = against.rate > 0;
+    add_line(text, fmt::format(kLayout, job, human_size(row->size), rate_text(row->rate), spread_text(*row),
+                               has_ratio ? fmt::format("{:.2f}x", row->rate / against.rate) : "",
+                               has_ratio ? against.stage + ": " + rate_text(against.rate) : ""));
   }
-  if (!bench.has_gpu()) {
-    lines.push_back("No GPU was measured, so there is no size from which one wins here (" + bench.gpu_name + ").");
-    return lines;
-  }
-  lines.push_back("For data in ordinary memory, beside the cores: " + when_it_wins(bench, kAuto) + ".");
-  lines.push_back("For data in pinned memory: " + when_it_wins(bench, kFromPinned) + ".");
-  lines.push_back("For data already on the GPU: " + when_it_wins(bench, kFromDevice) + ".");
-  for (const Row& row : bench.rows) {
-    if (row.section == kTensors && row.name == kFromDevice)
-      lines.push_back(fmt::format("{} on the GPU: {:.0f} GB/s, {:.1f}x all cores.", kTensors, row.rate,
-                                  row.rate / bench.rate(kTensors, kAllCores, row.size)));
-  }
-  return lines;
+  return text;
 }
 
-std::string text_report(const Bench& bench) {
-  std::string text = fmt::format("hopsum {}\nCPU: {}\nGPU: {}\n", HOPSUM_VERSION, bench.cpu_name, bench.gpu_name);
-  text += "\nVerdict\n";
-  for (const std::string& sentence : verdict_of(bench)) text += "  " + sentence + "\n";
+std::string all_tables(const Results& results) {
+  std::string text;
   const auto line = [&](const auto& cells, std::string_view first) {
-    text += fmt::format("{:<34}{:>10}{:>14}{:>8}{:>10}{:>15}  {}", first, cells[1], cells[2], cells[3], cells[4],
-                        cells[5], cells[6]);
-    text.erase(text.find_last_not_of(' ') + 1).push_back('\n');
+    add_line(text, fmt::format("{:<40}{:>10}{:>14}{:>8}{:>10}{:>15}  {}", first, cells[1], cells[2], cells[3], cells[4],
+                               cells[5], cells[6]));
   };
-  for (const std::vector<Row>& rows : sections_of(bench)) {
+  for (const std::vector<Row>& rows : sections_of(results)) {
     text += '\n';
     line(kColumns, rows[0].section);
     for (const Row& row : rows) line(cells_of(row), "  " + row.name);
@@ -115,13 +83,14 @@ std::string text_report(const Bench& bench) {
   return text;
 }
 
-std::string json_report(const Bench& bench) {
+std::string json_report(const Results& results) {
   nlohmann::ordered_json report{{"version", HOPSUM_VERSION},
-                                {"cpu", bench.cpu_name},
-                                {"gpu", bench.gpu_name},
-                                {"quick", bench.settings.quick},
-                                {"verdict", verdict_of(bench)}};
-  for (const Row& row : bench.rows) {
+                                {"cpu", results.cpu_name},
+                                {"gpu", results.gpu_name},
+                                {"quick", results.quick},
+                                {"free_share_of_cores", results.free_share},
+                                {"verdict", verdict_of(results)}};
+  for (const Row& row : results.rows) {
     auto& entry = report["rows"].emplace_back();
     entry = {{"section", row.section},
              {"name", row.name},
@@ -132,7 +101,7 @@ std::string json_report(const Bench& bench) {
                     {"slowest", row.slowest},
                     {"fastest", row.fastest},
                     {"cpu_seconds_per_gb", row.cpu_seconds_per_gb}});
-    if (row.ceiling.rate > 0)
+    if (row.ceiling.rate >= row.rate && row.measured)
       entry.update({{"ceiling_gb_per_s", row.ceiling.rate}, {"limited_by", cells_of(row).back()}});
   }
   return report.dump(1) + "\n";

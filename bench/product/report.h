@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "product/bench.h"
+#include "product/results.h"
 
 namespace hopsum::bench {
 
@@ -12,12 +12,11 @@ inline constexpr std::array<const char*, 7> kColumns{"",         "size",       "
 std::array<std::string, kColumns.size()> cells_of(const Row& row);
 
 // Each section's rows, in the order that the sections first appear, and each contender's together.
-std::vector<std::vector<Row>> sections_of(const Bench& bench);
+std::vector<std::vector<Row>> sections_of(const Results& results);
 
-std::vector<std::string> verdict_of(const Bench& bench);
-
-std::string text_report(const Bench& bench);
-std::string json_report(const Bench& bench);
-std::string html_report(const Bench& bench);
+std::string one_screen(const Results& results);
+std::string all_tables(const Results& results);
+std::string json_report(const Results& results);
+std::string html_report(const Results& results);
 
 }  // namespace hopsum::bench

@@ -32,13 +32,11 @@ void compare_uncached(Bench& bench, const std::string& section, const std::vecto
   bench.compare(section, bytes / std::max<size_t>(files.size(), 1), bytes, expected, contenders);
 }
 
-}  // namespace
-
 void measure_uncached_file(Bench& bench, const std::string& path, uint64_t size) {
   const PrivateDaemon daemon({"--root", path});
   bench.daemon = &daemon;
   Client client({.servers = {daemon.address()}});
-  std::vector<Contender> contenders{program("hopsum", {sibling("hopsum"), "--no-names", path}, true),
+  std::vector<Contender> contenders{program(kProgram, {sibling("hopsum"), "--no-names", path}, true),
                                     {"hopsum, --on-server", [&] { return client.hash_server_file(path).digest; }}};
   const bool can_read_direct = static_cast<bool>(Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_DIRECT)));
   if (can_read_direct && is_on_path("dd"))
@@ -58,13 +56,13 @@ void measure_uncached_folder(Bench& bench, const std::string& path) {
     files.push_back(entry.path);
     bytes += entry.version.size;
   });
-  std::vector<Contender> contenders{program("hopsum", tree_command(path, "auto"), true),
+  std::vector<Contender> contenders{program(kProgram, tree_command(path, "auto"), true),
                                     program("16 cat, hashing nothing", for_each_file(path, "-P16 -n40 cat"), false)};
   if (is_on_path("b3sum")) contenders.push_back(program("16 b3sum", for_each_file(path, "-P16 -n40 b3sum"), false));
   compare_uncached(bench, kUncachedFolder, files, std::max<uint64_t>(bytes, 1), contenders);
 }
 
-void measure_uncached_folders(Bench& bench) {
+void measure_folders_of_random_files(Bench& bench) {
   for (const size_t size : {3'000'000, 100'000}) {
     const Workspace workspace;
     const size_t count =
@@ -77,6 +75,17 @@ void measure_uncached_folders(Bench& bench) {
     syncfs(Descriptor(open(workspace.path("").c_str(), O_RDONLY | O_CLOEXEC)).get());
     measure_uncached_folder(bench, workspace.path(""));
   }
+}
+
+}  // namespace
+
+void measure_uncached(Bench& bench) {
+  if (bench.settings.is_of_a_folder()) {
+    measure_uncached_folder(bench, bench.settings.path);
+    return;
+  }
+  measure_uncached_file(bench, bench.test_file().path, bench.test_file().size);
+  if (bench.settings.path.empty()) measure_folders_of_random_files(bench);
 }
 
 }  // namespace hopsum::bench
