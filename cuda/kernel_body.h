@@ -26,8 +26,8 @@ HOPSUM_INLINE uint32_t power_of_two(int exponent) {
 
 // A lane as the two 32-bit registers that hold it. Left to itself, nvcc misses a tenth of the three-input logic.
 //
-// Logic and shifts share one unit, while the integer multiplier idles. Rotations by `kLeastMultiplied` bits or more go
-// to the multiplier.
+// Logic and shifts share one unit, while the integer multiplier idles. It works out half of each rotation by
+// `kLeastMultiplied` bits or more.
 template <int kLeastMultiplied = 64>
 struct SplitLane {
   static constexpr bool kHasTernaryLogic = true;
@@ -54,10 +54,8 @@ struct SplitLane {
     if constexpr (kBits < kLeastMultiplied) {
       return {funnel<kBits % 32>(upper, lower), funnel<kBits % 32>(lower, upper)};
     } else {
-      const SplitLane from_lower = product(lower, power_of_two(kBits % 32));
-      const SplitLane from_upper = product(upper, power_of_two(kBits % 32));
-      // Multiplying by one keeps the additions on the multiplier too.
-      return {from_lower.low * power_of_two(0) + from_upper.high, from_upper.low * power_of_two(0) + from_lower.high};
+      constexpr int kShift = kBits % 32;
+      return {lower * power_of_two(kShift) + high_product(upper, power_of_two(kShift)), funnel<kShift>(lower, upper)};
     }
   }
 
@@ -80,15 +78,11 @@ struct SplitLane {
 #endif
   }
 
-  HOPSUM_INLINE static SplitLane product(uint32_t a, uint32_t b) {
+  HOPSUM_INLINE static uint32_t high_product(uint32_t a, uint32_t b) {
 #ifdef __CUDA_ARCH__
-    SplitLane both;
-    asm("{ .reg .b64 wide; mul.wide.u32 wide, %2, %3; mov.b64 {%0, %1}, wide; }"
-        : "=r"(both.low), "=r"(both.high)
-        : "r"(a), "r"(b));
-    return both;
+    return __umulhi(a, b);
 #else
-    return broadcast(uint64_t{a} * b);
+    return uint64_t{a} * b >> 32;
 #endif
   }
 

@@ -12,8 +12,8 @@ using Code = LeafKernel::Code;
 // About as many threads as a multiprocessor holds at once, and a multiple of each block size.
 constexpr uint32_t kLeavesPerMultiprocessor = 2 * kMaxBlockThreads;
 
-// Other programs may be using the GPU, so each gets the best of its turns.
-constexpr int kTurns = 2;
+// So short a trial cannot tell less from chance. A tie goes to small blocks, which fill the gaps between launches.
+constexpr float kClearGain = 0.03F;
 
 // The multiprocessors all hash the same leaves, so that a trial needs little memory.
 class Trial {
@@ -54,13 +54,14 @@ LeafKernel fastest_leaf_kernel() {
   Trial trial;
   LeafKernel fastest;
   float least = std::numeric_limits<float>::max();
-  for (int turn = 0; turn < kTurns; ++turn) {
-    for (const Code code : {Code::kNarrowLoads, Code::kWideLoads, Code::kWideLoadsAndMultiplier}) {
-      for (const unsigned threads : {64U, 128U, kMaxBlockThreads}) {
-        const float milliseconds = trial.milliseconds_of({code, threads});
-        if (milliseconds < least) fastest = {code, threads};
-        least = std::min(least, milliseconds);
-      }
+  for (const Code code : {Code::kNarrowLoads, Code::kWideLoads, Code::kWideLoadsAndMultiplier}) {
+    for (const unsigned threads : {64U, 128U, kMaxBlockThreads}) {
+      // Other programs may be using the GPU, so each gets the better of two turns.
+      const float milliseconds =
+          std::min(trial.milliseconds_of({code, threads}), trial.milliseconds_of({code, threads}));
+      if (milliseconds > (1 - kClearGain) * least) continue;
+      fastest = {code, threads};
+      least = milliseconds;
     }
   }
   return fastest;

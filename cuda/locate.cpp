@@ -27,6 +27,8 @@ Memory::Kind kind_at(int ordinal, const uint8_t* address) {
   check(cudaPointerGetAttributes(&attributes, address), "examining the pointer");
   if (attributes.type == cudaMemoryTypeDevice && attributes.device != ordinal)
     refuse("the data is on GPU " + std::to_string(attributes.device) + ", and not on GPU " + std::to_string(ordinal));
+  if (attributes.type == cudaMemoryTypeDevice && attributes.devicePointer == nullptr)
+    refuse("the data's memory is not mapped for access by its GPU");
   if (attributes.type == cudaMemoryTypeHost) return Memory::Kind::kPinned;
   return attributes.type == cudaMemoryTypeUnregistered ? Memory::Kind::kPageable : Memory::Kind::kDevice;
 }
@@ -61,20 +63,25 @@ void enter_or_explain(int ordinal) {
   }
 }
 
-std::vector<MessageRun> locate_on_this_thread(int ordinal, std::span<const ByteView> messages, cudaStream_t stream) {
-  enter_or_explain(ordinal);
-  // The caller's per-thread stream has no name on this thread, but the legacy stream waits for it.
-  if (stream == cudaStreamPerThread) stream = cudaStreamLegacy;
+void wait_for(cudaStream_t stream) {
+  // The caller's per-thread stream has no name on this thread, but an event in the legacy stream waits for it.
+  const bool is_per_thread = stream == cudaStreamPerThread;
+  if (is_per_thread) stream = cudaStreamLegacy;
   cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
   check(cudaStreamIsCapturing(stream, &capture), "examining the stream");
   if (capture != cudaStreamCaptureStatusNone) refuse("the stream is capturing a graph, so its work has not run");
+  if (!is_per_thread && cudaStreamQuery(stream) == cudaSuccess) return;
   const Event caught_up = make_event(cudaEventDisableTiming | cudaEventBlockingSync);
   check(cudaEventRecord(caught_up.get(), stream), "recording an event");
+  check(cudaEventSynchronize(caught_up.get()), "waiting for the stream");
+}
 
+std::vector<MessageRun> locate_on_this_thread(int ordinal, std::span<const ByteView> messages, cudaStream_t stream) {
+  enter_or_explain(ordinal);
+  wait_for(stream);  // first, since it may be what maps the memory
   std::vector<MessageRun> located;
   located.reserve(messages.size());
   for (const ByteView message : messages) located.push_back({range_of(ordinal, message)});
-  check(cudaEventSynchronize(caught_up.get()), "waiting for the stream");
   return located;
 }
 

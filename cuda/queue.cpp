@@ -6,6 +6,12 @@
 namespace hopsum::cuda {
 namespace {
 
+size_t total_size(std::span<const ByteView> pieces) {
+  size_t size = 0;
+  for (const ByteView piece : pieces) size += piece.size();
+  return size;
+}
+
 class CudaQueue : public DeviceQueue {
  public:
   CudaQueue(MutableBytes staging, LeafKernel leaf_kernel)
@@ -29,25 +35,37 @@ class CudaQueue : public DeviceQueue {
   }
 
  private:
+  struct Copy {
+    ByteView from;
+    uint8_t* to;
+  };
+
+  // Queues the kernels whose tables have been sent.
+  using Launch = std::function<void()>;
+
   // The hashes and then the downloads lie together in the output, and return in one copy.
   DeviceOutput run_to_the_end(const DeviceWork& work) {
-    const std::vector<ByteView> input = bring_to_device(work.input);
-    size_t hashed = work.are_leaves ? 0 : input.size() * work.parameters.length, downloaded = 0;
-    for (const ByteView bytes : input)
-      hashed += work.are_leaves ? bytes.size() / kChunkSize * work.parameters.algorithm.cv_size : 0;
-    for (const ByteView piece : work.downloads) downloaded += piece.size();
+    std::vector<Copy> copies;
+    const std::vector<ByteView> input = place_on_device(work.input, copies);
+    const size_t hashed = work.are_leaves ? total_size(input) / kChunkSize * work.parameters.algorithm.cv_size
+                                          : input.size() * work.parameters.length;
+    const size_t downloaded = total_size(work.downloads);
     output_.reserve(hashed + downloaded);
 
     queue_gather(work.downloads, output_.device() + hashed);
-    work.are_leaves ? queue_leaves(work.parameters.algorithm, input) : queue_messages(work.parameters, input);
+    // Copies from all streams wait in one line. A table sent after the input would wait for other batches' input too.
+    const Launch launch =
+        work.are_leaves ? send_leaves(work.parameters.algorithm, input) : send_messages(work.parameters, input);
+    for (const Copy& copy : copies) copy_async(copy.to, copy.from.data(), copy.from.size(), stream_.get());
+    launch();
     output_.download(hashed + downloaded, stream_.get());
     check(cudaEventRecord(done_.get(), stream_.get()), "recording an event");
     check(cudaEventSynchronize(done_.get()), "running a batch");
     return {{output_.host(), hashed}, {output_.host() + hashed, downloaded}};
   }
 
-  // Where each segment will be. Those that lie together on the host share a copy.
-  std::vector<ByteView> bring_to_device(std::span<const Segment> segments) {
+  // Where each segment will be after the copies. Those that lie together on the host share one.
+  std::vector<ByteView> place_on_device(std::span<const Segment> segments, std::vector<Copy>& copies) const {
     std::vector<ByteView> places;
     places.reserve(segments.size());
     size_t used = 0;
@@ -57,8 +75,7 @@ class CudaQueue : public DeviceQueue {
       const uint8_t* place = run.data();
       if (!first->is_on_device) {
         if (run.size() > capacity_ - used) throw Error(ErrorKind::kLimit, "a batch is larger than its buffer");
-        place = input_.get() + used;
-        copy_async(input_.get() + used, run.data(), run.size(), stream_.get());
+        place = copies.emplace_back(run, input_.get() + used).to;
         used += run.size();
       }
       for (const Segment& segment : std::span(first, end))
@@ -67,8 +84,7 @@ class CudaQueue : public DeviceQueue {
     return places;
   }
 
-  void queue_leaves(const Algorithm& algorithm, std::span<const ByteView> segments) {
-    const LeafKernel any_alignment{LeafKernel::Code::kAnyAlignment, leaf_kernel_.block_threads};
+  Launch send_leaves(const Algorithm& algorithm, std::span<const ByteView> segments) {
     std::vector<LeafBlock> blocks, unaligned;
     uint32_t count = 0;
     for (const ByteView leaves : segments) {
@@ -78,20 +94,24 @@ class CudaQueue : public DeviceQueue {
     }
     const size_t aligned = blocks.size();
     blocks.insert(blocks.end(), unaligned.begin(), unaligned.end());
-    const std::span<const LeafBlock> table = leaf_table_.send<LeafBlock>(blocks, stream_.get());
-    launch_leaves(algorithm, leaf_kernel_, table.first(aligned), output_.device(), stream_.get());
-    launch_leaves(algorithm, any_alignment, table.subspan(aligned), output_.device(), stream_.get());
+    return [this, &algorithm, aligned, table = leaf_table_.send<LeafBlock>(blocks, stream_.get())] {
+      const LeafKernel any_alignment{LeafKernel::Code::kAnyAlignment, leaf_kernel_.block_threads};
+      launch_leaves(algorithm, leaf_kernel_, table.first(aligned), output_.device(), stream_.get());
+      launch_leaves(algorithm, any_alignment, table.subspan(aligned), output_.device(), stream_.get());
+    };
   }
 
-  // Planning overlaps the copy of the input.
-  void queue_messages(const Parameters& parameters, std::span<const ByteView> messages) {
-    if (messages.empty()) return;
+  Launch send_messages(const Parameters& parameters, std::span<const ByteView> messages) {
+    if (messages.empty()) return [] {};
     const size_t scratch_size = BatchPlan::scratch_size(parameters, messages);
     scratch_.reserve(scratch_size);
     plan_.plan(parameters, messages, scratch_.host(), scratch_.device(), output_.device());
     scratch_.upload(scratch_size, stream_.get());
-    launch_sponges(parameters.algorithm, leaf_table_.send(plan_.leaves(), stream_.get()), stream_.get());
-    launch_sponges(parameters.algorithm, node_table_.send(plan_.nodes(), stream_.get()), stream_.get());
+    return [this, &parameters, leaves = leaf_table_.send(plan_.leaves(), stream_.get()),
+            nodes = node_table_.send(plan_.nodes(), stream_.get())] {
+      launch_sponges(parameters.algorithm, leaves, stream_.get());
+      launch_sponges(parameters.algorithm, nodes, stream_.get());
+    };
   }
 
   void queue_gather(std::span<const ByteView> pieces, uint8_t* to) {

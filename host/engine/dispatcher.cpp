@@ -16,6 +16,7 @@ constexpr size_t kMinBulkSize = size_t{256} << 10;
 void Dispatcher::submit(Slice slice) {
   const Lock lock(mutex_);
   ++queued_slices_;
+  queued_handovers_ += is_handover(slice) ? 1 : 0;
   queued_bytes_ += slice.input.size;
   submitted_bytes_ += slice.input.size;
   std::deque<Queued>& queue = queues_[slice.job.get()];
@@ -31,20 +32,28 @@ void Dispatcher::describe(EngineStatus& status) const {
   status.queued_slices = queued_slices_;
 }
 
-// Each runs one slice and goes to the back of the workers' queue, so that other tasks are never far behind.
+// Each runs one slice and goes to the back of the workers' queue, so that other tasks are never far behind. One does
+// all the handovers, since more would only contend for the locks.
 void Dispatcher::call_workers() {
-  for (; !turns_.empty() && called_ < queued_slices_ && called_ + busy_ < options_.threads; ++called_)
+  const uint64_t wanted = queued_slices_ - queued_handovers_ + std::min<uint64_t>(queued_handovers_, 1);
+  for (; !turns_.empty() && called_ < wanted && called_ + busy_ < options_.threads; ++called_)
     workers_.post([this] { run_next(); });
 }
 
 void Dispatcher::run_next() {
   Lock lock(mutex_);
   --called_;
-  if (turns_.empty()) return;
+  while (!turns_.empty() && take_turn(lock)) continue;
+  call_workers();
+}
+
+// True if the turn took no time.
+bool Dispatcher::take_turn(Lock& lock) {
   const Job* job = turns_.front();
   turns_.pop_front();
   std::deque<Queued>& queue = queues_.at(job);
   const uint64_t size = queue.front().slice.input.size;
+  const bool is_quick = is_handover(queue.front().slice);
   SliceResult result{.error = job->error()};
   std::optional<GpuPool::Lease> lease;
   try {
@@ -54,15 +63,21 @@ void Dispatcher::run_next() {
   }
   const bool must_wait = !lease && !result.error && needs_gpu(queue.front().slice);
   if (!lease || (turns_.empty() && queue.size() == 1)) gpus_.expect_no_more();
-  if (must_wait) return call_workers();
+  if (must_wait) return true;
 
   Slice slice = std::move(queue.front().slice);
   const Clock::time_point start = Clock::now();
   queued_for_ += start - queue.front().since;
   --queued_slices_;
+  queued_handovers_ -= is_quick ? 1 : 0;
   queued_bytes_ -= size;
   queue.pop_front();
   queue.empty() ? static_cast<void>(queues_.erase(job)) : turns_.push_back(job);
+  if (lease && is_quick) {
+    gpus_.fill(*lease, {});
+    window_ = placement_.window(gpus_.in_service(), gpus_.pinned_bytes());
+    return true;
+  }
   ++busy_;
   call_workers();
   lock.unlock();
@@ -85,7 +100,12 @@ void Dispatcher::run_next() {
   lock.unlock();
   if (!lease) std::exchange(slice.done, nullptr)(std::move(result));
   lock.lock();
-  call_workers();
+  return false;
+}
+
+// Whether a GPU must take it as it lies, so that a core has nothing to do for it.
+bool Dispatcher::is_handover(const Slice& slice) const {
+  return needs_gpu(slice) && (GpuBatch::is_resident(slice) || slice.input.memory().kind == Memory::Kind::kPinned);
 }
 
 bool Dispatcher::needs_gpu(const Slice& slice) const {

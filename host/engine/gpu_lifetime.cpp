@@ -9,8 +9,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr size_t kHostSlots = 3;
-constexpr size_t kMaxBatchSize = size_t{48} << 20;  // 6,144 threads
+// Three batches overlap filling, copying and hashing. More keep the bus busy while short messages are being planned.
+constexpr size_t kFewestHostSlots = 3, kMostHostSlots = 6;
+constexpr size_t kMaxBatchSize = size_t{24} << 20;  // 3,072 threads
 constexpr size_t kMinBatchSize = size_t{5} << 20;
 
 // A resident batch takes as long to check as to hash, and one launch ends long before its last threads do.
@@ -81,8 +82,9 @@ void GpuPool::find_devices(const Timed& timed) {
   const Lock lock(mutex_);
   is_surveyed_ = true;
   totals_.why_no_gpu = found.why_none;
-  const size_t share = options_.staging_limit / std::max<size_t>(found.devices.size(), 1) / kHostSlots;
-  batch_capacity_ = std::clamp(share / kSliceSize * kSliceSize, kMinBatchSize, kMaxBatchSize);
+  const size_t share = options_.staging_limit / std::max<size_t>(found.devices.size(), 1);
+  host_slots_ = std::clamp(share / kMinBatchSize, kFewestHostSlots, kMostHostSlots);
+  batch_capacity_ = std::clamp(share / host_slots_ / kSliceSize * kSliceSize, kMinBatchSize, kMaxBatchSize);
   for (const std::shared_ptr<Device>& device : found.devices) {
     Gpu& gpu = gpus_.emplace_back(device);
     for (const Input input : {Input::kFromHost, Input::kResident}) {
@@ -97,9 +99,9 @@ void GpuPool::open(Service& service) {
   if (service.state >= Service::State::kStarting || gpu.is_retired || stopping_) return;
   if (std::exchange(service.state, Service::State::kStarting) == Service::State::kBusy) return changed_.notify_all();
   if (service.input == Input::kFromHost) {
-    if (promised_bytes_ + kHostSlots * batch_capacity_ > options_.staging_limit)
+    if (promised_bytes_ + host_slots_ * batch_capacity_ > options_.staging_limit)
       return retire(gpu, "the memory limit leaves no room for its pinned buffers");
-    promised_bytes_ += kHostSlots * batch_capacity_;
+    promised_bytes_ += host_slots_ * batch_capacity_;
   }
   try {
     threads_.start([self = shared_from_this(), &service](const Timed& timed) { self->start(service, timed); },
@@ -120,12 +122,12 @@ void GpuPool::start(Service& service, const Timed& timed) {
   const auto is_called = [&] { return is_over() || service.state == Service::State::kStarting; };
   std::vector<GpuQueue> queues;  // any that are left over are closed without the lock
   Lock lock(mutex_);
-  const size_t capacity = batch_capacity_;
+  const size_t slots = host_slots_, capacity = batch_capacity_;
   for (auto rest = kFirstRest; !is_over(); rest = std::min(2 * rest, kLongestRest)) {
     const std::optional<std::string> failure = attempt(gpu, lock, [&] {
       timed(std::max(options_.gpu_timeout, kMinStartTimeout), [&] {
         gpu.device->enter();
-        queues = is_from_host ? open_queues(*gpu.device, kHostSlots, capacity, kMinBatchSize)
+        queues = is_from_host ? open_queues(*gpu.device, slots, capacity, kMinBatchSize)
                               : open_queues(*gpu.device, kResidentSlots, 0, 0);
       });
     });

@@ -114,7 +114,8 @@ class PyTorchOnCpu(unittest.TestCase):
 
     def assert_standard(self, tensors):
         def bytes_of(tensor):
-            copy = torch.empty(tensor.shape, dtype=tensor.dtype).copy_(tensor.detach())
+            # PyTorch 2.11 gets the sign wrong when it copies a lazily negated view off a GPU.
+            copy = torch.empty(tensor.shape, dtype=tensor.dtype).copy_(tensor.detach().resolve_neg())
             return bytes(copy.flatten().view(torch.uint8).tolist())
 
         self.assertEqual(hopsum.hash_tensors(tensors), digests_of({name: bytes_of(t) for name, t in tensors.items()}))
@@ -251,7 +252,7 @@ class CuPy(unittest.TestCase):
     def test_arrays_in_device_and_in_unified_memory(self):
         import cupy
 
-        for allocator in cupy.cuda.alloc, cupy.cuda.malloc_managed:
+        for allocator in cupy.get_default_memory_pool().malloc, cupy.cuda.malloc_managed:
             with cupy.cuda.using_allocator(allocator):
                 weights = cupy.arange(300_000, dtype=cupy.float32).reshape(600, 500)
                 for view in weights, weights.T:

@@ -30,6 +30,8 @@ class Dispatcher : public SliceRunner {
 
   void call_workers();
   void run_next();
+  bool take_turn(Lock& lock);
+  bool is_handover(const Slice& slice) const;
   Load load_with(const Slice& slice) const;
   bool needs_gpu(const Slice& slice) const;
   std::optional<GpuPool::Lease> offer_to_gpus(Slice& slice);
@@ -46,7 +48,7 @@ class Dispatcher : public SliceRunner {
   std::unordered_map<const Job*, std::deque<Queued>> queues_;
   std::deque<const Job*> turns_;    // less the jobs that wait for room on a GPU
   unsigned called_ = 0, busy_ = 0;  // workers
-  uint64_t queued_slices_ = 0, queued_bytes_ = 0, submitted_bytes_ = 0;
+  uint64_t queued_slices_ = 0, queued_handovers_ = 0, queued_bytes_ = 0, submitted_bytes_ = 0;
   bool has_started_gpus_ = false;
   Clock::duration queued_for_{};
   Usage usage_;

@@ -126,8 +126,8 @@ class GpuPool : public std::enable_shared_from_this<GpuPool> {
   std::list<Gpu> gpus_;
   Workers::Tasks waiting_for_room_;
   EngineStatus totals_;
-  size_t batch_capacity_ = 0, promised_bytes_ = 0;  // of staging memory
-  std::array<bool, 2> wanted_everywhere_ = {};      // for each Input
+  size_t host_slots_ = 0, batch_capacity_ = 0, promised_bytes_ = 0;  // of staging memory
+  std::array<bool, 2> wanted_everywhere_ = {};                       // for each Input
   bool is_surveying_ = false, is_surveyed_ = false, stopping_ = false;
 };
 
