@@ -8,7 +8,12 @@ namespace {
 // Until they are measured: a fast core and PCIe 3, which err towards leaving GPUs alone.
 constexpr double kCoreRate = 10e9, kGpuRate = 10e9;
 
-constexpr double kLaunchSeconds = 0.0005;
+constexpr double kLaunchSeconds = 0.0003;  // on an H100, with waking the thread that waits
+
+// Fast cores slow the bus, by competing for memory, and leave the final node much to catch up on after a late slice.
+// Where they hash at this rate for each GPU, it must be back in half of the time that is left.
+constexpr double kCrowdedRate = 40e9;
+
 constexpr double kRateMemory = 256 << 20;
 constexpr uint64_t kRetryAfter = uint64_t{8} << 30;
 constexpr size_t kMaxWindow = 8192;
@@ -51,7 +56,9 @@ bool Placement::should_start_gpus(const Load& load) const {
 bool Placement::prefers_gpu(const Load& load) const {
   if (load.gpus == 0 || (!load.is_pinned && staged_.value_or(2 * core_rate()) < 1.05 * core_rate())) return false;
   const double seconds_in_window = 0.75 * kMaxWindow * kSliceSize / (cores_ * core_rate());
-  return kLaunchSeconds + load.gpu_backlog / gpu_rate() < std::min(seconds_left_on_cores(load), seconds_in_window);
+  const double seconds_away = kLaunchSeconds + load.gpu_backlog / gpu_rate();
+  const double margin = 1 + cores_ * core_rate() / (load.gpus * kCrowdedRate);
+  return seconds_away < std::min(seconds_left_on_cores(load) / margin, seconds_in_window);
 }
 
 // Results are folded in order, so the cores need enough to go on with while a slice is away on a GPU.

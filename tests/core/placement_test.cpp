@@ -16,7 +16,7 @@ struct Machine {
   bool is_warm;      // its GPUs have started, as in a daemon
 };
 
-// One message, by the dispatcher's and the pool's rules: a window, an ordered fold, and three batches for each GPU.
+// One message, by the dispatcher's and the pool's rules: a window, an ordered fold, and six batches for each GPU.
 class Model {
  public:
   Model(const Machine& machine, Backend backend, size_t slices, const Placement& placement)
@@ -50,7 +50,7 @@ class Model {
   bool has_started_gpus = false;
 
  private:
-  static constexpr size_t kBatchSlices = 48, kReadSlices = 16;
+  static constexpr size_t kBatchSlices = 24, kReadSlices = 16;
   static constexpr double kLatency = 0.0004;
 
   struct Event {
@@ -65,7 +65,7 @@ class Model {
     double begun = 0;
   };
   struct Gpu {
-    std::array<Batch, 3> batches;
+    std::array<Batch, 6> batches;
     int running = 0;
     double bus_free = 0, last_return = 0;
   };
@@ -86,7 +86,7 @@ class Model {
   }
 
   bool dispatch() {
-    const size_t window = placement_.window(in_service_, in_service_ * 3 * kBatchSlices * kMiB);
+    const size_t window = placement_.window(in_service_, in_service_ * 6 * kBatchSlices * kMiB);
     const size_t issued = std::min({folded_ + window, delivered_, is_done_.size()});
     if (next_ >= issued || idle_ == 0) return false;
     const auto [room, backlog] = find_room();
