@@ -90,10 +90,9 @@ ByteView RecordReader::fetch(uint64_t offset, size_t size) {
   if (offset < window_offset_ || offset + size > window_offset_ + window_.size()) {
     window_.resize(std::min<uint64_t>(std::max(size, 2 * kPageSize), file_size_ - offset));
     window_offset_ = offset;
-    if (std::cmp_less(check_system(pread(descriptor_, window_.data(), window_.size(), static_cast<off_t>(offset))),
-                      window_.size())) {
-      throw Error(ErrorKind::kChanged, "it shrank while it was read");
-    }
+    // Less may come than was asked for: a resumed run cuts off a torn end, and then reads on up to it.
+    window_.resize(check_system(pread(descriptor_, window_.data(), window_.size(), static_cast<off_t>(offset))));
+    if (window_.size() < size) throw Error(ErrorKind::kChanged, "it shrank while it was read");
   }
   return ByteView(window_).subspan(offset - window_offset_, size);
 }

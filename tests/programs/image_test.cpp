@@ -22,6 +22,19 @@ class Image : public ProgramTest {
     }
   }
 
+  // A kill during a write leaves a file that ends at a page, inside a record. This leaves `work` so, at each page in
+  // turn.
+  void for_each_tear(const std::string& work, const std::function<void()>& resume) {
+    constexpr size_t kPage = 4096;
+    const std::string whole = scratch_.read(work);
+    ASSERT_GT(whole.size(), 8 * kPage);
+    for (size_t size = kPage; size < whole.size(); size += kPage) {
+      SCOPED_TRACE("torn at " + std::to_string(size));
+      scratch_.write(work, whole.substr(0, size));
+      resume();
+    }
+  }
+
   // Mostly holes, which still take their time in the final node.
   std::string write_sparse(const std::string& name, uint64_t size) {
     scratch_.write(name, pattern(kMiB));
@@ -111,6 +124,29 @@ TEST_F(Image, ResumesAManifestAfterKillsAndFailures) {
           "sums --resume");
   EXPECT_THAT(resumed.err, ::testing::AllOf(HasSubstr("d/7: starting over"), HasSubstr("598 files were already done")));
   EXPECT_EQ(scratch_.read("sums"), output_of("hopsum -r d later"));
+}
+
+TEST_F(Image, ResumesAManifestWhereverItsJournalIsTorn) {
+  for (int file = 1; file < 600; ++file) scratch_.write("d/" + std::to_string(file), random_bytes(file, file));
+  let_the_clock_tick();
+  expect_failure("hopsum -r d later -o sums", 1, "add --resume");
+  scratch_.write("later", "now it is there");
+  const std::string expected = output_of("hopsum -r d later");
+  for_each_tear("sums.hopsum-journal", [&] {
+    EXPECT_THAT(run("hopsum -r d later -o sums --resume").err, HasSubstr("files were already done"));
+    EXPECT_EQ(output_of("cat sums && rm sums"), expected);
+  });
+}
+
+TEST_F(Image, ResumesItsMapWhereverItIsTorn) {
+  const std::string expected = output_of("hopsum --write-map whole " + write_sparse("image", 256 * kMiB));
+  output_of("head -c 64K whole >map.hopsum-part");
+  for_each_tear("map.hopsum-part", [&] {
+    const Outcome outcome = run("hopsum image --write-map map --resume");
+    EXPECT_THAT(outcome.err, HasSubstr("resuming after"));
+    EXPECT_EQ(outcome.out, expected) << outcome.err;
+    EXPECT_EQ(output_of("hopsum --compare whole map && rm map"), "map: OK\n");
+  });
 }
 
 }  // namespace
