@@ -64,7 +64,7 @@ def race(what: str, ours: str, theirs: str, peer: str = "sh", runs: int = 7) -> 
         print(f"{what}: not measured, no {peer}")
         return
     our_time, their_time = seconds(ours, theirs, runs=runs)
-    print(f"{what}: {their_time / our_time:.2f}x ({our_time:.4f} s against {their_time:.4f} s)", flush=True)
+    print(f"{what}: {their_time / our_time:.2f}x ({our_time:.5f} s against {their_time:.5f} s)", flush=True)
 
 
 @contextlib.contextmanager
@@ -129,7 +129,8 @@ def one_file(inputs: Inputs) -> None:
     estimate = f"hopsum-dedup estimate {inputs.file}"
     race("estimate of chunks, against plain hashing", f"{estimate} --method chunks", plain)
     race("estimate of all three, against plain hashing", estimate, plain)
-    print(f"a small file, whole process: {1000 * seconds(f'hopsum {shlex.quote(__file__)}', runs=21)[0]:.1f} ms")
+    small = shlex.quote(__file__)
+    race("a small file, against b3sum", f"hopsum {small}", f"b3sum {small}", "b3sum", runs=201)
 
     tenfold = inputs.scratch / "tenfold"
     output(f"for copy in 0 1 2 3 4 5 6 7 8 9; do cat {inputs.file}; done >{tenfold}; sync")

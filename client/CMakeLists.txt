@@ -25,10 +25,19 @@ target_link_libraries(hopsum-sha256 PRIVATE hopsum_dataset OpenSSL::Crypto)
 
 add_executable(hopsum
   cli/audit_command.cpp cli/check_command.cpp cli/destination.cpp cli/device_command.cpp cli/digest_command.cpp
-  cli/image_queue.cpp cli/main.cpp cli/map_command.cpp cli/options.cpp cli/report.cpp cli/sha256_command.cpp
-  cli/tensor_command.cpp cli/update_command.cpp)
+  cli/image_queue.cpp cli/main.cpp cli/map_command.cpp cli/options.cpp cli/own_fmt.cpp cli/report.cpp
+  cli/sha256_command.cpp cli/tensor_command.cpp cli/update_command.cpp)
 target_link_libraries(hopsum PRIVATE hopsum_common hopsum_checkpoint hopsum_cuda)
 add_dependencies(hopsum hopsum_client hopsum-sha256)
+
+# Loading the shared C++ library takes as long as all the rest of a short run. The modules above load it for themselves,
+# so the program's copy stays hidden. libgcc stays shared, since their exceptions need one unwinder.
+set_property(SOURCE cli/own_fmt.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
+include(CheckLinkerFlag)
+check_linker_flag(CXX -static-libstdc++ HOPSUM_HAS_STATIC_LIBSTDCXX)
+if(HOPSUM_HAS_STATIC_LIBSTDCXX AND NOT HOPSUM_SANITIZE)
+  target_link_options(hopsum PRIVATE -static-libstdc++ LINKER:--exclude-libs,ALL LINKER:--gc-sections)
+endif()
 
 add_executable(hopsum-dedup dedup/find_lines.cpp dedup/job.cpp dedup/main.cpp dedup/options.cpp dedup/report.cpp)
 target_link_libraries(hopsum-dedup PRIVATE hopsum_common hopsum_dedup hopsum_cuda_grouping)

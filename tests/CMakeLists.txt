@@ -29,7 +29,7 @@ set_property(SOURCE core/baseline_kernels.cpp PROPERTY COMPILE_OPTIONS -O1 -Wno-
 
 add_suite(hopsum-tools-tests
   SOURCES tools/bench_summary_test.cpp tools/dedup_test.cpp tools/file_batch_test.cpp tools/grouping_test.cpp
-          tools/manifest_test.cpp tools/map_test.cpp tools/qcow2_test.cpp tools/records_test.cpp
+          tools/manifest_test.cpp tools/map_test.cpp tools/qcow2_test.cpp tools/records_test.cpp tools/text_test.cpp
   LIBRARIES nlohmann_json::nlohmann_json hopsum_bench_report hopsum_dedup hopsum_cuda_grouping)
 if(HOPSUM_CUDA)
   target_sources(hopsum-core-tests PRIVATE core/device_memory_test.cpp)

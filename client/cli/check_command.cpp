@@ -1,4 +1,3 @@
-#include <absl/strings/ascii.h>
 #include <fmt/format.h>
 
 #include <filesystem>
@@ -10,6 +9,7 @@
 #include "dataset/file_queue.h"
 #include "dataset/listed_name.h"
 #include "hopsum/hopmac.h"
+#include "support/ascii.h"
 #include "support/text.h"
 
 namespace hopsum::cli {
@@ -128,7 +128,7 @@ void check_lists(const Options& options, Console& console, Session& session, con
 }
 
 Expectation Expectation::of(const Options& options) {
-  const std::optional<Bytes> digest = from_hex(absl::StripAsciiWhitespace(*options.expect));
+  const std::optional<Bytes> digest = from_hex(trim(*options.expect));
   if (!digest || digest->empty()) throw UsageError("--expect takes an even number of hex digits");
   CheckPolicy policy = check_policy(options, options.function());
   try {

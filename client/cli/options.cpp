@@ -1,11 +1,9 @@
 #include "cli/options.h"
 
-#include <absl/strings/numbers.h>
-#include <absl/strings/str_split.h>
-
 #include <algorithm>
 
 #include "dataset/manifest.h"
+#include "support/ascii.h"
 #include "support/command_line.h"
 
 namespace hopsum::cli {
@@ -89,7 +87,10 @@ void add_options(CLI::App& app, Options& options) {
 
 // An option that would have no effect is an error, never ignored.
 void check_combination(const CLI::App& app, const Options& options) {
-  const auto given = [&](const char* name) { return app.count(name) > 0; };
+  // Asked hundreds of times, and CLI11 would search all its options each time.
+  const auto given = [parsed = app.parse_order()](const char* name) {
+    return std::ranges::any_of(parsed, [&](const CLI::Option* option) { return option->check_name(name); });
+  };
   const auto excludes = [&](Names these, Names those) {
     for (const char* one : these) {
       for (const char* other : those) {
@@ -205,10 +206,9 @@ std::shared_ptr<const HashFunction> Options::function() const {
   Parameters chosen = parameters();
   if (length) chosen.length = *length;
   if (domain) {
-    uint32_t value = 0;
-    if (!absl::SimpleHexAtoi(*domain, &value) || value > 0xFF)
-      throw UsageError("--domain takes a byte in hex, from 01 to 7F");
-    chosen.domain = value;
+    const std::optional<uint64_t> value = parse_unsigned(*domain, 16);
+    if (!value || *value > 0xFF) throw UsageError("--domain takes a byte in hex, from 01 to 7F");
+    chosen.domain = *value;
   }
   if (chosen.algorithm == kKoala && !key_file)
     throw UsageError("Koala needs --key-file: it is keyed, and no collision-resistant hash");
@@ -236,11 +236,12 @@ ImageView Options::view() const {
 
 ByteRange Options::byte_range() const {
   if (!range) return {0, UINT64_MAX};
-  std::pair<std::string, std::string> parts = absl::StrSplit(*range, absl::MaxSplits(':', 1));
-  if (!size_in_bytes(0)(parts.first).empty() || !size_in_bytes(1)(parts.second).empty()) {
+  const size_t colon = range->find(':');
+  std::string offset = range->substr(0, colon), length = colon == std::string::npos ? "" : range->substr(colon + 1);
+  if (!size_in_bytes(0)(offset).empty() || !size_in_bytes(1)(length).empty()) {
     throw UsageError("--range takes OFFSET:LENGTH in bytes, such as 4G:64M, with a length over 0");
   }
-  return {std::stoull(parts.first), std::stoull(parts.second)};
+  return {std::stoull(offset), std::stoull(length)};
 }
 
 }  // namespace hopsum::cli

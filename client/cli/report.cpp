@@ -1,10 +1,10 @@
 #include "cli/report.h"
 
-#include <absl/strings/ascii.h>
 #include <fmt/format.h>
 
 #include "common/json.h"
 #include "dataset/manifest.h"
+#include "support/ascii.h"
 
 namespace hopsum::cli {
 namespace {
@@ -58,8 +58,7 @@ void print_digest(const Options& options, Console& console, const HashFunction& 
   std::string before, after;
   if (options.json) {
     Json object = named(name);
-    object.update(
-        {{"algorithm", absl::AsciiStrToLower(function.tag())}, {"size", digest.size}, {"backends", digest.usage}});
+    object.update({{"algorithm", to_lower(function.tag())}, {"size", digest.size}, {"backends", digest.usage}});
     if (reuse != nullptr) object.update(json_of(*reuse));
     object["digest"] = "";
     before = json_text(console, object);

@@ -1,5 +1,4 @@
 // --tensors: a line for each tensor of a safetensors checkpoint, named CHECKPOINT#TENSOR.
-#include <absl/strings/str_replace.h>
 #include <fmt/format.h>
 
 #include "cli/commands.h"
@@ -7,6 +6,7 @@
 #include "cli/report.h"
 #include "dataset/checkpoint.h"
 #include "hopsum/hopmac.h"
+#include "support/ascii.h"
 
 namespace hopsum::cli {
 namespace {
@@ -24,7 +24,7 @@ using TensorDigests = std::map<std::string, TensorDigest>;
 
 // So that the last # of a line ends the checkpoint's path.
 std::string listed_name(const std::string& tensor) {
-  return absl::StrReplaceAll(tensor, {{"%", "%25"}, {"#", "%23"}, {std::string_view("\0", 1), "%00"}});
+  return replace_all(tensor, {{"%", "%25"}, {"#", "%23"}, {std::string_view("\0", 1), "%00"}});
 }
 
 TensorDigests hash_checkpoint(const Options& options, Engine& engine, const std::string& path,

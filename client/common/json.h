@@ -1,7 +1,5 @@
 #pragma once
 
-#include <absl/strings/escaping.h>
-
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
@@ -15,13 +13,13 @@ using Json = nlohmann::ordered_json;
 // JSON holds only Unicode, so a name that is not UTF-8 also gets its exact bytes, under KEY_base64.
 inline void put_name(Json& object, const std::string& key, const std::string& name) {
   object[key] = name;
-  if (!is_utf8(name)) object[key + "_base64"] = absl::Base64Escape(name);
+  if (!is_utf8(name)) object[key + "_base64"] = to_base64(name);
 }
 
 inline void put_names(Json& object, const std::string& key, const std::vector<std::string>& names) {
   object[key] = names;
   if (std::ranges::all_of(names, is_utf8)) return;
-  for (const std::string& name : names) object[key + "_base64"].push_back(absl::Base64Escape(name));
+  for (const std::string& name : names) object[key + "_base64"].push_back(to_base64(name));
 }
 
 inline std::string json_text(const Console& console, const Json& object) {

@@ -1,6 +1,5 @@
 #include "common/progress.h"
 
-#include <absl/strings/ascii.h>
 #include <fmt/format.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -8,6 +7,7 @@
 #include <indicators/progress_bar.hpp>
 #include <sstream>
 
+#include "support/ascii.h"
 #include "support/text.h"
 
 namespace hopsum::cli {
@@ -37,7 +37,7 @@ std::string render(uint64_t done, uint64_t total, double seconds, bool with_bar)
   indicators::ProgressBar bar(option::BarWidth{24}, option::ShowPercentage{true}, option::Stream{line},
                               option::PostfixText{figures});
   bar.set_progress(percent);
-  return std::string(absl::StripAsciiWhitespace(line.str()));
+  return std::string(trim(line.str()));
 }
 
 }  // namespace

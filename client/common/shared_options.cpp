@@ -1,9 +1,8 @@
-#include <absl/strings/ascii.h>
-#include <absl/strings/str_split.h>
 
 #include "common/session.h"
 #include "dataset/manifest.h"
 #include "support/address.h"
+#include "support/ascii.h"
 #include "support/command_line.h"
 
 namespace hopsum::cli {
@@ -102,9 +101,10 @@ void SharedOptions::add_route_options(CLI::App& app) {
 void SharedOptions::settle_route(const CLI::App& app, bool stays_here) {
   const auto given = [&](const char* name) { return app.count(name) > 0; };
   if (client.servers.empty() && !stays_here && std::ranges::none_of(kLocalOptions, given)) {
-    client.servers = absl::StrSplit(variable("HOPSUM_SERVER"), ',', absl::SkipWhitespace());
-    for (std::string& address : client.servers) {
-      absl::StripAsciiWhitespace(&address);
+    const std::string listed = variable("HOPSUM_SERVER");
+    for (const std::string_view word : split_words(listed, ",")) {
+      if (trim(word).empty()) continue;
+      const std::string& address = client.servers.emplace_back(trim(word));
       if (const std::string error = check_address(address); !error.empty())
         throw CLI::ValidationError("HOPSUM_SERVER", error);
     }

@@ -1,12 +1,10 @@
 #include "dataset/change_list.h"
 
-#include <absl/strings/ascii.h>
-#include <absl/strings/numbers.h>
-#include <absl/strings/str_split.h>
 #include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 
+#include "support/ascii.h"
 #include "support/line_reader.h"
 #include "support/text.h"
 
@@ -83,23 +81,21 @@ void add_json(std::string_view text, Changes& changes) {
   }
 }
 
-bool parse_number(std::string_view word, uint64_t& value) {
-  return word.starts_with("0x") ? absl::SimpleHexAtoi(word, &value) : absl::SimpleAtoi(word, &value);
+std::optional<uint64_t> parse_number(std::string_view word) {
+  return parse_unsigned(word, word.starts_with("0x") ? 16 : 10);
 }
 
 void add_line(std::string_view line, Changes& changes) {
-  line = absl::StripAsciiWhitespace(line);
+  line = trim(line);
   if (line.find('\r') != std::string_view::npos)
     refuse("it has a carriage return inside; lines must end in LF or CRLF");
-  const std::vector<std::string_view> words =
-      absl::StrSplit(line.substr(0, line.find('#')), absl::ByAnyChar(" \t"), absl::SkipEmpty());
+  const std::vector<std::string_view> words = split_words(line.substr(0, line.find('#')), " \t");
   if (words.empty()) return;
   if (words[0] == "Offset" && line.find("Mapped to") != std::string_view::npos) refuse_allocation_map();
-  ByteRange range;
-  if (words.size() < 2 || words.size() == 3 || !parse_number(words[0], range.offset) ||
-      !parse_number(words[1], range.length))
-    refuse("it is not OFFSET LENGTH, in bytes");
-  changes.add(range, words.size() == 2 ? "dirty" : words[3]);
+  const std::optional<uint64_t> offset = parse_number(words[0]),
+                                length = parse_number(words.size() > 1 ? words[1] : "");
+  if (!offset || !length || words.size() == 3) refuse("it is not OFFSET LENGTH, in bytes");
+  changes.add({*offset, *length}, words.size() == 2 ? "dirty" : words[3]);
 }
 
 }  // namespace
@@ -107,8 +103,7 @@ void add_line(std::string_view line, Changes& changes) {
 std::vector<ByteRange> read_change_list(const std::string& path, uint64_t disk_size) {
   return with_error_prefix(path, [&] {
     const Bytes bytes = read_whole(*open_input(path), kMaxListSize);
-    const std::string_view text = without_byte_order_mark(chars_of(bytes)),
-                           start = absl::StripLeadingAsciiWhitespace(text);
+    const std::string_view text = without_byte_order_mark(chars_of(bytes)), start = trim_start(text);
     // It is what a command that failed leaves behind.
     if (start.empty()) refuse("it is empty; if nothing has changed, say so with the line 0 0");
     Changes changes(disk_size);
@@ -116,8 +111,11 @@ std::vector<ByteRange> read_change_list(const std::string& path, uint64_t disk_s
       add_json(text, changes);
     } else {
       uint64_t number = 0;
-      for (const std::string_view line : absl::StrSplit(text, '\n'))
-        with_error_prefix("line " + std::to_string(++number), [&] { add_line(line, changes); });
+      for (size_t begin = 0, end = 0; begin < text.size(); begin = end + 1) {
+        end = std::min(text.find('\n', begin), text.size());
+        with_error_prefix("line " + std::to_string(++number),
+                          [&] { add_line(text.substr(begin, end - begin), changes); });
+      }
     }
     return changes.finish();
   });

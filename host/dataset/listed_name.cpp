@@ -1,19 +1,20 @@
 #include "dataset/listed_name.h"
 
-#include <absl/strings/ascii.h>
-#include <absl/strings/str_replace.h>
-#include <absl/strings/str_split.h>
 #include <utf8proc.h>
 
 #include <algorithm>
 #include <filesystem>
+
+#include "support/ascii.h"
 
 namespace hopsum {
 namespace {
 
 constexpr size_t kMaxKeptFolders = 64;
 
-bool is_ascii(std::string_view text) { return std::ranges::all_of(text, absl::ascii_isascii); }
+bool is_ascii(std::string_view text) {
+  return std::ranges::all_of(text, [](uint8_t byte) { return byte < 0x80; });
+}
 
 // NFC. What is not UTF-8 stays as it is.
 std::string composed(const std::string& text) {
@@ -22,18 +23,17 @@ std::string composed(const std::string& text) {
   return result ? reinterpret_cast<const char*>(result.get()) : text;
 }
 
-std::string with_slashes(std::string_view name) { return absl::StrReplaceAll(name, {{"\\", "/"}}); }
+std::string with_slashes(std::string_view name) { return replace_all(name, {{"\\", "/"}}); }
 
 }  // namespace
 
 std::string loose_name(std::string_view name) {
-  return std::filesystem::path(composed(with_slashes(absl::StripAsciiWhitespace(name)))).lexically_normal();
+  return std::filesystem::path(composed(with_slashes(trim(name)))).lexically_normal();
 }
 
 std::optional<std::string> ListedNames::find_meant(const std::string& name) {
   std::vector<std::string> tried;
-  for (const std::string_view trimmed :
-       {std::string_view(name), absl::StripTrailingAsciiWhitespace(name), absl::StripAsciiWhitespace(name)}) {
+  for (const std::string_view trimmed : {std::string_view(name), trim_end(name), trim(name)}) {
     for (const std::string& spelling : {std::string(trimmed), with_slashes(trimmed)}) {
       if (spelling.empty() || std::ranges::count(tried, spelling) > 0) continue;
       tried.push_back(spelling);
@@ -48,7 +48,7 @@ std::optional<std::string> ListedNames::find_meant(const std::string& name) {
 
 std::optional<std::string> ListedNames::find_in_any_form(const std::string& path) {
   std::vector<std::string> found{path.starts_with('/') ? "/" : ""};
-  for (const std::string_view part : absl::StrSplit(path, '/', absl::SkipEmpty())) {
+  for (const std::string_view part : split_words(path, "/")) {
     for (const std::string& above : std::exchange(found, {})) {
       const std::string prefix = above.empty() ? "" : with_slash(above);
       if (is_ascii(part)) {

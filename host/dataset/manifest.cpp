@@ -1,10 +1,8 @@
 #include "dataset/manifest.h"
 
-#include <absl/strings/ascii.h>
-#include <absl/strings/match.h>
-#include <absl/strings/strip.h>
 #include <fmt/format.h>
 
+#include "support/ascii.h"
 #include "support/text.h"
 
 namespace hopsum {
@@ -15,39 +13,39 @@ constexpr uint64_t kMaxLeadingMalformedLines = 100;
 
 [[noreturn]] void malformed(const std::string& why) { throw Error(ErrorKind::kInvalidArgument, why); }
 
-bool is_hopmac(std::string_view tag) { return absl::StartsWithIgnoreCase(tag, "HopMAC-"); }
+bool is_hopmac(std::string_view tag) { return to_lower(tag).starts_with("hopmac-"); }
 
 }  // namespace
 
 std::optional<ManifestLine> parse_manifest_line(std::string_view line, bool verbatim) {
   // On any line, since lists get joined with cat.
-  absl::ConsumePrefix(&line, "\xEF\xBB\xBF");
-  while (!verbatim && absl::ConsumeSuffix(&line, "\r")) {
-  }
-  if (!verbatim && absl::StrContains(line, '\r'))
+  take_prefix(line, "\xEF\xBB\xBF");
+  while (!verbatim && line.ends_with('\r')) line.remove_suffix(1);
+  if (!verbatim && line.find('\r') != std::string_view::npos)
     malformed("it has a carriage return inside; lines must end in LF or CRLF");
-  if (absl::StrContains(line, '\0')) malformed("it has a zero byte; a list written with -z is checked with -z");
-  line = absl::StripLeadingAsciiWhitespace(line);
+  if (line.find('\0') != std::string_view::npos)
+    malformed("it has a zero byte; a list written with -z is checked with -z");
+  line = trim_start(line);
   if (line.empty() || line.starts_with('#')) return std::nullopt;
-  const bool escaped = !verbatim && absl::ConsumePrefix(&line, "\\");
+  const bool escaped = !verbatim && take_prefix(line, "\\");
 
   const size_t word_end = std::min(line.find_first_of(" \t("), line.size());
   const std::string_view word = line.substr(0, word_end);
   std::string_view name = line.substr(word_end);
   ManifestLine parsed;
   std::optional<Bytes> digest = from_hex(word);
-  if (digest && !digest->empty() && absl::StripAsciiWhitespace(name).empty() && name.size() < 3)
+  if (digest && !digest->empty() && trim(name).empty() && name.size() < 3)
     malformed("it is a digest with no name; check one file against it with: hopsum FILE --expect DIGEST");
-  if (digest && (absl::ConsumePrefix(&name, " ") || absl::ConsumePrefix(&name, "\t"))) {
+  if (digest && (take_prefix(name, " ") || take_prefix(name, "\t"))) {
     if (name.size() > 1 && (name[0] == ' ' || name[0] == '*')) name.remove_prefix(1);
   } else {
     // TAG (NAME) = HEX, or OpenSSL's TAG(NAME)= HEX
-    absl::ConsumePrefix(&name, " ");
+    take_prefix(name, " ");
     const size_t close = name.rfind(')');
-    std::string_view value = close == std::string_view::npos ? "" : absl::StripAsciiWhitespace(name.substr(close + 1));
-    if (word.empty() || !name.starts_with('(') || !absl::ConsumePrefix(&value, "="))
+    std::string_view value = close == std::string_view::npos ? "" : trim(name.substr(close + 1));
+    if (word.empty() || !name.starts_with('(') || !take_prefix(value, "="))
       malformed("it is neither HEX  NAME nor TAG (NAME) = HEX");
-    digest = from_hex(absl::StripLeadingAsciiWhitespace(value));
+    digest = from_hex(trim_start(value));
     name = name.substr(1, close - 1);
     parsed.tag = word;
   }
@@ -61,7 +59,7 @@ std::optional<ManifestLine> parse_manifest_line(std::string_view line, bool verb
 }
 
 bool is_sha256(std::string_view name) {
-  const std::string lower = absl::AsciiStrToLower(name);
+  const std::string lower = to_lower(name);
   return lower == "sha256" || lower == "sha-256" || lower == "sha2-256";
 }
 

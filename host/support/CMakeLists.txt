@@ -1,6 +1,6 @@
-add_layer(support STATIC address.cpp line_reader.cpp output_file.cpp records.cpp text.cpp work_file.cpp)
+add_layer(support STATIC address.cpp ascii.cpp line_reader.cpp output_file.cpp records.cpp text.cpp work_file.cpp)
 target_link_libraries(hopsum_support PUBLIC hopsum_input_layer $<LINK_ONLY:hopsum_core> fmt::fmt absl::strings
-                                     PRIVATE utf8_range::utf8_validity libdeflate::libdeflate_shared)
+                                     PRIVATE utf8proc::utf8proc libdeflate::libdeflate_shared)
 
 # Apart, since it sets the engine's options and CLI11 is slow to compile.
 add_library(hopsum_command_line STATIC command_line.cpp)

@@ -1,8 +1,5 @@
 #include "support/address.h"
 
-#include <absl/strings/ascii.h>
-#include <absl/strings/numbers.h>
-#include <absl/strings/strip.h>
 #include <arpa/inet.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -12,6 +9,7 @@
 #include <filesystem>
 
 #include "hopsum/error.h"
+#include "support/ascii.h"
 #include "support/text.h"
 
 namespace hopsum {
@@ -37,7 +35,7 @@ Address Address::parse(const std::string& text) {
   };
   Address address{text, "", text == "local", true};
   if (address.is_default) address.target = "unix:" + default_socket_path();
-  if (std::string_view path = address.target; absl::ConsumePrefix(&path, "unix:")) {
+  if (std::string_view path = address.target; take_prefix(path, "unix:")) {
     if (path.starts_with("///")) path.remove_prefix(2);
     if (path.empty() || path.size() >= sizeof(sockaddr_un::sun_path))
       throw refuse("needs a socket path of 1 to 107 bytes");
@@ -49,9 +47,7 @@ Address Address::parse(const std::string& text) {
   if (text.starts_with("unix-abstract:")) return address;
 
   const size_t colon = text.rfind(':');
-  int port = 0;
-  if (colon == std::string::npos || colon == 0 || !absl::SimpleAtoi(text.substr(colon + 1), &port) || port < 0 ||
-      port > 65535) {
+  if (colon == std::string::npos || colon == 0 || parse_unsigned(text.substr(colon + 1)).value_or(UINT64_MAX) > 65535) {
     throw refuse("is none of local, unix:PATH and HOST:PORT");
   }
   address.stays_on_this_machine = is_loopback(std::string_view(text).substr(0, colon));
@@ -69,11 +65,11 @@ void check_default_socket_folder(const Address& address) {
 }
 
 std::string read_token(const std::string& path) {
-  const std::string token(absl::StripAsciiWhitespace(read_text_file(path)));
+  const std::string token(trim(read_text_file(path)));
   const auto refuse = [&](const char* why) { return Error(ErrorKind::kInvalidArgument, path + ": " + why); };
   if (token.empty()) throw refuse("the token file is empty");
   if (token.size() > 4096) throw refuse("a token is limited to 4096 characters");
-  if (!std::ranges::all_of(token, absl::ascii_isgraph))
+  if (!std::ranges::all_of(token, [](char letter) { return letter > ' ' && letter <= '~'; }))
     throw refuse("a token is one word of printable ASCII, on one line");
   return token;
 }

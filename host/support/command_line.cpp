@@ -16,7 +16,6 @@
 #include <CLI/impl/StringTools_inl.hpp>
 #include <CLI/impl/TypeTools_inl.hpp>
 #include <CLI/impl/Validators_inl.hpp>
-#include <cmath>
 
 #include "support/text.h"
 
@@ -118,7 +117,8 @@ CLI::Validator size_in_bytes(uint64_t least) {
       text.erase(point, end - point);
     }
     if (!CLI::AsSizeValue(false)(text).empty()) return refusal;
-    text = std::to_string(std::stoull(text) + std::llround(fraction));
+    // NOLINTNEXTLINE(bugprone-incorrect-roundings): it is never negative, and llround would load libm at every start
+    text = std::to_string(std::stoull(text) + static_cast<uint64_t>(fraction + 0.5));
     return std::stoull(text) < least ? "it must be at least " + human_size(least) : "";
   };
   return {convert, ""};

@@ -1,47 +1,79 @@
 #include "support/text.h"
 
-#include <absl/strings/ascii.h>
-#include <absl/strings/escaping.h>
-#include <absl/strings/str_replace.h>
 #include <fmt/format.h>
-#include <utf8_validity.h>
+#include <utf8proc.h>
 
 #include <bit>
-#include <cmath>
+#include <charconv>
 
 #include "input/file.h"
+#include "support/ascii.h"
 
 namespace hopsum {
 
-std::string to_hex(ByteView bytes) { return absl::BytesToHexString(chars_of(bytes)); }
+std::string to_hex(ByteView bytes) {
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  std::string text(2 * bytes.size(), '0');
+  for (size_t index = 0; index < bytes.size(); ++index) {
+    text[2 * index] = kDigits[bytes[index] >> 4];
+    text[2 * index + 1] = kDigits[bytes[index] & 15];
+  }
+  return text;
+}
 
 std::optional<Bytes> from_hex(std::string_view text) {
-  std::string bytes;
-  if (!absl::HexStringToBytes(text, &bytes)) return std::nullopt;
-  return copy_of(bytes_of(bytes));
+  if (text.size() % 2 != 0) return std::nullopt;
+  Bytes bytes(text.size() / 2);
+  for (const char* digits = text.data(); uint8_t& byte : bytes) {
+    if (std::from_chars(digits, digits + 2, byte, 16).ptr != digits + 2) return std::nullopt;
+    digits += 2;
+  }
+  return bytes;
+}
+
+std::string to_base64(std::string_view bytes) {
+  constexpr std::string_view kDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  std::string text;
+  for (size_t start = 0; start < bytes.size(); start += 3) {
+    const ByteView group = bytes_of(bytes.substr(start, 3));
+    uint32_t bits = 0;
+    for (size_t index = 0; index < group.size(); ++index) bits |= group[index] << (16 - 8 * index);
+    for (size_t index = 0; index < 4; ++index)
+      text += index <= group.size() ? kDigits[bits >> (18 - 6 * index) & 63] : '=';
+  }
+  return text;
 }
 
 std::string escape_name(std::string_view name) {
-  return absl::StrReplaceAll(name, {{"\\", "\\\\"}, {"\n", "\\n"}, {"\r", "\\r"}});
+  return replace_all(name, {{"\\", "\\\\"}, {"\n", "\\n"}, {"\r", "\\r"}});
 }
 
 std::optional<std::string> unescape_name(std::string_view escaped) {
-  std::string name = absl::StrReplaceAll(escaped, {{"\\\\", "\\"}, {"\\n", "\n"}, {"\\r", "\r"}});
+  std::string name = replace_all(escaped, {{"\\\\", "\\"}, {"\\n", "\n"}, {"\\r", "\r"}});
   if (escape_name(name) != escaped) return std::nullopt;
   return name;
 }
 
 std::string printable(std::string_view text) {
   const std::string quoted = fmt::format("{:?}", text);
-  return absl::StrReplaceAll(std::string_view(quoted).substr(1, quoted.size() - 2), {{"\\\\", "\\\\"}, {"\\\"", "\""}});
+  return replace_all(std::string_view(quoted).substr(1, quoted.size() - 2), {{"\\\\", "\\\\"}, {"\\\"", "\""}});
 }
 
-bool is_utf8(std::string_view text) { return utf8_range::IsStructurallyValid(text); }
+bool is_utf8(std::string_view text) {
+  for (ByteView left = bytes_of(text); !left.empty();) {
+    utf8proc_int32_t code_point = 0;
+    const utf8proc_ssize_t size = utf8proc_iterate(left.data(), std::ssize(left), &code_point);
+    if (size < 0) return false;
+    left = left.subspan(size);
+  }
+  return true;
+}
 
 std::string human_size(uint64_t bytes) {
   constexpr const char* kUnits[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
   const int unit = bytes == 0 ? 0 : (std::bit_width(bytes) - 1) / 10;
-  return fmt::format("{:.{}f} {}", std::ldexp(static_cast<double>(bytes), -10 * unit), unit == 0 ? 0 : 1, kUnits[unit]);
+  return fmt::format("{:.{}f} {}", static_cast<double>(bytes) / (uint64_t{1} << 10 * unit), unit == 0 ? 0 : 1,
+                     kUnits[unit]);
 }
 
 std::string_view without_byte_order_mark(std::string_view text) {

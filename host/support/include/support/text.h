@@ -13,6 +13,8 @@ std::string to_hex(ByteView bytes);
 // In either case. Nothing if `text` is not an even number of hex digits.
 std::optional<Bytes> from_hex(std::string_view text);
 
+std::string to_base64(std::string_view bytes);
+
 // As coreutils writes names in a manifest: a backslash, a newline and a carriage return are escaped.
 std::string escape_name(std::string_view name);
 std::optional<std::string> unescape_name(std::string_view escaped);
