@@ -29,6 +29,12 @@ add_executable(hopsum-load load/main.cpp load/scenarios.cpp)
 target_link_libraries(hopsum-load PRIVATE hopsum_bench_common)
 add_dependencies(hopsum-load hopsum hopsumd)
 
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_executable(hopsum-order-round EXCLUDE_FROM_ALL order_round/machine_code.cpp order_round/main.cpp)
+  target_include_directories(hopsum-order-round PRIVATE . ../host/core/include)
+  target_compile_options(hopsum-order-round PRIVATE -mavx2)  # no SSE code beside the AVX-512 that it times
+endif()
+
 find_package(benchmark CONFIG REQUIRED)
 add_executable(hopsum-micro micro.cpp)
 target_link_libraries(hopsum-micro PRIVATE hopsum_dedup benchmark::benchmark)

@@ -5,9 +5,8 @@ add_layer(core_layer OBJECT
 set_target_properties(hopsum_core_layer PROPERTIES UNITY_BUILD OFF)
 
 # GCC's usual passes lengthen live ranges across a round and so spill. With 16 registers it does best to keep the
-# source's order; with 32, to schedule for register pressure. Each is worth about 10%.
+# source's order, which is worth about 10%.
 set(source_order "$<$<CXX_COMPILER_ID:GNU>:-fno-tree-ter;-fno-schedule-insns2;-fno-tree-reassoc>")
-set(least_pressure "$<$<CXX_COMPILER_ID:GNU>:-fno-tree-ter;-fschedule-insns;-fsched-pressure>")
 function(add_cpu_kernel source)
   target_sources(hopsum_core_layer PRIVATE ${source})
   set_property(SOURCE ${source} PROPERTY COMPILE_OPTIONS -O2 -Wno-psabi ${ARGN})
@@ -18,7 +17,9 @@ endfunction()
 add_cpu_kernel(kernel_baseline.cpp "${source_order}")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_cpu_kernel(kernel_avx2.cpp -mavx2 -mbmi -mbmi2 "${source_order}")
-  add_cpu_kernel(kernel_avx512.cpp -mavx512f -mavx512vl -mbmi -mbmi2 "${least_pressure}")
+  add_cpu_kernel(koala_avx512.cpp -mavx512f -mavx512vl)
+  # Its assembly owns the vector registers. Code that a sanitizer or the linker put in between would overwrite them.
+  add_cpu_kernel(kernel_avx512.cpp -mgeneral-regs-only -fno-sanitize=all -fno-lto)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   add_cpu_kernel(kernel_arm_sha3.cpp -march=armv8.2-a+sha3)
 endif()

@@ -5,6 +5,7 @@
 #include "core/koala_round.h"
 #include "core/lanes.h"
 #include "core/leaf.h"
+#include "core/prefetch.h"
 
 namespace hopsum {
 namespace {
@@ -18,14 +19,7 @@ struct LaneCode {
 
     template <int kCount>
     HOPSUM_INLINE void xor_words(L (&state)[25]) {
-      // Many short streams defeat the hardware's prefetcher. A prefetch past the input's end is harmless.
-      if constexpr (L::kWidth > 1) {
-        HOPSUM_UNROLL
-        for (int lane = 0; lane < L::kWidth; ++lane) {
-          HOPSUM_UNROLL
-          for (int line = 0; line < kCount * 8; line += 64) __builtin_prefetch(inputs[lane] + offset + ahead + line);
-        }
-      }
+      if constexpr (L::kWidth > 1) prefetch_blocks<L::kWidth, kCount>(inputs, offset + ahead);
       L::template xor_input<kCount>(state, inputs, offset);
       offset += 8 * kCount;
     }

@@ -1,4 +1,4 @@
-// Lane types for keccak/round.h, on the compiler's vector types.
+// Lane types for round.h, on the compiler's vector types.
 //
 // Each file that includes this is compiled for its own instruction set. The unnamed namespace keeps the linker from
 // swapping one file's copy of a function for another's, which the processor might not run.
@@ -36,7 +36,7 @@ template <class Words>
 struct Lane {
   static constexpr int kWidth = sizeof(Words) / 8;
 #ifdef __AVX512VL__
-  static constexpr bool kHasTernaryLogic = kWidth > 1;
+  static constexpr bool kHasTernaryLogic = kWidth == 8;
 #else
   static constexpr bool kHasTernaryLogic = false;
 #endif
@@ -148,46 +148,9 @@ struct Lane {
 #ifdef __AVX512VL__
   template <int kTable>
   HOPSUM_INLINE static Lane ternary(Lane a, Lane b, Lane c) {
-    if constexpr (kWidth == 2) {
-      return {Words(_mm_ternarylogic_epi64(__m128i(a.words), __m128i(b.words), __m128i(c.words), kTable))};
-    } else {
-      return {Words(_mm512_ternarylogic_epi64(__m512i(a.words), __m512i(b.words), __m512i(c.words), kTable))};
-    }
+    return {Words(_mm512_ternarylogic_epi64(__m512i(a.words), __m512i(b.words), __m512i(c.words), kTable))};
   }
 #endif
-};
-
-// One state in a vector register: with AVX-512 that gives it 32 registers and three-input logic.
-struct LoneVectorLane {
-  using Vector = Lane<Words2>;
-  static constexpr int kWidth = 1;
-  static constexpr bool kHasTernaryLogic = Vector::kHasTernaryLogic;
-
-  Vector vector;
-
-  HOPSUM_INLINE static LoneVectorLane broadcast(uint64_t word) { return {{Words2{word, 0}}}; }
-  HOPSUM_INLINE static LoneVectorLane load(const uint64_t* from) { return broadcast(*from); }
-  HOPSUM_INLINE void store(uint64_t* to) const { *to = vector.words[0]; }
-
-  HOPSUM_INLINE friend LoneVectorLane operator^(LoneVectorLane a, LoneVectorLane b) { return {a.vector ^ b.vector}; }
-  HOPSUM_INLINE friend LoneVectorLane xor3(LoneVectorLane a, LoneVectorLane b, LoneVectorLane c) {
-    return {xor3(a.vector, b.vector, c.vector)};
-  }
-  HOPSUM_INLINE friend LoneVectorLane chi(LoneVectorLane a, LoneVectorLane b, LoneVectorLane c) {
-    return {chi(a.vector, b.vector, c.vector)};
-  }
-  template <int kBits>
-  HOPSUM_INLINE LoneVectorLane rotl() const {
-    return {vector.rotl<kBits>()};
-  }
-
-  template <int kCount>
-  HOPSUM_INLINE static void xor_input(LoneVectorLane* state, const uint8_t* const* inputs, size_t offset) {
-    HOPSUM_UNROLL
-    for (int word = 0; word < kCount; ++word) {
-      state[word] = state[word] ^ broadcast(load_unaligned<uint64_t>(inputs[0] + offset + 8 * word));
-    }
-  }
 };
 
 }  // namespace

@@ -9,6 +9,7 @@ inline constexpr int kLeafWords = 1024;
 inline constexpr uint8_t kSingleNodeDomain = 0x07;
 inline constexpr uint8_t kLeafDomain = 0x0B;
 inline constexpr uint8_t kFinalNodeDomain = 0x06;
+inline constexpr uint64_t kLastPaddingBit = uint64_t{0x80} << 56;
 
 // Leaves the chaining value at the front of `state`.
 // `input.xor_words<N>(state)` XORs the leaf's next N words into the first N lanes.
@@ -28,7 +29,7 @@ HOPSUM_INLINE void hash_leaf(Lane (&state)[25], Input& input, int rounds) {
     } else {
       input.template xor_words<kLastWords>(state);
       state[kLastWords] = state[kLastWords] ^ Lane::broadcast(kLeafDomain);
-      state[kRateWords - 1] = state[kRateWords - 1] ^ Lane::broadcast(uint64_t{0x80} << 56);
+      state[kRateWords - 1] = state[kRateWords - 1] ^ Lane::broadcast(kLastPaddingBit);
     }
     permute(state, rounds);
   }

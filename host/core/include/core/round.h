@@ -1,24 +1,13 @@
-// The Keccak-p[1600] round, written once for the scalar, SIMD and CUDA code.
+// Runs the round of round_steps.h, for the scalar, SIMD and CUDA code.
 //
 // A lane type holds one 64-bit lane of each of `kWidth` states, and provides:
 //   a ^ b, xor3(a, b, c), chi(a, b, c), a.rotl<N>(), Lane::broadcast(word), and kHasTernaryLogic.
 #pragma once
 
 #include <cstdint>
+#include <utility>
 
-#ifdef __CUDACC__
-#define HOPSUM_INLINE __host__ __device__ __forceinline__
-#else
-#define HOPSUM_INLINE [[gnu::always_inline]] inline
-#endif
-
-#ifdef __CUDA_ARCH__
-#define HOPSUM_UNROLL _Pragma("unroll")
-#elif defined(__CUDACC__)
-#define HOPSUM_UNROLL
-#else
-#define HOPSUM_UNROLL _Pragma("GCC unroll 25")
-#endif
+#include "core/round_steps.h"
 
 namespace hopsum::keccak {
 
@@ -41,61 +30,38 @@ HOPSUM_INLINE constexpr RoundConstants round_constants() {
   return constants;
 }
 
-// FIPS 202, algorithm 2.
-HOPSUM_INLINE constexpr int rho_offset(int lane_x, int lane_y) {
-  for (int t = 0, x = 1, y = 0; t < 24; ++t) {
-    if (x == lane_x && y == lane_y) return (t + 1) * (t + 2) / 2 % 64;
-    const int next_y = (2 * x + 3 * y) % 5;
-    x = y;
-    y = next_y;
-  }
-  return 0;
+template <int kIndex, class Lane>
+HOPSUM_INLINE void run_step(Lane (&values)[kValues], [[maybe_unused]] uint64_t constant) {
+  constexpr Step kStep = make_round(Lane::kHasTernaryLogic).steps[kIndex];
+  Lane& result = values[kStep.to];
+  const Lane& a = values[kStep.a];
+  if constexpr (kStep.op == Op::kXor) result = a ^ values[kStep.b];
+  if constexpr (kStep.op == Op::kXor3) result = xor3(a, values[kStep.b], values[kStep.c]);
+  if constexpr (kStep.op == Op::kRotate) result = a.template rotl<kStep.bits>();
+  if constexpr (kStep.op == Op::kChi) result = chi(a, values[kStep.b], values[kStep.c]);
+  if constexpr (kStep.op == Op::kIota) result = a ^ Lane::broadcast(constant);
 }
 
-// The lane that theta, rho and pi bring to (X, Y).
-template <int X, int Y, class Lane>
-HOPSUM_INLINE Lane arriving_lane(const Lane (&in)[25], const Lane (&parity)[5], const Lane (&theta)[5]) {
-  constexpr int kFrom = (X + 3 * Y) % 5;
-  constexpr int kOffset = rho_offset(kFrom, X);
-  const Lane lane = Lane::kHasTernaryLogic ? xor3(in[kFrom + 5 * X], parity[(kFrom + 4) % 5], theta[kFrom])
-                                           : in[kFrom + 5 * X] ^ theta[kFrom];
-  if constexpr (kOffset == 0) {
-    return lane;
-  } else {
-    return lane.template rotl<kOffset>();
-  }
+template <int kFirst, class Lane, int... kOffsets>
+HOPSUM_INLINE void run_steps(Lane (&values)[kValues], uint64_t constant,
+                             std::integer_sequence<int, kOffsets...> /*offsets*/) {
+  (run_step<kFirst + kOffsets>(values, constant), ...);
 }
 
-template <int Y, class Lane>
-HOPSUM_INLINE void finish_row(const Lane (&in)[25], Lane (&out)[25], const Lane (&parity)[5], const Lane (&theta)[5]) {
-  const Lane row[5] = {arriving_lane<0, Y>(in, parity, theta), arriving_lane<1, Y>(in, parity, theta),
-                       arriving_lane<2, Y>(in, parity, theta), arriving_lane<3, Y>(in, parity, theta),
-                       arriving_lane<4, Y>(in, parity, theta)};
-  HOPSUM_UNROLL
-  for (int x = 0; x < 5; ++x) out[x + 5 * Y] = chi(row[x], row[(x + 1) % 5], row[(x + 2) % 5]);
-}
-
-// Going row by row between two arrays keeps few values live, which matters with sixteen registers.
+// Every index is a constant, so the values live in registers and the copies cost nothing.
 template <class Lane>
 HOPSUM_INLINE void round(const Lane (&in)[25], Lane (&out)[25], uint64_t constant) {
-  Lane parity[5];
+  constexpr int kMainSteps = make_round(Lane::kHasTernaryLogic).size - kParitySteps;
+  Lane values[kValues];
+  // First the steps that would have ended the round before.
   HOPSUM_UNROLL
-  for (int x = 0; x < 5; ++x) parity[x] = xor3(xor3(in[x], in[x + 5], in[x + 10]), in[x + 15], in[x + 20]);
-
-  // With three-input logic the left column's parity goes in for free, lane by lane.
-  Lane theta[5];
+  for (int index = 0; index < 25; ++index) values[kOutputs + index] = in[index];
+  run_steps<kMainSteps>(values, constant, std::make_integer_sequence<int, kParitySteps>());
   HOPSUM_UNROLL
-  for (int x = 0; x < 5; ++x) {
-    theta[x] = parity[(x + 1) % 5].template rotl<1>();
-    if constexpr (!Lane::kHasTernaryLogic) theta[x] = theta[x] ^ parity[(x + 4) % 5];
-  }
-
-  finish_row<0>(in, out, parity, theta);
-  out[0] = out[0] ^ Lane::broadcast(constant);
-  finish_row<1>(in, out, parity, theta);
-  finish_row<2>(in, out, parity, theta);
-  finish_row<3>(in, out, parity, theta);
-  finish_row<4>(in, out, parity, theta);
+  for (int index = 0; index < kCarried; ++index) values[kInputs + index] = values[kOutputs + index];
+  run_steps<0>(values, constant, std::make_integer_sequence<int, kMainSteps>());
+  HOPSUM_UNROLL
+  for (int index = 0; index < 25; ++index) out[index] = values[kOutputs + index];
 }
 
 // The last `rounds` rounds, for an even number.

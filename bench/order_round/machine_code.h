@@ -1,0 +1,37 @@
+#pragma once
+
+#include <initializer_list>
+
+#include "core/avx512/program.h"
+
+namespace hopsum::bench {
+
+// Twelve rounds as machine code. That takes microseconds to make, where the compiler takes seconds.
+class MachineCode {
+ public:
+  // For 8 states or 1.
+  explicit MachineCode(int states);
+  MachineCode(const MachineCode&) = delete;
+  MachineCode& operator=(const MachineCode&) = delete;
+  ~MachineCode();
+
+  void assemble(std::span<const int> order);
+
+  // To absorb a block and run the rounds: the least of several tries.
+  double nanoseconds_a_block(int tries) const;
+
+ private:
+  struct Opcode {
+    int map, code;
+  };
+
+  void emit(const avx512::Instruction& instruction);
+  void emit_on_registers(Opcode opcode, int reg, int second, int third);
+  void emit_prefix(Opcode opcode, int reg, int second, int third, bool broadcasts);
+  void append(std::initializer_list<int> bytes);
+
+  const int states_;
+  uint8_t *start_, *end_ = nullptr;
+};
+
+}  // namespace hopsum::bench

@@ -1,0 +1,16 @@
+// What lets one source serve the CPU's compilers and CUDA's.
+#pragma once
+
+#ifdef __CUDACC__
+#define HOPSUM_INLINE __host__ __device__ __forceinline__
+#else
+#define HOPSUM_INLINE [[gnu::always_inline]] inline
+#endif
+
+#ifdef __CUDA_ARCH__
+#define HOPSUM_UNROLL _Pragma("unroll")
+#elif defined(__CUDACC__)
+#define HOPSUM_UNROLL
+#else
+#define HOPSUM_UNROLL _Pragma("GCC unroll 30")
+#endif
