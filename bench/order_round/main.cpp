@@ -50,10 +50,11 @@ Order anneal(MachineCode& code, const Order& first, std::chrono::duration<double
   Order order = first, best = first;
   code.assemble(order);
   double time = code.nanoseconds_a_block(100), best_time = time;
-  for (double used = 0; used < 1; used = (std::chrono::steady_clock::now() - start) / budget) {
+  const auto share_used = [&] { return (std::chrono::steady_clock::now() - start) / budget; };
+  while (share_used() < 1) {
     const Order next = neighbour_of(order, random);
     code.assemble(next);
-    const double allowed = time * (1 + kFirstTolerance * (1 - used) * std::exponential_distribution()(random));
+    const double allowed = time * (1 + kFirstTolerance * (1 - share_used()) * std::exponential_distribution()(random));
     // Most fail at once. The rest are timed again, so that one lucky timing does not become the mark to beat.
     if (code.nanoseconds_a_block(2) > allowed) continue;
     const double next_time = code.nanoseconds_a_block(3);
@@ -88,5 +89,5 @@ int main(int argc, char** argv) {
     std::cerr << "usage: hopsum-order-round STATES SECONDS SEED, on a processor with AVX-512\n";
     return 2;
   }
-  hopsum::bench::search(std::atoi(argv[1]) == 1 ? 1 : 8, std::atof(argv[2]), std::atoi(argv[3]));
+  hopsum::bench::search(std::stoi(argv[1]) == 1 ? 1 : 8, std::stod(argv[2]), std::stoi(argv[3]));
 }

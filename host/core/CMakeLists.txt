@@ -19,7 +19,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_cpu_kernel(kernel_avx2.cpp -mavx2 -mbmi -mbmi2 "${source_order}")
   add_cpu_kernel(koala_avx512.cpp -mavx512f -mavx512vl)
   # Its assembly owns the vector registers. Code that a sanitizer or the linker put in between would overwrite them.
-  add_cpu_kernel(kernel_avx512.cpp -mgeneral-regs-only -fno-sanitize=all -fno-lto)
+  add_cpu_kernel(kernel_avx512.cpp -mno-sse -fno-sanitize=all -fno-lto)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   add_cpu_kernel(kernel_arm_sha3.cpp -march=armv8.2-a+sha3)
 endif()

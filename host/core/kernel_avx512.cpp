@@ -9,7 +9,7 @@
 #include "core/prefetch.h"
 
 #ifdef __SSE2__
-#error "This file must be compiled with -mgeneral-regs-only"
+#error "This file must be compiled with -mno-sse"
 #endif
 
 namespace hopsum::avx512 {
