@@ -35,6 +35,11 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_options(hopsum-order-round PRIVATE -mavx2)  # no SSE code beside the AVX-512 that it times
 endif()
 
+add_executable(hopsum-loopback loopback/bare_copy.cpp loopback/main.cpp)
+target_link_libraries(hopsum-loopback PRIVATE hopsum_bench_common OpenSSL::SSL)
+add_dependencies(hopsum-loopback hopsumd)
+set_property(SOURCE loopback/main.cpp PROPERTY COMPILE_OPTIONS -O0)  # CLI11 takes long to optimize
+
 find_package(benchmark CONFIG REQUIRED)
 add_executable(hopsum-micro micro.cpp)
 target_link_libraries(hopsum-micro PRIVATE hopsum_dedup benchmark::benchmark)

@@ -44,6 +44,7 @@ void serve(Settings settings, const sigset_t& stop_signals) {
   Listeners listeners(settings);
 
   settings.engine.find_devices = cuda::find_devices;
+  settings.engine.tolerates_busy_gpus = true;
   settings.engine.on_gpu_fault = [](const std::string& fault) {
     log_event(Level::kError, "gpu_fault", {{"message", fault}});
   };
@@ -76,7 +77,10 @@ void serve(Settings settings, const sigset_t& stop_signals) {
       engine.runtime().readers.buffers().trim();
       malloc_trim(0);
     }
-    if (serving && !status.can_serve) health.SetServingStatus(serving = false);
+    if (serving != status.can_serve) {
+      health.SetServingStatus(serving = status.can_serve);
+      log_event(Level::kInfo, serving ? "serving" : "not_serving", {});
+    }
   } while (sigtimedwait(&stop_signals, nullptr, &kTick) < 0);
 
   health.SetServingStatus(false);
@@ -103,7 +107,8 @@ int main(int argc, char** argv) {
   if (const std::optional<int> early = read_settings(argc, argv, settings)) return *early;
   const sigset_t stop_signals = block_stop_signals();
   allow_many_connections();
-  keep_freed_buffers();
+  keep_freed_buffers(static_cast<int>(settings.limits.freed_memory_per_arena()));
+  avoid_preemption();
   start_log(settings.log_level);
   int status = 0;
   try {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <mutex>
 
 #include "hopsum/operation.h"
@@ -19,6 +20,8 @@ class Job {
   }
   std::exception_ptr error() const { return has_failed_ ? error_ : nullptr; }
 
+  const std::chrono::steady_clock::time_point began = std::chrono::steady_clock::now();
+
  private:
   std::mutex mutex_;
   std::exception_ptr error_;
@@ -29,6 +32,12 @@ struct SliceResult {
   Bytes output = {};  // chaining values, digests or the bytes themselves
   Usage usage = {};
   std::exception_ptr error = {};
+};
+
+// Why a GPU that is still in service could not do a slice.
+struct GpuFailure {
+  int gpu;
+  std::string why;
 };
 
 // The unit of work.
@@ -49,6 +58,7 @@ struct Slice {
   uint64_t bytes_after = 0;                    // in its job
   double supply_rate = 0;                      // of its disk; 0 if there is none
   std::function<void(SliceResult)> done = {};  // called once, by a worker
+  std::vector<GpuFailure> failures = {};
 
   bool is_leaves() const { return kind == Kind::kLeaves; }
   // Whether it may share a batch, or a call, with slices of this kind and these parameters.
@@ -79,6 +89,9 @@ class SliceRunner {
 
   // How many slices one operation must have under way to keep every back end busy.
   virtual size_t window() const = 0;
+
+  // How many slices are on their way to distant daemons at full speed. Many small inputs must look that far ahead.
+  virtual size_t slices_in_transit() const { return 0; }
 
   // Nothing, unless the digest of this range is better had in another way than by slices. That ends with a check that
   // its source is unchanged.
