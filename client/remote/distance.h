@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <functional>
 
 #include "hopsum/source.h"
 
@@ -13,8 +14,22 @@ class Distance {
  public:
   using Seconds = std::chrono::duration<double>;
 
-  // A busy daemon seems farther than it is, which only makes queues deeper than they need be.
-  void note_round_trip(Seconds taken) { round_trip_ = std::max(round_trip_, std::min(taken, kLongestRoundTrip)); }
+  Distance() = default;
+
+  // A first call, or a busy moment, makes a daemon seem farther than it is. So while that costs little, `time_another`
+  // is called for more round trips, and the shortest counts.
+  static Distance measure(Seconds first, const std::function<Seconds()>& time_another) {
+    Distance shortest(first);
+    Seconds spent = first;
+    for (int more = 0; more < 3 && spent < kTimeToMeasure && shortest.slices_in_transit() > 0; ++more) {
+      const Seconds another = time_another();
+      shortest = std::min(shortest, Distance(another));
+      spent += another;
+    }
+    return shortest;
+  }
+
+  auto operator<=>(const Distance&) const = default;
 
   // Whether waiting for each answer would take longer than sending a slice does.
   bool is_far() const { return round_trip_ >= std::chrono::milliseconds(2); }
@@ -29,9 +44,11 @@ class Distance {
   size_t batches_in_transit() const { return std::min<size_t>(8, static_cast<size_t>(round_trip_ / kQuickestBatch)); }
 
  private:
+  explicit Distance(Seconds round_trip) : round_trip_(std::min(round_trip, kLongestRoundTrip)) {}
+
   static constexpr double kStreamRate = 3e9;             // bytes a second
   static constexpr size_t kTcpWindow = size_t{4} << 20;  // Linux's default for the last of net.ipv4.tcp_wmem
-  static constexpr Seconds kLongestRoundTrip{0.1}, kQuickestBatch{0.003};
+  static constexpr Seconds kLongestRoundTrip{0.1}, kTimeToMeasure{0.015}, kQuickestBatch{0.003};
 
   Seconds round_trip_{};
 };

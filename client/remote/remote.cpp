@@ -22,14 +22,13 @@ constexpr unsigned kMinStreams = 2, kMaxStreams = 8;
 // GPU's batches take many.
 constexpr size_t kCpuDepth = 3, kGpuDepth = 64;
 
-v1::GetInfoResponse ask(const Connection& daemon, Distance& distance) {
+// Gives the time from the request to its answer.
+Distance::Seconds ask(const Connection& daemon, v1::GetInfoResponse& info) {
   RawCall call(daemon, "GetInfo", std::chrono::system_clock::now() + kAnswerWithin);
   call.write(v1::GetInfoRequest());  // which waits for the connection
   const auto asked_at = std::chrono::steady_clock::now();
-  v1::GetInfoResponse info;
   call.finish_with(info);
-  if (daemon.socket_path.empty()) distance.note_round_trip(std::chrono::steady_clock::now() - asked_at);
-  return info;
+  return std::chrono::steady_clock::now() - asked_at;
 }
 
 class Daemons : public Remote {
@@ -145,7 +144,10 @@ class Daemons : public Remote {
   }
 
   void greet(Connection& daemon) {
-    const v1::GetInfoResponse info = ask(daemon, fleet_.distance);
+    v1::GetInfoResponse info;
+    const Distance::Seconds taken = ask(daemon, info);
+    if (daemon.socket_path.empty())
+      fleet_.distance = std::max(fleet_.distance, Distance::measure(taken, [&] { return ask(daemon, info); }));
     daemon.widen_socket();
     limits_ = info.limits();
     EngineStatus list;

@@ -11,7 +11,7 @@ import google.protobuf.message
 import grpc
 
 from hopsum._cancellation import cancellable
-from hopsum._distance import NEAR, Distance
+from hopsum._distance import NEAR, measure_distance
 from hopsum._endpoint import Endpoint
 from hopsum._errors import DeadlineError, Error, bad_response
 from hopsum._function import Function
@@ -34,11 +34,11 @@ class Call(Generic[Response]):
     ) -> None:
         """`window` is the most requests that the caller sends before it reads their responses."""
         self._endpoint = endpoint
-        self.first_sent_at: list[float] = []  # once the connection is open and has taken a request
+        self._first_sent_at: list[float] = []  # gRPC's thread adds it, and must not keep this object alive
         self._requests: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         # With room for a window and a header, `send` never blocks while the daemon waits for its responses to be read.
         self._room = room = threading.Semaphore(window + 1)
-        requests = _drain(self._requests, room, self.first_sent_at)
+        requests = _drain(self._requests, room, self._first_sent_at)
         rpc: Any = method(requests, metadata=endpoint.metadata, timeout=endpoint.timeout)
         rpc.add_done_callback(lambda _: room.release())
         self._rpc = rpc
@@ -80,6 +80,10 @@ class Call(Generic[Response]):
         if len(responses) != 1:
             raise bad_response(f"{len(responses)} responses for one")
         return responses[0]
+
+    def seconds_since_first_request(self) -> float:
+        """Since it left, which is after any wait for the connection."""
+        return time.monotonic() - self._first_sent_at[0] if self._first_sent_at else 0.0
 
     def cancel(self) -> None:
         self._rpc.cancel()
@@ -170,13 +174,16 @@ class Connection:
             call.cancel()
 
     def info(self) -> pb.GetInfoResponse:
-        with self.call("GetInfo", pb.GetInfoResponse) as call:
-            call.send(pb.GetInfoRequest().SerializeToString())
-            info = call.only_response()
-        if self._descriptor_suffix is None and self.endpoint.socket_path is None and call.first_sent_at:
-            self.distance = Distance(time.monotonic() - call.first_sent_at[0])
+        info, round_trip = self._timed_info()
+        if self._descriptor_suffix is None and self.endpoint.socket_path is None:
+            self.distance = measure_distance(round_trip, lambda: self._timed_info()[1])
         self._descriptor_suffix = info.descriptor_socket_suffix
         return info
+
+    def _timed_info(self) -> tuple[pb.GetInfoResponse, float]:
+        with self.call("GetInfo", pb.GetInfoResponse) as call:
+            call.send(pb.GetInfoRequest().SerializeToString())
+            return call.only_response(), call.seconds_since_first_request()
 
     def descriptor_suffix(self) -> str:
         return self.info().descriptor_socket_suffix if self._descriptor_suffix is None else self._descriptor_suffix

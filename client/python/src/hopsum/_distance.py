@@ -1,10 +1,11 @@
 """How much must be under way for a client never to wait for a round trip. The rules are those of client/remote/distance.h."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from hopsum._buffers import PIECE_SIZE
 
-_FAR, _LONGEST_ROUND_TRIP = 0.002, 0.1  # seconds
+_FAR, _TIME_TO_MEASURE, _LONGEST_ROUND_TRIP = 0.002, 0.015, 0.1  # seconds
 _STREAM_RATE = 3e9  # bytes a second
 _TCP_WINDOW = 4 << 20  # Linux's default for the last of net.ipv4.tcp_wmem
 _MAX_CONNECTIONS = 8
@@ -36,3 +37,11 @@ class Distance(NamedTuple):
 
 
 NEAR = Distance()
+
+
+def measure_distance(first: float, time_another: Callable[[], float]) -> Distance:
+    """A first call, or a busy moment, makes a daemon seem far. So while that costs little, more round trips are timed."""
+    round_trips = [first]
+    while min(round_trips) >= _FAR and sum(round_trips) < _TIME_TO_MEASURE and len(round_trips) < 4:
+        round_trips.append(time_another())
+    return Distance(min(round_trips))
