@@ -152,9 +152,11 @@ bool Stripes::run_one_call(const Connection& connection, std::deque<Work>& sent)
     }
     if (call.has_ended()) throw call.status().ok() ? bad_response() : connection.error_of(call.status());
     lock.lock();
-    if (sent.empty()) changed_.wait_for(lock, kLinger, [&] { return stopping_ || !queue_.empty(); });
+    // A write may be seen to end after its response, and it holds back its slice's answer until then.
+    const bool is_idle = sent.empty() && call.can_write();
+    if (is_idle) changed_.wait_for(lock, kLinger, [&] { return stopping_ || !queue_.empty(); });
     const bool suits = !stopping_ && !queue_.empty() && queue_.front().slice.goes_with(kind, *parameters);
-    if (stopping_ || (sent.empty() && !suits)) break;
+    if (stopping_ || (is_idle && !suits)) break;
     const bool takes = suits && call.can_write() && sent.size() < depth_;
     if (takes) {
       sent.push_back(std::move(queue_.front()));
