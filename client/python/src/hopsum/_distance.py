@@ -1,4 +1,4 @@
-"""How much must be under way for a client never to wait for a round trip. The rules are those of client/remote/distance.h."""
+"""How much must be under way for a client never to wait for a round trip, as in client/remote/distance.h."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -40,7 +40,7 @@ NEAR = Distance()
 
 
 def measure_distance(first: float, time_another: Callable[[], float]) -> Distance:
-    """A first call, or a busy moment, makes a daemon seem far. So while that costs little, more round trips are timed."""
+    """A first call, or a busy moment, makes a daemon seem far. So it is asked again, while that costs little."""
     round_trips = [first]
     while min(round_trips) >= _FAR and sum(round_trips) < _TIME_TO_MEASURE and len(round_trips) < 4:
         round_trips.append(time_another())

@@ -13,14 +13,14 @@ _MAX_PATHS = 65536
 _DATA_TAG = 2 << 3 | 2  # `data`, in both HashRequest and HashLeavesRequest
 
 
-def data_request(data: bytes | bytearray | memoryview) -> bytes:
+def data_request(*pieces: bytes | memoryview) -> bytes:
     """Framed by hand, with one copy where protobuf would make three."""
-    prefix, size = bytearray([_DATA_TAG]), len(data)
+    prefix, size = bytearray([_DATA_TAG]), sum(map(len, pieces))
     while size > 0x7F:
         prefix.append(size & 0x7F | 0x80)
         size >>= 7
     prefix.append(size)
-    return b"".join((prefix, data))
+    return b"".join((prefix, *pieces))
 
 
 def leaves_header(function: Function) -> bytes:

@@ -22,6 +22,8 @@ Leaves: TypeAlias = Pipeline[pb.HashLeavesResponse]
 _MOST_KEPT, _MOST_KEPT_IF_FAR = 16 << 20, 64 << 20
 # A message's start goes in its own call, so that a short one opens no more connections.
 _UNSTRIPED_SIZE = 8 * PIECE_SIZE
+# A request costs Python far more than its bytes do, so chaining values travel together.
+_MIN_VALUES_SIZE = 32 << 10
 
 
 def send_message(fleet: Fleet, connection: Connection, function: Function, parts: Parts) -> Digest:
@@ -74,6 +76,8 @@ class _StripedMessage(Message):
         super().__init__(function)
         self.usage: Counter[str] = Counter()  # of those leaves
         self._leaves = leaves
+        self._partial_leaf = b""  # which the next data may complete
+        self._values = b""  # that have come back, and are yet to be sent
         self._pending: deque[int | bytes] = deque()  # the size of leaves on their way, or a request behind them
 
     def requests(self, parts: Iterable[bytes]) -> Iterator[bytes]:
@@ -82,30 +86,36 @@ class _StripedMessage(Message):
         yield from self._due(0)
 
     def _send_data(self, piece: memoryview, position: int) -> Iterator[bytes]:
-        start = min(-position % CHUNK_SIZE, len(piece))
-        end = len(piece) - (len(piece) - start) % CHUNK_SIZE
-        if position < _UNSTRIPED_SIZE or start == end:
+        if position < _UNSTRIPED_SIZE:
             yield from super()._send_data(piece, position)
             return
-        if start > 0:
-            yield from self._send(data_request(piece[:start]))
-        self._leaves.send(data_request(piece[start:end]))
-        self._pending.append(end - start)
+        if not self._partial_leaf and (lead := piece[: -position % CHUNK_SIZE]):
+            yield from super()._send_data(lead, position)  # it ends a leaf that began in the message's own call
+            piece = piece[len(lead) :]
+        if size := (len(self._partial_leaf) + len(piece)) // CHUNK_SIZE * CHUNK_SIZE:
+            taken = size - len(self._partial_leaf)
+            self._leaves.send(data_request(self._partial_leaf, piece[:taken]))
+            self._pending.append(size)
+            self._partial_leaf, piece = b"", piece[taken:]
+        self._partial_leaf += piece
         yield from self._due(self._leaves.window - 1)
-        if end < len(piece):
-            yield from self._send(data_request(piece[end:]))
 
     def _send(self, request: bytes) -> Iterator[bytes]:
+        if self._partial_leaf:
+            self._pending.append(data_request(self._partial_leaf))
+            self._partial_leaf = b""
         self._pending.append(request)
         yield from self._due(self._leaves.window - 1)
 
     def _due(self, most_left: int) -> Iterator[bytes]:
         while self._pending and (len(self._pending) > most_left or isinstance(self._pending[0], bytes)):
             entry = self._pending.popleft()
-            yield entry if isinstance(entry, bytes) else self._chaining_values_request(entry)
-
-    def _chaining_values_request(self, size: int) -> bytes:
-        response = self._leaves.receive()
-        self.usage.update({entry.backend: entry.input_bytes for entry in response.usage})
-        values = chaining_values_of([response], size, self.function)
-        return pb.HashRequest(chaining_values=values).SerializeToString()
+            if isinstance(entry, int):
+                response = self._leaves.receive()
+                self.usage.update({used.backend: used.input_bytes for used in response.usage})
+                self._values += chaining_values_of([response], entry, self.function)
+            if self._values and (isinstance(entry, bytes) or len(self._values) >= _MIN_VALUES_SIZE):
+                yield pb.HashRequest(chaining_values=self._values).SerializeToString()
+                self._values = b""
+            if isinstance(entry, bytes):
+                yield entry
