@@ -165,8 +165,8 @@ class Connection:
         with self._lock:
             if self._closed:
                 raise Error("the client is closed")
-            method = self._channel(lane).stream_stream(SERVICE + name, None, response.FromString)
-            call = Call(method, self.endpoint, window)
+            channel = self._channel(lane)
+            call = Call(channel.stream_stream(SERVICE + name, None, response.FromString), self.endpoint, window)
         try:
             with cancellable(call):
                 yield call

@@ -48,9 +48,9 @@ class Pipeline(Generic[Response]):
 
 class _Stream(Generic[Response]):
     def __init__(self, fleet: Fleet, lane: int, method: str, header: bytes, response: type[Response]) -> None:
-        self._retry = retry = Retry(fleet)
-        self._open = lambda: retry.connection.call(method, response, lane, fleet.distance.window)
-        self._header = header
+        self._retry = Retry(fleet)
+        self._lane, self._window = lane, fleet.distance.window
+        self._method, self._header, self._response = method, header, response
         self._unanswered: deque[bytes] = deque()
         self._answers: deque[Response] = deque()  # that came while it recovered
         self._call: Call[Response] | None = None
@@ -85,7 +85,8 @@ class _Stream(Generic[Response]):
 
     def _opened(self) -> Call[Response]:
         if self._call is None:
-            self._call = self._open_call.enter_context(self._open())
+            call = self._retry.connection.call(self._method, self._response, self._lane, self._window)
+            self._call = self._open_call.enter_context(call)
             self._call.send(self._header)
         return self._call
 
