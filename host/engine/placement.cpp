@@ -8,7 +8,7 @@ namespace {
 // Until they are measured: a fast core and PCIe 3, which err towards leaving GPUs alone.
 constexpr double kCoreRate = 10e9, kGpuRate = 10e9;
 
-constexpr double kLaunchSeconds = 0.0003;  // on an H100, with waking the thread that waits
+constexpr double kLaunchSeconds = 0.0005;
 
 // Fast cores slow the bus, by competing for memory, and leave the final node much to catch up on after a late slice.
 // Where they hash at this rate for each GPU, it must be back in half of the time that is left.
@@ -56,7 +56,8 @@ bool Placement::should_start_gpus(const Load& load) const {
 bool Placement::prefers_gpu(const Load& load) const {
   if (load.gpus == 0 || (!load.is_pinned && staged_.value_or(2 * core_rate()) < 1.05 * core_rate())) return false;
   const double seconds_in_window = 0.75 * kMaxWindow * kSliceSize / (cores_ * core_rate());
-  const double seconds_away = kLaunchSeconds + load.gpu_backlog / gpu_rate();
+  // The measured rate already allows for launching.
+  const double seconds_away = std::max(kLaunchSeconds, load.gpu_backlog / gpu_rate());
   const double margin = 1 + cores_ * core_rate() / (load.gpus * kCrowdedRate);
   return seconds_away < std::min(seconds_left_on_cores(load) / margin, seconds_in_window);
 }
