@@ -71,7 +71,7 @@ class GatheredSource : public PiecedSource {
     uint64_t end, end_in_source;
   };
 
-  Piece piece_at(uint64_t offset, uint64_t limit) const override {
+  Piece locate_piece(uint64_t offset, uint64_t limit) const override {
     const Part& part = *std::ranges::upper_bound(parts_, offset, {}, &Part::end);
     return {std::min(limit, part.end - offset), source_.get(), part.end_in_source - (part.end - offset)};
   }

@@ -9,7 +9,7 @@ namespace hopsum {
 
 void PiecedSource::read(uint64_t offset, MutableBytes into) const {
   while (!into.empty()) {
-    const Piece piece = piece_at(offset, into.size());
+    const Piece piece = locate_piece(offset, into.size());
     piece.source != nullptr ? piece.source->read(piece.offset, into.first(piece.size))
                             : static_cast<void>(std::ranges::fill(into.first(piece.size), 0));
     offset += piece.size;
@@ -25,7 +25,7 @@ Extent PiecedSource::extent_at(uint64_t offset) const {
   Piece asked;
   try {
     for (int count = 0; count < kMaxPieces && extent.end < total; ++count) {
-      const Piece piece = piece_at(extent.end, total - extent.end);
+      const Piece piece = locate_piece(extent.end, total - extent.end);
       // A search for the next hole can be long, so its answer serves for all the pieces before that.
       if (count == 0 || piece.source != asked.source || piece.offset < asked.offset || piece.offset >= inner.end) {
         inner = piece.source != nullptr ? piece.source->extent_at(piece.offset) : Extent{.is_hole = true};
@@ -42,7 +42,7 @@ Extent PiecedSource::extent_at(uint64_t offset) const {
 
 bool PiecedSource::is_cached(uint64_t offset, uint64_t size) const {
   try {
-    const Piece piece = size > 0 ? piece_at(offset + size / 2, size - size / 2) : Piece();
+    const Piece piece = size > 0 ? locate_piece(offset + size / 2, size - size / 2) : Piece();
     return piece.source == nullptr || piece.source->is_cached(piece.offset, piece.size);
   } catch (const Error&) {
     return true;
@@ -51,7 +51,7 @@ bool PiecedSource::is_cached(uint64_t offset, uint64_t size) const {
 
 ByteView PiecedSource::read_uncached(uint64_t offset, size_t size, MutableBytes room) const {
   for (size_t done = 0; done < size;) {
-    const Piece piece = piece_at(offset + done, size - done);
+    const Piece piece = locate_piece(offset + done, size - done);
     uint8_t* const place = room.data() + done;
     if (piece.source == nullptr) {
       std::fill_n(place, piece.size, 0);

@@ -214,7 +214,7 @@ std::vector<ByteRange> Qcow2Disk::overlay() const {
 }
 
 // Past the end of a backing file there are zeros, whatever lies below it.
-Qcow2Disk::Piece Qcow2Disk::piece_at(uint64_t offset, uint64_t limit) const {
+Qcow2Disk::Piece Qcow2Disk::locate_piece(uint64_t offset, uint64_t limit) const {
   for (const Layer& layer : layers_) {
     if (offset >= layer.size) break;
     if (!layer.qcow2) return {std::min(limit, layer.size - offset), layer.stored.get(), offset};

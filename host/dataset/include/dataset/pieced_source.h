@@ -20,7 +20,7 @@ class PiecedSource : public Source {
   };
 
   // The bytes from `offset` on that lie together: at least one, and at most `limit`.
-  virtual Piece piece_at(uint64_t offset, uint64_t limit) const = 0;
+  virtual Piece locate_piece(uint64_t offset, uint64_t limit) const = 0;
 };
 
 }  // namespace hopsum

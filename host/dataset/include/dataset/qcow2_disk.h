@@ -32,7 +32,7 @@ class Qcow2Disk : public PiecedSource {
   struct Layer;
 
   void add_layer(std::shared_ptr<File> file, ImageFormat format, const std::string& name);
-  Piece piece_at(uint64_t offset, uint64_t limit) const override;
+  Piece locate_piece(uint64_t offset, uint64_t limit) const override;
 
   std::vector<Layer> layers_;
 };
