@@ -119,7 +119,7 @@ def main() -> None:
     parser.add_argument("--round-trip", type=float, default=20, help="in milliseconds (default 20)")
     parser.add_argument("--tcp-window", type=int, default=1024, help="MiB that a connection sends in a round trip")
     parser.add_argument("--rounds", type=int, default=5, help="the median of this many is shown (default 5)")
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
 
     with tempfile.TemporaryDirectory() as scratch:
         token_file = Path(scratch, "token")
