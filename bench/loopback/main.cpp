@@ -47,7 +47,7 @@ void race(std::span<Contender> contenders, const PrivateDaemon& daemon, unsigned
 
 Certificate make_certificate(const Workspace& workspace) {
   Certificate certificate{workspace.path("cert.pem"), workspace.path("key.pem")};
-  Child({"openssl", "req", "-quiet", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=hopsumd", "-addext",
+  Child({"openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=hopsumd", "-addext",
          "subjectAltName=IP:127.0.0.1", "-keyout", certificate.key_path, "-out", certificate.path})
       .output();
   return certificate;

@@ -48,13 +48,14 @@ class Grouper {
       for (const uint32_t end : found.ends) all.ends.push_back(all.members.size() + end);
       for (const uint32_t place : found.members) all.members.push_back(part[place]);
     }
-    return by_first_member(all);
+    return by_first_member(std::move(all));
   }
 
  private:
-  static Groups by_first_member(const Groups& groups) {
+  static Groups by_first_member(Groups groups) {
     std::vector<uint64_t> order(groups.size());
     for (size_t group = 0; group < groups.size(); ++group) order[group] = uint64_t{groups[group][0]} << 32 | group;
+    if (std::ranges::is_sorted(order)) return groups;
     std::ranges::sort(order);
     Groups sorted;
     sorted.members.reserve(groups.members.size());

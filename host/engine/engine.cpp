@@ -6,6 +6,7 @@
 #include "core/kernel.h"
 #include "engine/cores.h"
 #include "engine/operation_state.h"
+#include "input/buffer.h"
 
 namespace hopsum {
 namespace {

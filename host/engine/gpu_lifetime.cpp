@@ -124,8 +124,9 @@ void GpuPool::start(Service& service, const Timed& timed) {
   Lock lock(mutex_);
   const size_t slots = host_slots_, capacity = batch_capacity_;
   for (auto rest = kFirstRest; !is_over(); rest = std::min(2 * rest, kLongestRest)) {
+    const auto limit = gpu.is_ready() ? options_.gpu_timeout : std::max(options_.gpu_timeout, kMinStartTimeout);
     const std::optional<std::string> failure = attempt(gpu, lock, [&] {
-      timed(std::max(options_.gpu_timeout, kMinStartTimeout), [&] {
+      timed(limit, [&] {
         gpu.device->enter();
         queues = is_from_host ? open_queues(*gpu.device, slots, capacity, kMinBatchSize)
                               : open_queues(*gpu.device, kResidentSlots, 0, 0);

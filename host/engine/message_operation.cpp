@@ -4,6 +4,7 @@
 #include <variant>
 
 #include "engine/operation_state.h"
+#include "input/buffer.h"
 #include "input/read_ahead.h"
 
 namespace hopsum {

@@ -104,13 +104,23 @@ TEST_F(Segments, OnAFaultyGpuGiveNoDigest) {
     EngineOptions options = options_with(Backend::kAuto, {first_, second_});
     options.gpu_timeout = std::chrono::seconds(1);
     Engine engine(options);
-    start_gpus_of(engine);
+    engine.start(resident).wait();
     first_->fault = fault;
     EXPECT_THAT([&] { engine.hash_runs({{resident}, {resident}}); }, fails_with("no usable GPU: gpu0"));
   }
   first_->fault = FakeDevice::Fault::kNone;
   EXPECT_THAT([&] { Engine({.backend = Backend::kCpu}).start(resident).wait(); },
               fails_with("the back end is the CPU"));
+}
+
+TEST_F(Segments, DoNotWaitLongForAGpuThatHangsAfterItsFirstStart) {
+  EngineOptions options = options_with(Backend::kAuto, {first_});
+  options.gpu_timeout = std::chrono::seconds(1);
+  Engine engine(options);
+  start_gpus_of(engine);
+  first_->fault = FakeDevice::Fault::kHangs;
+  EXPECT_THAT([&] { engine.start(first_->upload(Bytes(kMiB))).wait(); }, fails_with("did not answer within 1000 ms"));
+  first_->fault = FakeDevice::Fault::kNone;
 }
 
 TEST_F(Segments, OfOneMessageAreSharedBetweenTheCpuAndAGpu) {

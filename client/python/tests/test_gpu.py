@@ -184,11 +184,15 @@ class PyTorchOnGpu(PyTorchOnCpu):
                 hogs.append(torch.empty(size, dtype=torch.uint8, device="cuda"))
             except torch.OutOfMemoryError:
                 size //= 2
-        with self.assertRaisesRegex(hopsum.UnavailableError, "out of memory"):
-            hopsum.hash(weights)
-        hogs.clear()
-        torch.cuda.empty_cache()
-        self.assertEqual(hopsum.hash(weights), hopsum.hash(b"\1" * MIB))
+        expected = hopsum.hash(b"\1" * MIB)
+        try:
+            self.assertEqual(hopsum.hash(weights), expected)  # the few MiB that PyTorch cannot take may be enough
+        except hopsum.UnavailableError as error:
+            self.assertIn("out of memory", str(error))
+        finally:
+            hogs.clear()
+            torch.cuda.empty_cache()
+        self.assertEqual(hopsum.hash(weights), expected)
 
     def test_a_tensor_that_changes_does_not_retire_the_gpu(self):
         weights, is_done = torch.zeros(256 * MIB, dtype=torch.int32, device="cuda"), threading.Event()

@@ -1,12 +1,11 @@
-// Sort, then reduce by key. The same source runs on a GPU and on the host's cores: `Policy` picks the Thrust system.
+// Groups digests by sorting them. The same source runs on a GPU and on the host's cores: `Policy` picks the Thrust
+// system.
 #pragma once
 
 #include <thrust/copy.h>
 #include <thrust/count.h>
-#include <thrust/iterator/constant_iterator.h>
 #include <thrust/iterator/counting_iterator.h>
-#include <thrust/iterator/discard_iterator.h>
-#include <thrust/reduce.h>
+#include <thrust/scan.h>
 #include <thrust/sequence.h>
 #include <thrust/sort.h>
 #include <thrust/transform.h>
@@ -52,11 +51,27 @@ struct HasTwin {
   }
 };
 
-struct MoreThanOne {
-  HOPSUM_INLINE bool operator()(uint32_t size) const { return size > 1; }
+struct PlaceIfFirst {
+  SameDigest same;
+  HOPSUM_INLINE uint32_t operator()(uint32_t place) const { return place > 0 && same(place - 1, place) ? 0 : place; }
 };
 
-// `words` is in the system's memory.
+struct Later {
+  HOPSUM_INLINE uint32_t operator()(uint32_t a, uint32_t b) const { return a > b ? a : b; }
+};
+
+struct IndexAt {
+  const uint32_t* order;
+  HOPSUM_INLINE uint32_t operator()(uint32_t place) const { return order[place]; }
+};
+
+struct EndsGroup {
+  const uint32_t* leaders;
+  uint32_t count;
+  HOPSUM_INLINE bool operator()(uint32_t end) const { return end == count || leaders[end] != leaders[end - 1]; }
+};
+
+// `words` is in the system's memory. The groups come in the order of their first members.
 template <template <class> class Vector, class Policy>
 Groups group_with_thrust(const Policy& policy, const uint64_t* words, uint32_t count, size_t width) {
   using System = typename thrust::iterator_system<typename Vector<uint32_t>::iterator>::type;
@@ -76,20 +91,27 @@ Groups group_with_thrust(const Policy& policy, const uint64_t* words, uint32_t c
     for (size_t word = width; word-- > 0;) sort_by_word(word);
   }
 
-  Vector<uint32_t> sizes(count), kept(count);
-  const auto sizes_end = thrust::reduce_by_key(policy, places, places + count, thrust::constant_iterator<uint32_t>(1),
-                                               thrust::make_discard_iterator(), sizes.begin(), same)
-                             .second;
-  const auto fetch = [&](auto end) {
-    std::vector<uint32_t> values(end - kept.begin());
-    thrust::copy(kept.begin(), end, values.begin());
+  // Each digest that has a twin gets the first index of its group as its leader.
+  const HasTwin has_twin{same, count};
+  const uint32_t kept = thrust::count_if(policy, places, places + count, has_twin);
+  if (kept == 0) return {};
+  Vector<uint32_t> members(kept), leaders(kept), ends(kept / 2);
+  thrust::copy_if(policy, places, places + count, members.begin(), has_twin);
+  thrust::transform(policy, members.begin(), members.end(), leaders.begin(), PlaceIfFirst{same});
+  thrust::inclusive_scan(policy, leaders.begin(), leaders.end(), leaders.begin(), Later{});
+  thrust::transform(policy, leaders.begin(), leaders.end(), leaders.begin(), IndexAt{same.order});
+  thrust::transform(policy, members.begin(), members.end(), members.begin(), IndexAt{same.order});
+  thrust::stable_sort_by_key(policy, leaders.begin(), leaders.end(), members.begin());
+
+  const EndsGroup ends_group{thrust::raw_pointer_cast(leaders.data()), kept};
+  const auto fetch = [](auto begin, auto end) {
+    std::vector<uint32_t> values(end - begin);
+    thrust::copy(begin, end, values.begin());
     return values;
   };
   Groups groups;
-  groups.ends = fetch(thrust::copy_if(policy, sizes.begin(), sizes_end, kept.begin(), MoreThanOne{}));
-  groups.members =
-      fetch(thrust::copy_if(policy, order.begin(), order.end(), places, kept.begin(), HasTwin{same, count}));
-  for (size_t group = 1; group < groups.ends.size(); ++group) groups.ends[group] += groups.ends[group - 1];
+  groups.ends = fetch(ends.begin(), thrust::copy_if(policy, places + 1, places + kept + 1, ends.begin(), ends_group));
+  groups.members = fetch(members.begin(), members.end());
   return groups;
 }
 
