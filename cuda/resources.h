@@ -53,11 +53,9 @@ template <auto kRelease>
 struct Releaser {
   template <class Handle>
   void operator()(Handle* handle) const {
-    // A failed device fails every release in the same way, so say it once.
-    thread_local cudaError_t last_reported = cudaSuccess;
     const cudaError_t code = kRelease(handle);
-    if (code == cudaSuccess || code == cudaErrorCudartUnloading || code == last_reported) return;
-    last_reported = code;
+    // A failed device fails every release, and has been reported by the call that found it so.
+    if (code == cudaSuccess || code == cudaErrorCudartUnloading || is_lasting(code)) return;
     std::fprintf(stderr, "hopsum: releasing a GPU resource failed: %s\n", cudaGetErrorString(code));
   }
 };

@@ -55,7 +55,7 @@ void measure_tensors(Bench& bench, const GpuData* gpu_data, cuda::DeviceHasher* 
   bench.compare(kTensors, total, total, hash_batch(on_host),
                 {{kAllCores,
                   [&] { return bench.all_cores.hash_batch(on_host).digest; },
-                  {{"all cores' leaves", bench.threads * bench.one_core.rate}}},
+                  {{"hashing on all cores", bench.threads * bench.one_core.rate}}},
                  {"GPU, a call for each", bench.on_gpu(one_by_one), {leaf_kernel}},
                  {kFromDevice, bench.on_gpu([&] { return hasher->hash_batch(on_device).digest; }), {leaf_kernel}}});
   measure_small_messages(bench, gpu_data, hasher, leaf_kernel);

@@ -19,8 +19,10 @@ TestFile::TestFile(Bench& bench) : path(bench.settings.path) {
     write_all(written.get(), ByteView(bench.data).first(std::min(bench.data.size(), wanted)));
     check_system(fdatasync(written.get()));  // or the write-back would run beside the measurements
   }
-  const std::shared_ptr<File> file = with_error_prefix(path, [&] { return File::open(path); });
-  size = file->size().value_or(0);
+  // Opening a pipe would wait for its writer.
+  const std::shared_ptr<File> file =
+      std::filesystem::is_fifo(path) ? nullptr : with_error_prefix(path, [&] { return File::open(path); });
+  size = file ? file->size().value_or(0) : 0;
   if (size == 0) throw Error(ErrorKind::kIo, path + ": it is empty, or cannot be read more than once");
   reading = bench.measure_ceiling("plain read", size, [&] {
     bench.all_cores.runtime().workers.for_each((size + kSliceSize - 1) / kSliceSize, [&](size_t index) {
@@ -30,7 +32,7 @@ TestFile::TestFile(Bench& bench) : path(bench.settings.path) {
   });
   // Not the two in turn: while one core hashes, the others read faster.
   on_cores =
-      std::ranges::min({reading, {"all cores' leaves", bench.threads * bench.one_core.rate}}, {}, &Ceiling::rate);
+      std::ranges::min({reading, {"hashing on all cores", bench.threads * bench.one_core.rate}}, {}, &Ceiling::rate);
   on_any_backend = bench.has_gpu() ? reading : on_cores;
   digest = Engine({.backend = Backend::kCpu, .threads = 1}).hash_file(path).digest;
 }

@@ -43,7 +43,12 @@ void HashStream::write(const grpc::ByteBuffer& request) {
 }
 
 void HashStream::persevere(const std::function<void()>& step) {
-  if (!retry_) return step();
+  try {
+    if (!retry_) return step();
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kUnavailable) throw;
+    throw Error(error.kind(), std::string(error.what()) + "; too much had been sent on one stream to send it again");
+  }
   bool is_first = true;
   retry_->run([&](const Connection& daemon) {
     if (!std::exchange(is_first, false)) {

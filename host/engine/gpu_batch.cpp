@@ -77,8 +77,32 @@ DeviceWork GpuBatch::plan(std::vector<Entry*>& entry_of_segment) const {
   return work;
 }
 
-// While the device is waited for, the entries may be taken away, so `timed` is given only copies.
 bool GpuBatch::run(DeviceQueue& queue, const Device& device, const Timed& timed) {
+  try {
+    if (hash(queue, device, timed)) return true;
+  } catch (const DeviceFault&) {
+    throw;
+  } catch (...) {
+    unstage();
+    throw;
+  }
+  unstage();
+  return false;
+}
+
+// Gives each staged slice a copy of its own, since the next batch will overwrite this one.
+void GpuBatch::unstage() noexcept {
+  for (const std::shared_ptr<Entry>& entry : entries_) {
+    try {
+      if (!entry->staging.empty()) entry->slice.input = range_owning(copy_of(entry->staging));
+    } catch (...) {
+      entry->result.error = std::current_exception();
+    }
+  }
+}
+
+// While the device is waited for, the entries may be taken away, so `timed` is given only copies.
+bool GpuBatch::hash(DeviceQueue& queue, const Device& device, const Timed& timed) {
   if (lead_ != nullptr && lead_->kind == Kind::kGpuWork) {
     timed([&, work = lead_->work] { work(device.ordinal()); });
     return true;

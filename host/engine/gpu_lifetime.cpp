@@ -228,7 +228,9 @@ std::optional<std::string> GpuPool::attempt(Gpu& gpu, Lock& lock, const Work& wo
 void GpuPool::mark_busy(Service& service, const std::string& why) {
   service.state = Service::State::kBusy;
   service.failed_at = Clock::now();
-  if (std::exchange(service.why_busy, why).empty()) report(service.gpu, " is out of service for now: ", why);
+  const bool is_news = service.gpu.why_not_in_service().empty();
+  service.why_busy = why;
+  if (is_news) report(service.gpu, " is out of service for now: ", why);
   announce();
 }
 

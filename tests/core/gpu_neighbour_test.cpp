@@ -2,7 +2,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "engine/gpu_queue.h"
+#include "engine/gpu_batch.h"
 #include "support/fake_device.h"
 #include "support/support.h"
 
@@ -47,6 +47,33 @@ TEST_F(SharedGpu, ThatRunsOutOfMemoryHasItsWorkMoved) {
     EXPECT_FALSE(result.usage.contains("gpu0"));
     EXPECT_EQ(engine.status().devices.at(1).fault, "");
   }
+}
+
+TEST_F(SharedGpu, LeavesAFailedSliceItsInputWhileTheBatchIsFilledAgain) {
+  const std::vector<GpuQueue> queues = open_queues(*device_, 1, kMiB, kMiB);
+  GpuBatch batch(queues[0].staging, 1);
+  const ByteView input = ByteView(data_).first(kMiB);
+  Slice slice{Slice::Kind::kLeaves, std::make_shared<Job>(), std::make_shared<Parameters>(), range_over(input)};
+  const auto entry = batch.add(slice, [](GpuBatch::Entry& /*entry*/) {});
+  slice.input.read(entry->staging.data());
+  fill_up();
+  EXPECT_THAT([&] { batch.run(*queues[0].queue, *device_, [](const auto& call) { call(); }); },
+              fails_with("out of memory"));
+  std::ranges::fill(queues[0].staging->input_room(), 0);
+  Bytes to_redo(kMiB);
+  entry->slice.input.read(to_redo.data());
+  EXPECT_TRUE(std::ranges::equal(to_redo, input));
+}
+
+TEST_F(SharedGpu, ThatFailsNowAndThenNeverSpoilsADigest) {
+  Engine engine(options_with(Backend::kGpu, {device_, std::make_shared<FakeDevice>(1)}));
+  start_gpus_of(engine);
+  std::atomic<unsigned> batches = 0;
+  device_->after_hashing = [&] {
+    if (batches++ % 2 == 0) throw std::bad_alloc();
+  };
+  for (int call = 0; call < 10; ++call) ASSERT_EQ(engine.hash(data_).digest, digest_);
+  EXPECT_GT(batches, 5);
 }
 
 TEST_F(SharedGpu, ThatIsFullAtTheStartJoinsLaterByItself) {

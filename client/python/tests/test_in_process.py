@@ -151,6 +151,13 @@ def test_a_buffer_that_counts_its_elements_is_hashed_whole():
         bytes_of(view)
 
 
+@pytest.mark.parametrize("pointer", [ctypes.c_char_p(b"abc"), ctypes.c_wchar_p("abc"), ctypes.pointer(ctypes.c_int())])
+def test_the_client_refuses_pointers_too(pointer):
+    for take in hopsum.hash, bytes_of:
+        with pytest.raises(TypeError, match="addresses"):
+            take(pointer)
+
+
 def test_release_stops_the_threads_until_they_are_needed_again():
     script = """
         import hopsum, os

@@ -220,3 +220,8 @@ def test_cancelling_a_task_ends_its_retries(flaky):
     with flaky(1_000_000) as busy:
         asyncio.run(main(busy))
         assert busy.calls.count("Hash") < 10
+
+
+def test_a_call_that_a_stopping_daemon_cancels_is_tried_again(flaky):
+    with flaky(2, code=grpc.StatusCode.CANCELLED) as client:
+        assert client.hash(b"abc") == expected(b"abc")

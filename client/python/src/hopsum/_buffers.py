@@ -26,8 +26,9 @@ def bytes_of(data: Data) -> memoryview:
     if isinstance(data, str):
         raise TypeError("encode text before hashing it; for a file's name, use hash_file")
     view = memoryview(data)  # type: ignore[arg-type]
-    if view.format != "B" and "O" in re.sub(":[^:]*:", "", view.format):  # field names lie between colons
-        raise TypeError("an array of Python objects holds addresses, not data")
+    # Field names lie between colons. Z is complex before a type of number, and otherwise a pointer to wide text.
+    if view.format != "B" and re.search("[OPz&]|Z(?![efdg])", re.sub(":[^:]*:", "", view.format)):
+        raise TypeError("an array of Python objects or pointers holds addresses, not data")
     if view.nbytes != math.prod(view.shape or ()) * view.itemsize:  # CuPy's count their elements
         raise TypeError("its buffer misstates its size; hash a NumPy copy")
     return view.cast("B") if view.c_contiguous and view.nbytes else memoryview(view.tobytes())

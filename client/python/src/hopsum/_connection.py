@@ -13,7 +13,7 @@ import grpc
 from hopsum._cancellation import cancellable
 from hopsum._distance import NEAR, measure_distance
 from hopsum._endpoint import Endpoint
-from hopsum._errors import DeadlineError, Error, bad_response
+from hopsum._errors import DeadlineError, Error, bad_response, UnavailableError
 from hopsum._function import Function
 from hopsum._requests import leaves_header
 from hopsum._responses import digest_of, groups_of
@@ -42,7 +42,7 @@ class Call(Generic[Response]):
         rpc: Any = method(requests, metadata=endpoint.metadata, timeout=endpoint.timeout)
         rpc.add_done_callback(lambda _: room.release())
         self._rpc = rpc
-        self._has_expired = False
+        self._has_expired = self._was_cancelled = False
         # gRPC reports a deadline only once the write under way has ended, which a frozen daemon never lets it.
         self._timer = None if endpoint.timeout is None else threading.Timer(endpoint.timeout, self._expire)
         if self._timer:
@@ -86,6 +86,7 @@ class Call(Generic[Response]):
         return time.monotonic() - self._first_sent_at[0] if self._first_sent_at else 0.0
 
     def cancel(self) -> None:
+        self._was_cancelled = True
         self._rpc.cancel()
         self._requests.put(None)  # frees gRPC's thread
         self._room.release()
@@ -102,6 +103,9 @@ class Call(Generic[Response]):
         except grpc.RpcError as error:
             if self._has_expired:
                 raise DeadlineError(f"the daemon at {self._endpoint.address}: deadline exceeded") from None
+            # gRPC cancels the calls that are still in its queue when a daemon stops.
+            if error.code() is grpc.StatusCode.CANCELLED and not self._was_cancelled:
+                raise UnavailableError(f"the daemon at {self._endpoint.address}: the call was dropped") from None
             raise self._endpoint.explain(error) from None
 
 

@@ -1,5 +1,6 @@
 """Hashing with no daemon, on all of this process's cores and GPUs."""
 
+import operator
 import os
 import sys
 from collections import OrderedDict
@@ -33,7 +34,7 @@ def configure(*, backend: Literal["auto", "cpu", "gpu"] = "cpu", threads: int | 
     """Sets what hashes data on the host from now on. Data on a GPU is always hashed there."""
     if threads is not None and not 1 <= threads <= _MAX_THREADS:
         raise InvalidArgumentError(f"threads must be from 1 to {_MAX_THREADS}")
-    native.configure(backend, threads or 0)
+    native.configure(str(backend), operator.index(threads or 0))
 
 
 def release() -> None:

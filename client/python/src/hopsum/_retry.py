@@ -178,7 +178,7 @@ def run_once_only(
                     why_not_again = f"its input can be read only once, and is over the {limit >> 20} MiB that are kept"
                 yield request
         except UnavailableError:
-            why_not_again = "its input failed"
+            why_not_again = "part of its input has been read, and cannot be read again"
             raise
 
     def guarded(connection: Connection) -> Result:

@@ -12,7 +12,7 @@ namespace hopsum {
 class GpuBatch {
  public:
   struct Entry {
-    Slice slice;  // its input is in pinned memory or on the device
+    Slice slice;  // in the batch, its input is in pinned memory or on the device
     MutableBytes staging = {};
     SliceResult result = {};
     bool is_trusted = false;  // otherwise it must be redone, unless it has an error
@@ -42,6 +42,7 @@ class GpuBatch {
 
   // Works out each entry's result, and has the CPU recompute a sample. Throws if the device fails or is wrong.
   // False if some input changed meanwhile. Those entries then have an error, and the others must be redone.
+  // Unless it throws a DeviceFault, the staging memory may be filled again while entries are being redone.
   bool run(DeviceQueue& queue, const Device& device, const Timed& timed);
 
   // Keeps each slice from coming back to the GPU that failed it.
@@ -52,6 +53,8 @@ class GpuBatch {
 
  private:
   size_t cost_of(const Slice& slice) const;
+  bool hash(DeviceQueue& queue, const Device& device, const Timed& timed);
+  void unstage() noexcept;
   DeviceWork plan(std::vector<Entry*>& entry_of_segment) const;
   void hand_out(DeviceOutput output, const std::string& backend);
 
