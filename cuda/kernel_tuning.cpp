@@ -1,7 +1,5 @@
 #include "kernel_tuning.h"
 
-#include <limits>
-
 #include "mirror.h"
 
 namespace hopsum::cuda {
@@ -12,7 +10,7 @@ using Code = LeafKernel::Code;
 // About as many threads as a multiprocessor holds at once, and a multiple of each block size.
 constexpr uint32_t kLeavesPerMultiprocessor = 2 * kMaxBlockThreads;
 
-// So short a trial cannot tell less from chance. A tie goes to small blocks, which fill the gaps between launches.
+// So short a trial cannot tell less from chance. A tie goes to the plainest kernel and the smallest block.
 constexpr float kClearGain = 0.03F;
 
 // The multiprocessors all hash the same leaves, so that a trial needs little memory.
@@ -51,20 +49,18 @@ class Trial {
 }  // namespace
 
 LeafKernel fastest_leaf_kernel() {
-  Trial trial;
-  LeafKernel fastest;
-  float least = std::numeric_limits<float>::max();
+  std::vector<LeafKernel> kernels;
   for (const Code code : {Code::kNarrowLoads, Code::kWideLoads, Code::kWideLoadsAndMultiplier}) {
-    for (const unsigned threads : {64U, 128U, kMaxBlockThreads}) {
-      // Other programs may be using the GPU, so each gets the better of two turns.
-      const float milliseconds =
-          std::min(trial.milliseconds_of({code, threads}), trial.milliseconds_of({code, threads}));
-      if (milliseconds > (1 - kClearGain) * least) continue;
-      fastest = {code, threads};
-      least = milliseconds;
-    }
+    for (const unsigned threads : {64U, 128U, kMaxBlockThreads}) kernels.push_back({code, threads});
   }
-  return fastest;
+  // Each gets the better of two turns. The second round runs backwards, since an idle GPU is still gaining speed.
+  Trial trial;
+  std::vector<float> times(kernels.size());
+  for (size_t index = 0; index < kernels.size(); ++index) times[index] = trial.milliseconds_of(kernels[index]);
+  for (size_t index = kernels.size(); index-- > 0;)
+    times[index] = std::min(times[index], trial.milliseconds_of(kernels[index]));
+  const float good_enough = std::ranges::min(times) * (1 + kClearGain);
+  return kernels[std::ranges::find_if(times, [&](float time) { return time <= good_enough; }) - times.begin()];
 }
 
 std::string describe(LeafKernel kernel) {

@@ -103,12 +103,16 @@ class BatchOperation : public OperationState {
     std::ranges::stable_sort(long_messages_, std::greater{}, [](const LongMessage& each) { return each.bytes.size; });
     const size_t lanes = runtime_.options.kernel->wide.lanes;
     std::shared_ptr<Team> team;
-    for (LongMessage& message : long_messages_) {
+    for (size_t index = 0; index < long_messages_.size(); ++index) {
+      LongMessage& message = long_messages_[index];
       if (!message.bytes.memory().is_on_device() || !parameters_->algorithm.is_tree()) continue;
       max_running_ = kMaxRunningOnDevice;
       if (message.bytes.size > std::min(size_ / lanes, GatheredTree::kMaxSize) || !suits_batches(*parameters_))
         continue;
-      if (!team || team->members.size() == lanes) team = std::make_shared<Team>();
+      if (!team || team->members.size() == lanes) {
+        if (!fills_half_of_the_lanes(index, lanes)) continue;
+        team = std::make_shared<Team>();
+      }
       message.team = team;
       message.gatherer = std::make_shared<Gatherer>(parameters_->algorithm, message.bytes.size, message.digest);
       team->members.push_back(message.gatherer);
@@ -116,6 +120,14 @@ class BatchOperation : public OperationState {
     }
     const std::lock_guard lock(mutex_);
     is_planned_ = true;
+  }
+
+  // Whether a team that starts with this message is worth having. It takes as long as if all were as long as that one.
+  bool fills_half_of_the_lanes(size_t first, size_t lanes) const {
+    uint64_t size = 0;
+    for (size_t index = first; index < std::min(first + lanes, long_messages_.size()); ++index)
+      size += long_messages_[index].bytes.size;
+    return size >= long_messages_[first].bytes.size * lanes / 2;
   }
 
   // With the lock held, so that they start in order.
