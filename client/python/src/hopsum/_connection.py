@@ -13,7 +13,7 @@ import grpc
 from hopsum._cancellation import cancellable
 from hopsum._distance import NEAR, measure_distance
 from hopsum._endpoint import Endpoint
-from hopsum._errors import DeadlineError, Error, bad_response, UnavailableError
+from hopsum._errors import DeadlineError, Error, UnavailableError, bad_response
 from hopsum._function import Function
 from hopsum._requests import leaves_header
 from hopsum._responses import digest_of, groups_of
