@@ -23,7 +23,8 @@ typedef struct hopsum_function {
 /* Of this thread's last failed call. Valid until its next one. */
 const char* hopsum_last_error(void);
 
-/* All cores and GPUs. Any number of threads may use one engine at once. Null on failure; 0 threads means all. */
+/* All cores, and the GPUs that hold its input. Any number of threads may use one engine at once. Null on failure;
+ * 0 threads means all. */
 typedef struct hopsum_engine hopsum_engine;
 hopsum_engine* hopsum_engine_new(unsigned threads);
 void hopsum_engine_free(hopsum_engine* engine);
