@@ -1,5 +1,6 @@
 #include <utility>
 
+#include "core/batch_plan.h"
 #include "hopsum/cuda.h"
 
 namespace hopsum::cuda {
@@ -35,9 +36,7 @@ Result hash_batch(Engine& engine, int ordinal, std::span<const ByteView> message
   if (!parameters.algorithm.is_tree()) {
     throw Error(ErrorKind::kInvalidArgument, "a TurboSHAKE message is serial, so a GPU cannot share it out");
   }
-  if (messages.size() > Bytes().max_size() / parameters.length)
-    throw Error(ErrorKind::kLimit, "the digests of this batch would not fit in memory");
-  Result result{Bytes(messages.size() * parameters.length), 0, {}};
+  Result result{Bytes(size_of_digests(messages.size(), parameters)), 0, {}};
   std::vector<Operation> operations;
   Waves waves;
   for (size_t first = 0, end = 0; first < messages.size() || operations.empty(); first = end) {

@@ -22,6 +22,12 @@ size_t leaf_count(const Algorithm& algorithm, size_t message_size, size_t suffix
 
 }  // namespace
 
+size_t size_of_digests(size_t count, const Parameters& parameters) {
+  if (count > Bytes().max_size() / parameters.length)
+    throw Error(ErrorKind::kLimit, "the digests of this batch would not fit in memory");
+  return count * parameters.length;
+}
+
 // The scratch memory holds the suffix, then all of each final node that follows the message's own bytes.
 size_t BatchPlan::scratch_size(const Parameters& parameters, std::span<const ByteView> messages) {
   const size_t suffix = suffix_size(parameters);
@@ -138,10 +144,7 @@ std::vector<ByteView> unpack(const uint8_t* packed, std::span<const uint32_t> le
 
 Bytes hash_batch(std::span<const ByteView> messages, const Parameters& parameters) {
   parameters.validate();
-  if (messages.size() > Bytes().max_size() / parameters.length) {
-    throw Error(ErrorKind::kLimit, "the digests of this batch would not fit in memory");
-  }
-  Bytes digests(messages.size() * parameters.length);
+  Bytes digests(size_of_digests(messages.size(), parameters));
   hash_batch_on(best_cpu_kernel(), parameters, messages, digests.data());
   return digests;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/batch_plan.h"
 #include "core/kernel.h"
 #include "engine/cores.h"
 #include "engine/operation_state.h"
@@ -31,9 +32,7 @@ size_t size_of_digests(const std::vector<MessageRun>& messages, const Parameters
         left > 0)
       throw Error(ErrorKind::kInvalidArgument, "the lengths of the messages do not add up to their bytes");
   }
-  if (count > Bytes().max_size() / parameters.length)
-    throw Error(ErrorKind::kLimit, "the digests of this batch would not fit in memory");
-  return count * parameters.length;
+  return hopsum::size_of_digests(count, parameters);
 }
 
 }  // namespace

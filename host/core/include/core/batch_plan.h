@@ -19,6 +19,9 @@ inline bool suits_batches(const Parameters& parameters) {
   return parameters.length <= kMaxBatchOutputLength && parameters.customization.size() <= kMaxBatchOutputLength;
 }
 
+// Of the digests of `count` messages, one after another. Throws if they could not fit in memory.
+size_t size_of_digests(size_t count, const Parameters& parameters);
+
 // The jobs only point at the messages, the scratch memory and the digests, which may all be on a GPU.
 class BatchPlan {
  public:
