@@ -1,7 +1,7 @@
 add_layer(core_layer OBJECT
   algorithm.cpp batch_plan.cpp gathered_tree.cpp hasher.cpp hopmac.cpp keccak_p.cpp kernel.cpp koala.cpp koala_batch.cpp
   self_test.cpp sponges.cpp)
-# What GCC inlines depends on the size of the unit, and these are tuned one by one.
+# No unity build here: what GCC inlines depends on the size of the unit, and the kernels are tuned one by one.
 set_target_properties(hopsum_core_layer PROPERTIES UNITY_BUILD OFF)
 
 # GCC's usual passes lengthen live ranges across a round and so spill. With 16 registers it does best to keep the

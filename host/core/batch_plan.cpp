@@ -28,7 +28,8 @@ size_t size_of_digests(size_t count, const Parameters& parameters) {
   return count * parameters.length;
 }
 
-// The scratch memory holds the suffix, then all of each final node that follows the message's own bytes.
+// The scratch memory starts with the suffix. Then, for each message that has leaves, it holds the part of the final
+// node that comes after the message's own bytes.
 size_t BatchPlan::scratch_size(const Parameters& parameters, std::span<const ByteView> messages) {
   const size_t suffix = suffix_size(parameters);
   size_t size = suffix;
@@ -104,7 +105,7 @@ void BatchPlan::order_by_length(std::vector<SpongeJob>& jobs, uint32_t rate) {
 
 void hash_batch_on(const CpuKernel& kernel, const Parameters& parameters, std::span<const ByteView> messages,
                    uint8_t* digests) {
-  // A part stays in the cache between its two passes.
+  // The batch is hashed in parts that are small enough to stay in the cache between their two passes.
   constexpr size_t kPartSize = size_t{1} << 20, kPartMessages = 1024;
   const size_t suffix = suffix_size(parameters);
   BatchPlan plan;

@@ -41,7 +41,7 @@ void Hasher::absorb_zeros(uint64_t count) {
   while (count > 0) {
     uint64_t step = std::min<uint64_t>(count, kChunkSize - size_ % kChunkSize);
     if (algorithm_.is_tree() && size_ > 0 && step == kChunkSize) {
-      // A whole number of blocks and of chaining values, at either rate.
+      // This size is a multiple of both rates and of both sizes of chaining value.
       std::array<uint8_t, 21 * 17 * 32> cvs;
       const size_t leaves = std::min<uint64_t>(count / kChunkSize, cvs.size() / algorithm_.cv_size);
       const ByteView cv = zero_leaf_cv(algorithm_);
@@ -176,7 +176,7 @@ void Hasher::fold_group(ByteView head, ByteView tail, size_t offset, size_t coun
     return;
   }
 
-  // The first chunk and a ragged last one ride in the same SIMD call as the leaves beside them.
+  // The first chunk and a short last chunk go in the same SIMD call as the whole leaves beside them.
   std::array<SpongeJob, kMaxLanes> jobs;
   for (size_t index = 0; index < count; ++index) {
     const ChunkPieces at = locate_chunk(head.size(), tail.size(), offset + index * kChunkSize);
@@ -193,7 +193,7 @@ void Hasher::fold_group(ByteView head, ByteView tail, size_t offset, size_t coun
     jobs[0].output_size = sizeof node_;
     jobs[0].domain = SpongeJob::kUnfinished;
   }
-  // Beside one long job, a short one is cheaper alone than a wide call is.
+  // If one job is long and the other short, two single calls are cheaper than one wide call.
   const bool apart = count == 2 && jobs[1].head_size + jobs[1].tail_size < kChunkSize / 4;
   run_sponges(*kernel_, algorithm_, std::span(jobs).first(apart ? 1 : count));
   if (apart) run_sponges(*kernel_, algorithm_, std::span(jobs).subspan(1, 1));

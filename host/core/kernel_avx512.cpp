@@ -25,7 +25,7 @@ HOPSUM_INLINE void emit_program(const uint64_t* constants, std::index_sequence<k
       (States::template emit<kProgram<States, kRounds>.instructions()[kIndices]>(constants), 0)...};
 }
 
-// The first `kRounds` of the last `rounds` rounds.
+// Runs `kRounds` rounds, starting `rounds` rounds before the end of the permutation.
 template <class States, int kRounds>
 HOPSUM_INLINE void run_rounds(int rounds) {
   static constexpr keccak::RoundConstants kConstants = keccak::round_constants();
@@ -34,7 +34,7 @@ HOPSUM_INLINE void run_rounds(int rounds) {
                                 std::make_index_sequence<kProgram<States, kRounds>.instructions().size()>());
 }
 
-// For an even number of rounds. All callers share one copy, which suits the instruction cache.
+// `rounds` must be even. It is not inlined, so that only one copy takes up the instruction cache.
 template <class States>
 [[gnu::noinline]] void permute(int rounds) {
   for (; rounds > 0 && rounds != 12; rounds -= 2) run_rounds<States, 2>(rounds);
@@ -53,12 +53,12 @@ HOPSUM_INLINE void xor_block(const uint8_t* const* inputs, size_t offset, ptrdif
   if constexpr (States::kWidth > 1) prefetch_blocks<States::kWidth, kWords>(inputs, offset + ahead);
 }
 
-// As keccak::hash_leaf does.
+// Does the same as keccak::hash_leaf.
 template <class States, int kRateWords>
 HOPSUM_INLINE void absorb_leaves(int rounds, const uint8_t* const* inputs) {
   constexpr int kLastWords = keccak::kLeafWords % kRateWords;
   constexpr size_t kLeafSize = size_t{8} * keccak::kLeafWords, kLastOffset = kLeafSize - size_t{8} * kLastWords;
-  // Leaves mostly lie in a row. So near its end, each input prefetches the start of the leaf that it will hash next.
+  // Leaves are usually consecutive. So near the end of its leaf, each lane prefetches the leaf that it will hash next.
   constexpr ptrdiff_t kToNextLeaves = kPrefetchDistance + (States::kWidth - 1) * kLeafSize;
   clear_states();
   for (size_t offset = 0; offset < kLastOffset; offset += size_t{8} * kRateWords) {

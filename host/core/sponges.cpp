@@ -79,7 +79,7 @@ void run_group(const CpuKernel& kernel, const Algorithm& algorithm, std::span<co
         run = 1;
       }
     }
-    // An idle lane shadows a busy one, and its state is ignored.
+    // An idle lane hashes a busy lane's input, and its state is ignored.
     std::replace(inputs, inputs + code.lanes, static_cast<const uint8_t*>(nullptr), any_input);
     code.absorb(states, rate, algorithm.rounds, inputs, run, ahead);
     block += run;
@@ -118,7 +118,7 @@ void hash_each_leaf(const CpuKernel& kernel, const Algorithm& algorithm, size_t 
 }  // namespace
 
 bool is_zero_leaf(const uint8_t* leaf) {
-  // The last word first: it settles nearly every leaf without a call.
+  // Check the last word first, which rules out nearly every leaf without calling memcmp.
   uint64_t last = 0;
   std::memcpy(&last, leaf + kChunkSize - 8, 8);
   return last == 0 && std::memcmp(leaf, kZeroLeaf.data(), kChunkSize) == 0;
@@ -149,7 +149,7 @@ void hash_leaves_on(const CpuKernel& kernel, const Algorithm& algorithm, std::sp
 
 void run_sponges(const CpuKernel& kernel, const Algorithm& algorithm, std::span<const SpongeJob> jobs) {
   for (size_t first = 0; first < jobs.size(); first += kernel.wide.lanes) {
-    // A short input ends before a prefetch within it could help, so those fetch for the next group instead.
+    // A short input ends before a prefetch within it could help, so prefetch the next group's inputs instead.
     const size_t next = first + kernel.wide.lanes;
     const bool is_short = next < jobs.size() && jobs[first].head_size <= 4096;
     const auto address = [&](size_t index) { return reinterpret_cast<intptr_t>(jobs[index].head); };

@@ -10,7 +10,7 @@
 
 namespace hopsum {
 
-// Longer messages and outputs gain nothing from company, and are hashed alone.
+// Longer messages and outputs gain nothing from batching, and are hashed one at a time.
 inline constexpr size_t kMaxBatchItemSize = size_t{2} << 20;
 inline constexpr size_t kMaxBatchOutputLength = size_t{64} << 10;
 
@@ -19,7 +19,7 @@ inline bool suits_batches(const Parameters& parameters) {
   return parameters.length <= kMaxBatchOutputLength && parameters.customization.size() <= kMaxBatchOutputLength;
 }
 
-// Of the digests of `count` messages, one after another. Throws if they could not fit in memory.
+// The total size of the digests of `count` messages. Throws if they could not fit in memory.
 size_t size_of_digests(size_t count, const Parameters& parameters);
 
 // The jobs only point at the messages, the scratch memory and the digests, which may all be on a GPU.
@@ -28,7 +28,7 @@ class BatchPlan {
   // Bytes of scratch memory that `plan` needs.
   static size_t scratch_size(const Parameters& parameters, std::span<const ByteView> messages);
 
-  // Writes what the scratch memory must hold at the start to `scratch_image`, which may be `scratch` itself.
+  // Makes the jobs, and writes the scratch memory's initial contents to `scratch_image`. That may be `scratch` itself.
   void plan(const Parameters& parameters, std::span<const ByteView> messages, uint8_t* scratch_image, uint8_t* scratch,
             uint8_t* digests);
 
@@ -45,7 +45,7 @@ class BatchPlan {
 void hash_batch_on(const CpuKernel& kernel, const Parameters& parameters, std::span<const ByteView> messages,
                    uint8_t* digests);
 
-// The messages of these lengths that lie one after another from `packed`.
+// Splits the bytes at `packed` into consecutive messages of these lengths.
 std::vector<ByteView> unpack(const uint8_t* packed, std::span<const uint32_t> lengths);
 
 }  // namespace hopsum

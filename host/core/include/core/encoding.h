@@ -48,7 +48,7 @@ inline Bytes encode_suffix(ByteView customization) {
   return suffix;
 }
 
-// Where one chunk of head || tail lies in each.
+// The part of one chunk that is in `head`, and the part that is in `tail`, of the input head || tail.
 struct ChunkPieces {
   size_t head_offset, head_size, tail_offset, tail_size;
 };
@@ -60,7 +60,7 @@ inline ChunkPieces locate_chunk(size_t head_size, size_t tail_size, size_t offse
   return {head_offset, from_head, tail_offset, std::min(kChunkSize - from_head, tail_size - tail_offset)};
 }
 
-// Throws unless `algorithm` is a Keccak function that can end a message in this way.
+// Throws unless `algorithm` is a Keccak function that takes this customization and domain byte.
 void check_ending(const Algorithm& algorithm, ByteView customization, std::optional<uint8_t> domain);
 
 }  // namespace hopsum

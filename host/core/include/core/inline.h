@@ -1,4 +1,4 @@
-// What lets one source serve the CPU's compilers and CUDA's.
+// Macros that let the same source compile for the CPU and for CUDA.
 #pragma once
 
 #ifdef __CUDACC__

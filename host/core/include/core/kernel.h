@@ -35,7 +35,7 @@ struct CpuKernel {
   KoalaFunctions koala;
 };
 
-// Those that this processor runs, fastest first.
+// The kernels that this processor can run, fastest first.
 std::span<const CpuKernel* const> cpu_kernels();
 
 }  // namespace hopsum

@@ -21,7 +21,7 @@ constexpr PiTable pi_table() {
   return table;
 }
 
-// Bit-sliced, pi costs only addressing.
+// In bit-sliced form, pi only changes which word is read, so it costs no instructions.
 template <class Lane>
 HOPSUM_INLINE void sliced_round(const Lane (&in)[kBits], Lane (&out)[kBits], int round) {
   static constexpr PiTable kPi = pi_table();

@@ -124,7 +124,7 @@ struct Lane {
     }
   }
 
-  // Half a vector from each address.
+  // Loads half a vector from each address.
   HOPSUM_INLINE static Words join(const uint8_t* low, const uint8_t* high) {
     if constexpr (kWidth == 4) {
       return __builtin_shufflevector(load_unaligned<Words2>(low), load_unaligned<Words2>(high), 0, 1, 2, 3);

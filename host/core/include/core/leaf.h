@@ -11,7 +11,7 @@ inline constexpr uint8_t kLeafDomain = 0x0B;
 inline constexpr uint8_t kFinalNodeDomain = 0x06;
 inline constexpr uint64_t kLastPaddingBit = uint64_t{0x80} << 56;
 
-// Leaves the chaining value at the front of `state`.
+// Afterwards, the chaining value is at the front of `state`.
 // `input.xor_words<N>(state)` XORs the leaf's next N words into the first N lanes.
 template <int kRateWords, class Lane, class Input>
 HOPSUM_INLINE void hash_leaf(Lane (&state)[25], Input& input, int rounds) {

@@ -7,7 +7,7 @@
 
 namespace hopsum {
 
-// `kWords` words at `offset` in each input. Many short streams defeat the hardware's prefetcher.
+// Prefetches `kWords` words at `offset` in each input, since the hardware cannot follow so many short streams.
 // A prefetch past the input's end is harmless.
 template <int kInputs, int kWords>
 HOPSUM_INLINE void prefetch_blocks(const uint8_t* const* inputs, size_t offset) {

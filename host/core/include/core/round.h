@@ -53,7 +53,7 @@ template <class Lane>
 HOPSUM_INLINE void round(const Lane (&in)[25], Lane (&out)[25], uint64_t constant) {
   constexpr int kMainSteps = make_round(Lane::kHasTernaryLogic).size - kParitySteps;
   Lane values[kValues];
-  // First the steps that would have ended the round before.
+  // Compute the input's column parities first, with the steps that the list has at the end of a round.
   HOPSUM_UNROLL
   for (int index = 0; index < 25; ++index) values[kOutputs + index] = in[index];
   run_steps<kMainSteps>(values, constant, std::make_integer_sequence<int, kParitySteps>());
@@ -64,7 +64,7 @@ HOPSUM_INLINE void round(const Lane (&in)[25], Lane (&out)[25], uint64_t constan
   for (int index = 0; index < 25; ++index) out[index] = values[kOutputs + index];
 }
 
-// The last `rounds` rounds, for an even number.
+// Runs the last `rounds` rounds. The number must be even.
 template <class Lane>
 HOPSUM_INLINE void permute(Lane (&state)[25], int rounds) {
 #ifdef __CUDA_ARCH__

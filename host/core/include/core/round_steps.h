@@ -7,7 +7,7 @@ namespace hopsum::keccak {
 
 enum class Op { kXor, kXor3, kRotate, kChi, kIota };
 
-// Sets the value with the number `to`, from up to three others. Each value is set once in a round.
+// Computes the value numbered `to` from up to three other values. Each value is set once in a round.
 struct Step {
   Op op;
   int to, a, b = -1, c = -1;

@@ -7,7 +7,8 @@ namespace hopsum {
 
 void self_test(const CpuKernel& kernel);
 
-// For other back ends: a message of a little over ten chunks, at the start of `room`, and the check of its digest.
+// For testing other back ends. The first call writes a message of a little over ten chunks at the start of `room`, and
+// the others check its digest.
 ByteView write_test_message(MutableBytes room);
 void check_test_digest(const Algorithm& algorithm, ByteView digest);
 void check_test_digest(Hasher& finished);

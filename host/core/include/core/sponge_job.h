@@ -6,7 +6,7 @@ namespace hopsum {
 
 // One sponge over `head` followed by `tail`: the unit of work of a SIMD lane or a GPU thread in a batch.
 struct SpongeJob {
-  // As a domain: absorb only the whole blocks, and pad nothing. The output may then be the whole state.
+  // A special `domain`: absorb only the whole blocks, and add no padding. The output may then be the whole state.
   static constexpr uint8_t kUnfinished = 0;
 
   const uint8_t* head;

@@ -15,7 +15,7 @@ void hash_leaves_on(const CpuKernel& kernel, const Algorithm& algorithm, ByteVie
 void hash_leaves_on(const CpuKernel& kernel, const Algorithm& algorithm, std::span<const ByteView> leaves,
                     uint8_t* cvs);
 
-// Neighbours share a SIMD call, which lasts as long as the longest of them: order `jobs` by length.
+// Neighbouring jobs share a SIMD call, which lasts as long as the longest of them. So sort `jobs` by length first.
 void run_sponges(const CpuKernel& kernel, const Algorithm& algorithm, std::span<const SpongeJob> jobs);
 
 bool is_zero_leaf(const uint8_t* leaf);

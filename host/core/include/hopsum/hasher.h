@@ -36,14 +36,14 @@ class Hasher {
   // Absorbs `last` and ends the message, without the copy that absorb makes of an unfinished group of leaves.
   void finish_with(ByteView last, ByteView customization = {}, std::optional<uint8_t> domain = {});
 
-  // Ends a tree's message with a tail of 1 to 8191 bytes that is known only by the chaining value of its leaf, which
+  // Ends a tree's message with a tail of 1 to 8191 bytes, given only the chaining value of the tail's leaf. That leaf
   // also holds the start of the customization. size() must be a non-zero multiple of 8192.
   void finish_with_tail_cv(ByteView cv, size_t tail_size, ByteView customization = {});
 
-  // The next bytes of the output, which has no end. An empty `output` throws.
+  // Writes the next bytes of the output, which can be of any length. An empty `output` throws.
   void squeeze(MutableBytes output);
 
-  // Back to the empty message. Wipes the state.
+  // Wipes the state, and starts a new message.
   void reset();
 
   const Algorithm& algorithm() const { return algorithm_; }
@@ -63,8 +63,8 @@ class Hasher {
   const CpuKernel* kernel_;
   KeccakState node_{};        // the final node, or the only sponge
   size_t node_position_ = 0;  // within its block
-  Bytes pending_;             // starts on a chunk boundary, and waits for enough chunks to fill the SIMD lanes
-  uint64_t chunks_ = 0;       // folded into the node
+  Bytes pending_;             // chunks that wait until there are enough to fill the SIMD lanes
+  uint64_t chunks_ = 0;       // how many have been absorbed into the node
   uint64_t size_ = 0;
   bool finished_ = false;
 };

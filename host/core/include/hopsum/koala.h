@@ -20,12 +20,12 @@ inline constexpr size_t kTagSize = 32;
 // Koala-P, or its first `rounds` rounds.
 State permute(const State& state, int rounds = 8);
 
-// The initial string that is a 32-byte key and a zero bit.
+// Makes the initial string from a 32-byte key, followed by a zero bit.
 State initial_string(ByteView key);
 
-// The initial string that is a key of 16 to 30 bytes, an identifier that fits in the rest of 249 bits, and the length
-// of the identifier's field. This layout is a reading of the paper: the authors' vectors do not cover it.
-// The identifier is zero-extended, so "a" and "a\0" are the same.
+// Makes the initial string from a key of 16 to 30 bytes, an identifier, and the length of the identifier's field. The
+// key and the identifier must fit in 249 bits. This layout is hopsum's reading of the paper, and the authors' vectors
+// do not cover it. The identifier is zero-extended, so "a" and "a\0" are the same.
 State initial_string(ByteView key, ByteView identifier);
 
 // The function as its authors define it, on one or more 64-bit blocks.

@@ -18,15 +18,15 @@ enum class Code : uint8_t { kMove, kXor, kXorConstant, kRotate, kTernaryLogic };
 struct Instruction {
   Code code;
   uint8_t to, a, b;
-  uint8_t number;  // the round whose constant it is, the bits to rotate, or a truth table
+  uint8_t number;  // a round's number, a rotation's bits or a truth table, depending on `code`
 };
 
-// The round whose steps `order` lists. Their number tells whether theta is folded.
+// The round whose steps `order` lists. A shorter list means the form in which theta is folded.
 constexpr keccak::Round round_of(std::span<const int> order) {
   return keccak::make_round(order.size() < keccak::kMaxSteps);
 }
 
-// Up to twelve rounds. Before and after them, each lane is in the register of its own number.
+// Up to twelve rounds. Before and after them, lane n is in register n.
 class Program {
  public:
   static constexpr int kMostRounds = 12;
@@ -49,11 +49,11 @@ class Program {
   constexpr std::span<const Instruction> instructions() const { return {instructions_.data(), size_}; }
 
  private:
-  // Those of `order` whose index is at least `begin` and below `end`.
+  // Adds the steps of `order` whose index is at least `begin` and below `end`.
   constexpr void add_steps(const keccak::Round& round, std::span<const int> order, int begin, int end,
                            int round_index) {
     for (int value = 0; value < keccak::kCarried; ++value)
-      reads_left_[keccak::kOutputs + value] = 1;  // by what follows
+      reads_left_[keccak::kOutputs + value] = 1;  // the outputs are read after these steps
     for (int index = begin; index < end; ++index) {
       for (const int value : {round.steps[index].a, round.steps[index].b, round.steps[index].c}) {
         if (value >= 0) ++reads_left_[value];
@@ -74,7 +74,7 @@ class Program {
     if (step.op == keccak::Op::kIota) add(Code::kXorConstant, to, a, 0, round_index);
   }
 
-  // The instruction overwrites its first input. So that is one which is not needed again, or else a copy.
+  // The instruction overwrites its first input. So an input that is not needed again goes first, or else a copy does.
   constexpr void add_ternary_logic(const keccak::Step& step) {
     const std::array inputs{step.a, step.b, step.c};
     int first = 0;
@@ -90,7 +90,8 @@ class Program {
     add(Code::kTernaryLogic, to, read(inputs[(first + 1) % 3]), read(inputs[(first + 2) % 3]), table);
   }
 
-  // A lane that moves frees the home of another. If none can move, they stand in a ring, and one steps aside.
+  // Moves lane n back to register n. Each move frees a register for another lane. If no lane can move, they form a
+  // cycle, which is broken by moving one to a spare register.
   constexpr void move_lanes_home() {
     for (int astray = 0; astray >= 0;) {
       astray = -1;

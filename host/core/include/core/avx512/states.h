@@ -1,7 +1,7 @@
 // Keccak states that live in vector registers 0 to 24, one for each lane, and the assembly that works on them.
 //
-// The assembly names its registers and does not declare them. So the compiler must use none of its own from a load to
-// the store that follows it: see kernel_avx512.cpp.
+// The assembly uses those registers without telling the compiler. So the compiler must use no vector register between a
+// load and the store that follows it: see kernel_avx512.cpp.
 #pragma once
 
 #include <cstddef>
@@ -12,7 +12,7 @@
 #define HOPSUM_EACH_LANE(text) \
   ".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24\n" text "\n.endr"
 
-// An instruction's text must be a literal. So a macro gives it for each size of register, as "zmm" or "xmm".
+// An instruction's text must be a string literal, so a macro builds it for each size of register: "zmm" or "xmm".
 #define HOPSUM_EMIT(mm, broadcast)                                                                          \
   HOPSUM_EMIT_IF(kMove, "vmovdqa64 %%" mm "%c[a], %%" mm "%c[to]");                                         \
   HOPSUM_EMIT_IF(kXor, "vpxorq %%" mm "%c[b], %%" mm "%c[a], %%" mm "%c[to]");                              \
@@ -28,7 +28,7 @@ namespace hopsum::avx512 {
 
 HOPSUM_INLINE void clear_states() { asm volatile(HOPSUM_EACH_LANE("vpxorq %xmm\\n, %xmm\\n, %xmm\\n")); }
 
-// Eight states, one in each word of the registers. In memory they lie as LaneFunctions has them.
+// Eight states, one in each word of the registers. Their layout in memory is that of LaneFunctions.
 struct EightStates {
   static constexpr int kWidth = 8;
 
@@ -78,7 +78,7 @@ struct EightStates {
     xor_shuffled<kFirst + 3, 0xDD>();
   }
 
-  // Four words of each of two inputs.
+  // Loads four words from each of two inputs into the two halves of a register.
   template <int kRegister, int kFirst>
   HOPSUM_INLINE static void join(const uint8_t* low, const uint8_t* high, size_t offset) {
     asm volatile(
@@ -87,7 +87,7 @@ struct EightStates {
         [first] "n"(kFirst), [low] "r"(low), [high] "r"(high), [offset] "r"(offset));
   }
 
-  // Takes the even or the odd quarters of the two registers.
+  // XORs the even or the odd quarters of zmm29 and zmm30 into a lane.
   template <int kLane, int kQuarters>
   HOPSUM_INLINE static void xor_shuffled() {
     asm volatile("vshufi64x2 %1, %%zmm30, %%zmm29, %%zmm31\nvpxorq %%zmm31, %%zmm%c0, %%zmm%c0" ::"n"(kLane),
@@ -95,7 +95,7 @@ struct EightStates {
   }
 };
 
-// One state, in the low word of each register. That gives it 32 registers and three-input logic.
+// One state, in the low word of each register. Unlike scalar code, this has 32 registers and three-input logic.
 struct OneState {
   static constexpr int kWidth = 1;
 
