@@ -69,7 +69,7 @@ std::string FileSystem::read_link(const std::string& path) const {
   return target;
 }
 
-// realpath(3) stops at PATH_MAX.
+// realpath(3) is not used, since it fails on paths longer than PATH_MAX.
 std::string real_path(const std::string& path, std::string real_folder) {
   const FileSystem& files = FileSystem::of_this_process();
   if (path.empty()) throw system_error(ENOENT);

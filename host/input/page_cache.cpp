@@ -14,8 +14,8 @@
 namespace hopsum {
 namespace {
 
-// cachestat(2), whose header is newer than the oldest system that hopsum builds on. It came with Linux 6.5, and answers
-// only those who own the file or may write it.
+// Calls cachestat(2) by its number, since the oldest systems that hopsum builds on lack its header. It needs Linux 6.5,
+// and works only if the caller owns the file or may write it.
 std::optional<bool> ask_the_kernel(int descriptor, uint64_t offset, uint64_t size) {
   constexpr long kCachestat = 451;
   const uint64_t sampled = std::min<uint64_t>(size, 32 * kPageSize);
@@ -25,7 +25,7 @@ std::optional<bool> ask_the_kernel(int descriptor, uint64_t offset, uint64_t siz
   return 2 * pages[0] * kPageSize >= sampled;
 }
 
-// The place varies, since a miss makes the kernel fetch that page, and the next run would find it.
+// The byte is chosen at random, since a miss makes the kernel cache that page, which would mislead the next run.
 bool try_one_byte(int descriptor, uint64_t offset, uint64_t size) {
   thread_local std::minstd_rand random(std::chrono::steady_clock::now().time_since_epoch().count());
   const auto place = static_cast<off_t>(offset + random() % size);
@@ -33,7 +33,7 @@ bool try_one_byte(int descriptor, uint64_t offset, uint64_t size) {
   const iovec into{&byte, 1};
   if (preadv2(descriptor, &into, 1, place, RWF_NOWAIT) >= 0) return true;
   if (errno == EAGAIN) return false;
-  // tmpfs, overlayfs, FUSE and NFS cannot say beforehand that they would wait.
+  // tmpfs, overlayfs, FUSE and NFS do not support RWF_NOWAIT, so read the byte and see whether that had to wait.
   const SleepDetector detector;
   return pread(descriptor, &byte, 1, place) < 0 || !detector.has_slept();
 }
@@ -42,7 +42,7 @@ bool try_one_byte(int descriptor, uint64_t offset, uint64_t size) {
 
 bool seems_cached(int descriptor, dev_t disk, uint64_t offset, uint64_t size) {
   if (size == 0) return true;
-  // With no disk of its own, a file system may keep its pages in another's files, as overlayfs does.
+  // A file system with no disk, such as overlayfs, may cache the pages under another file, so its "no" is not trusted.
   const std::optional<bool> answer = ask_the_kernel(descriptor, offset, size);
   return answer && (*answer || major(disk) != 0) ? *answer : try_one_byte(descriptor, offset, size);
 }

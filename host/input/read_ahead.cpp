@@ -10,7 +10,7 @@ namespace {
 
 constexpr size_t kMaxPiecesAhead = 64;
 
-// How much one look at the cache stands for. A look can cost a seek, so they grow rarer while they find nothing.
+// How many bytes one probe of the page cache covers. A probe can cost a seek, so the span doubles after each miss.
 constexpr uint64_t kCachedSpan = uint64_t{8} << 20, kMaxUncachedSpan = uint64_t{256} << 20;
 
 }  // namespace
@@ -51,7 +51,7 @@ bool ReadAhead::request_range(Range& range, bool starving, const std::function<v
     ahead_.push_back({{range_of_zeros(range.take(size).size), true}});
     return true;
   }
-  // Data that starts within a chunk is read from the start of it.
+  // If a hole ends inside a chunk, the whole chunk is read as data.
   if (current_.extent.is_hole) current_.extent = {false, source.extent_at(current_.extent.end).end};
   const uint64_t data =
       std::min(range.size, round_up(std::min(range.size, current_.extent.end - range.offset), kChunkSize));
@@ -82,7 +82,7 @@ bool ReadAhead::request_stream(const Stream& stream, bool starving, const std::f
   const size_t size = size_to_fetch(starving);
   if (size == 0) return false;
   const auto read = [stream, size, flags = flags_](MutableBytes room) {
-    // A terminal would go on after its end.
+    // Do not read after the end, since a terminal would then wait for more input.
     const size_t count = flags->stream_ended ? 0 : stream->read_next(room.first(size), &flags->stopped);
     if (count < size) flags->stream_ended = true;
     return room.first(count);
@@ -91,7 +91,8 @@ bool ReadAhead::request_stream(const Stream& stream, bool starving, const std::f
   return true;
 }
 
-// Beyond those under way, one read waits to start, and one to be taken. 0 if there are enough.
+// The size of the next read, or 0 if enough are pending. That is the queue's depth and two more: one read that waits to
+// start, and one that waits to be taken.
 size_t ReadAhead::size_to_fetch(bool starving) {
   const Readers::Delivery delivery = readers_.delivery(*current_.queue);
   current_.supply_rate = delivery.rate > 0 ? delivery.rate : 1;

@@ -13,7 +13,7 @@ constexpr unsigned kMoves = 4, kMaxRest = 256;
 // Half of the buffer pool, so that the other half can be hashed meanwhile.
 constexpr size_t kMaxBytesUnderWay = size_t{32} << 20;
 
-// A deeper queue may take smaller reads to fit.
+// One of the kMoves paces next to `pace`. Doubling the depth may shrink the reads, to stay within kMaxBytesUnderWay.
 ReadPace neighbour(ReadPace pace, unsigned move) {
   switch (move) {
     case 0:
@@ -37,7 +37,7 @@ void ReadTuner::note_read(uint64_t bytes, double seconds) {
   bytes_ += static_cast<double>(bytes);
   seconds_ += seconds;
   ++reads_;
-  // Reads that run side by side end in bursts, so a period is whole rounds of them.
+  // Parallel reads end in bursts, so a period of measurement must be a multiple of the depth.
   if (reads_ < std::max(4U, 2 * pace_.depth) || reads_ % pace_.depth != 0 || seconds_ < kMinPeriod) return;
   reads_ = 0;
   conclude(std::exchange(bytes_, 0) / std::exchange(seconds_, 0));

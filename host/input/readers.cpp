@@ -33,7 +33,7 @@ void Readers::post(const std::shared_ptr<Queue>& queue, Read read) {
   queue->waiting_.push_back(std::move(read));
   if (queue->running_ == 0) queue->counted_until_ = std::chrono::steady_clock::now();
   admit(queue, 0);
-  // Not one thread could be started.
+  // If no thread could be started, the caller does the reads.
   while (threads_.empty() && !admitted_.empty()) run_one(lock);
 }
 
@@ -63,7 +63,7 @@ void Readers::run_one(Lock& lock) {
   const std::chrono::duration<double> busy = now - std::exchange(queue->counted_until_, now);
   if (bytes > 0) queue->tuner_.note_read(bytes, busy.count());
   --queue->running_;
-  admit(queue, 1);  // this thread goes straight on, so that the disk does not wait for another to wake
+  admit(queue, 1);  // this thread takes the next read itself, so that the disk need not wait for another to wake
   lock.unlock();
   std::exchange(read.then, nullptr)();
   lock.lock();
@@ -79,7 +79,7 @@ void Readers::admit(const std::shared_ptr<Queue>& queue, size_t taken_here) {
       threads_.emplace_back(&Readers::serve, this);
       ++free_threads_;
     } catch (const std::system_error&) {
-      continue;  // the threads that there are will do it
+      continue;  // the existing threads will do the read
     }
   }
 }

@@ -2,12 +2,12 @@
 
 namespace hopsum {
 
-// Which symbolic links a walk follows. One leads outside if the walk would not reach its target by itself.
+// Which symbolic links a walk follows. A link "leads outside" if the walk would not reach its target without it.
 enum class Links {
   kNone,
-  kRefuseOutside,  // one that leads outside is an error
-  kFilesOutside,   // one to a file outside is that file, and one to a folder outside is an error
-  kAll,            // one that leads nowhere, or round in a loop, is an error
+  kRefuseOutside,  // follow none, and fail on a link that leads outside
+  kFilesOutside,   // read a link to a file outside as that file, and fail on a link to a folder outside
+  kAll,            // follow every link, and fail on one that leads nowhere or into a loop
 };
 
 }  // namespace hopsum

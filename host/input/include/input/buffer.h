@@ -23,7 +23,8 @@ class Buffer {
   size_t size() const { return size_; }
   MutableBytes bytes() const { return {data(), size_}; }
 
-  // The bytes of a range on the host: where they lie, or else read into this buffer, which grows to fit.
+  // Returns the bytes of a range on the host. If they are not already in one piece of memory, they are read into this
+  // buffer, which grows to fit.
   ByteView view_of(const Range& range) {
     if (range.size == 0) return {};
     if (const Memory memory = range.memory(); memory.data != nullptr && !memory.is_on_device())

@@ -11,24 +11,24 @@ namespace hopsum {
 
 // Recycles the buffers that data waits in on its way to be hashed or sent. Thread-safe.
 //
-// Lending never blocks. Users hold back while `has_room` is false, unless they have nothing else under way.
+// Lending never blocks. Callers should not borrow while `has_room` is false, unless they have no other work under way.
 class BufferPool : public std::enable_shared_from_this<BufferPool> {
  public:
   static constexpr size_t kBudget = size_t{64} << 20;
 
-  // It goes back when its last copy is gone.
+  // The buffer returns to the pool when the last copy of this pointer is destroyed.
   using Lent = std::shared_ptr<const MutableBytes>;
 
-  // Starts on a page, and has `size` bytes and at least two pages more.
+  // The buffer is page-aligned, and has at least two pages more than `size` bytes.
   Lent lend(size_t size);
 
   bool has_room(size_t size) const { return lent_bytes_ + size <= kBudget; }
 
-  // Gives the system back the buffers that are not in use.
+  // Frees the buffers that are not in use.
   void trim();
 
  private:
-  // Straight from the system: malloc would keep what is freed, and memory would not stay within the budget.
+  // Memory from mmap. malloc would hold on to freed buffers, so the process would exceed the budget.
   class Mapping {
    public:
     explicit Mapping(size_t capacity);
@@ -46,7 +46,7 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
   std::atomic<size_t> lent_bytes_ = 0;
 
   std::mutex mutex_;                // guards all below
-  std::list<Mapping> lent_, free_;  // the latest to come back is first, and the likeliest to be in a core's cache
+  std::list<Mapping> lent_, free_;  // newest first, since that buffer is the likeliest to be in a core's cache
   size_t free_bytes_ = 0;
 };
 

@@ -21,7 +21,7 @@ class Descriptor {
     return *this;
   }
   ~Descriptor() {
-    const int earlier = errno;  // which may still be wanted
+    const int earlier = errno;  // the caller may not have read it yet
     if (descriptor_ >= 0) ::close(descriptor_);
     errno = earlier;
   }

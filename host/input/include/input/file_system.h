@@ -29,7 +29,7 @@ class FileSystem {
   virtual Descriptor open_once(const std::string& path, int flags) const;
 };
 
-// Opens `path` from `folder` through `open_at`, in as many steps as PATH_MAX makes it take.
+// Opens `path`, relative to `folder`, with `open_at`. A path longer than PATH_MAX is opened in several steps.
 Descriptor open_in_steps(int folder, std::string_view path, int flags, int (*open_at)(int, const char*, int));
 
 // Absolute, and free of links, "." and "..". A relative path starts at `real_folder`, or else at the working folder.

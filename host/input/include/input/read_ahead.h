@@ -7,17 +7,17 @@
 
 namespace hopsum {
 
-// Turns the inputs of one message into pieces that a core can use without waiting: holes, data that is cached or in
-// memory and so is left where it is, and buffers that readers have filled. For one thread at a time.
+// Turns the inputs of one message into pieces that a core can use without waiting. A piece is a hole, data that is
+// already cached or in memory, or a buffer that a reader has filled. For one thread at a time.
 class ReadAhead {
  public:
   struct Piece {
     Range range;
     bool is_hole = false;
-    double supply_rate = 0;  // of the disk or pipe that it came from, in bytes a second; 0 if there is none
+    double supply_rate = 0;  // the bytes a second that its disk or pipe delivers; 0 if it came from neither
   };
 
-  // Runs when all that came before it has been taken.
+  // A callback that runs when every piece before it has been taken.
   using Marker = std::function<void()>;
   using Stream = std::shared_ptr<Source>;
   using Input = std::variant<Range, Stream, Marker>;
@@ -26,15 +26,15 @@ class ReadAhead {
 
   void push(Input input);
 
-  // Starts reads as far ahead as is useful; `on_arrival` follows each, on a reader. It goes past the memory budget only
-  // if the caller is `starving`, and so would never be called again.
+  // Starts reads as far ahead as is useful. A reader thread calls `on_arrival` after each read. If the caller is
+  // `starving`, it has no other work that would wake it, so one read may exceed the memory budget.
   void request(bool starving, const std::function<void()>& on_arrival);
 
-  // Nothing if the next piece is not there yet. Throws if it could not be read.
+  // Returns nothing if the next piece has not arrived yet. Throws if it could not be read.
   std::optional<Piece> take();
 
   bool has_requested_all() const { return inputs_.empty(); }
-  uint64_t bytes_left() const { return bytes_left_; }  // not yet taken, less those of streams
+  uint64_t bytes_left() const { return bytes_left_; }  // not yet taken; streams do not count
 
   // Drops all that is left. True once no read is under way.
   bool stop();
@@ -71,7 +71,7 @@ class ReadAhead {
   size_t fetches_ = 0;  // in `ahead_`
   uint64_t bytes_left_ = 0;
 
-  // Of the first input.
+  // The state of the input at the front of `inputs_`.
   struct Current {
     std::shared_ptr<Readers::Queue> queue;
     double supply_rate = 0;

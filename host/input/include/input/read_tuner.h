@@ -12,20 +12,20 @@ struct ReadPace {
   bool operator==(const ReadPace&) const = default;
 };
 
-// Finds the pace at which a disk delivers most, by trying neighbours of the best one so far. It has no clock.
+// Finds the pace at which a disk is fastest, by trying paces next to the best one so far. The caller does the timing.
 //
-// It starts with one read at a time, and keeps more only if they pay. So a disk that seeks stays in order, but for
-// short trials that grow rarer.
+// It starts with one read at a time, and keeps a deeper queue only if that is faster. So a disk that seeks is read in
+// order, except during short trials, which become rarer.
 class ReadTuner {
  public:
   ReadTuner(ReadPace first, ReadPace least, ReadPace most) : best_(first), pace_(first), least_(least), most_(most) {}
 
   ReadPace pace() const { return pace_; }
 
-  // In bytes a second while reads were under way; 0 until it is known.
+  // The bytes a second that the best pace delivers while it is reading; 0 until that is known.
   double rate() const { return best_rate_; }
 
-  // A read has ended. `seconds` is how long any read has been under way since the last one did.
+  // Call this when a read ends. `seconds` is how long the disk has been busy since the previous read ended.
   void note_read(uint64_t bytes, double seconds);
 
  private:

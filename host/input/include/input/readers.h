@@ -17,13 +17,13 @@ namespace hopsum {
 // The threads that wait for disks and pipes, so that no core does. Thread-safe.
 class Readers {
  public:
-  // Neither may throw. `work` gives the bytes that it read, and `then` runs once its queue has moved on.
+  // `work` returns how many bytes it read. `then` runs after the queue has admitted its next read. Neither may throw.
   struct Read {
     std::function<uint64_t()> work;
     std::function<void()> then;
   };
 
-  // Reads that start in order, as many at once as its tuner says.
+  // A queue's reads start in order. Its tuner decides how many run at once.
   class Queue {
    public:
     explicit Queue(ReadTuner tuner) : tuner_(tuner) {}
@@ -46,7 +46,7 @@ class Readers {
   Readers& operator=(const Readers&) = delete;
   ~Readers();
 
-  // The one that all large reads from this disk share.
+  // The queue that all large reads from this disk share.
   std::shared_ptr<Queue> queue_of(uint64_t disk);
 
   void post(const std::shared_ptr<Queue>& queue, Read read);
