@@ -1,5 +1,6 @@
-// Many messages at once. Short ones are packed into slices, and each long one is an operation of its own. Long ones on
-// a GPU outrun any one sponge, so those of like length have their final nodes run side by side on SIMD lanes.
+// Hashes many messages at once. Short ones are packed into slices, and each long one is an operation of its own.
+// A GPU hashes leaves faster than one final node can absorb them. So long messages on a GPU are grouped by length, and
+// each group's final nodes run together on SIMD lanes.
 #include <algorithm>
 
 #include "core/batch_plan.h"
@@ -10,7 +11,7 @@
 namespace hopsum {
 namespace {
 
-// Beyond this, a message on a GPU is worth the leaf kernel, and a core for its final node.
+// A longer message on a GPU counts as long: the leaf kernel hashes its leaves, and a core runs its final node.
 constexpr uint64_t kMaxShortOnDevice = uint64_t{64} << 10;
 constexpr size_t kMaxRunningOnDevice = 1024;
 
@@ -97,8 +98,8 @@ class BatchOperation : public OperationState {
                               }});
   }
 
-  // The longest go first, so that their final nodes run while the rest are still on the GPU. One that is longer than a
-  // lane's share of the whole keeps a node of its own, which is fed as its leaves return.
+  // The longest messages go first, so that their final nodes run while the rest are still on the GPU. A message that is
+  // over 1/lanes of the batch joins no group. Its own final node absorbs its leaves as they return.
   void form_teams() {
     std::ranges::stable_sort(long_messages_, std::greater{}, [](const LongMessage& each) { return each.bytes.size; });
     const size_t lanes = runtime_.options.kernel->wide.lanes;
@@ -122,7 +123,7 @@ class BatchOperation : public OperationState {
     is_planned_ = true;
   }
 
-  // Whether a team that starts with this message is worth having. It takes as long as if all were as long as that one.
+  // Whether a group that starts with this message is worth forming. A group takes as long as its longest member.
   bool fills_half_of_the_lanes(size_t first, size_t lanes) const {
     uint64_t size = 0;
     for (size_t index = first; index < std::min(first + lanes, long_messages_.size()); ++index)
@@ -130,7 +131,7 @@ class BatchOperation : public OperationState {
     return size >= long_messages_[first].bytes.size * lanes / 2;
   }
 
-  // With the lock held, so that they start in order.
+  // Call this with the lock held, so that the messages start in order.
   void start_long(LongMessage message) {
     const uint64_t size = message.bytes.size;
     Range bytes = std::move(message.bytes);
@@ -178,8 +179,8 @@ class BatchOperation : public OperationState {
 
   uint64_t size_ = 0;
 
-  std::mutex mutex_;       // guards the two below, and all the rest once they are planned
-  size_t unfinished_ = 1;  // slices, long messages, and the start itself
+  std::mutex mutex_;       // guards the two below, and the rest too once planning has ended
+  size_t unfinished_ = 1;  // counts slices and long messages, plus one for start() itself
   Usage usage_;
   bool is_planned_ = false;
   std::deque<LongMessage> long_messages_;

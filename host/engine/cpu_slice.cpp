@@ -10,14 +10,14 @@
 namespace hopsum {
 namespace {
 
-// Leaves that must be read are hashed in steps that stay in a core's cache. It fills any kernel's lanes.
+// Leaves are read and hashed in steps that fit in a core's cache. This number is a multiple of every kernel's lanes.
 constexpr size_t kLeavesPerStep = 40;
 
-// Finds the items that `range` is made of. Those that lie whole in one piece of memory are left where they are. The
-// rest are read into this thread's buffer, where they last until the next call.
+// Returns a view of each item in `range`. An item that is in one piece of memory is not copied. The others are read
+// into this thread's buffer, and stay valid until the next call.
 std::vector<ByteView> locate_items(const Range& range, std::span<const uint32_t> lengths) {
   thread_local Buffer scratch;
-  // Such as a file, or a file's bytes after a few that were carried over.
+  // If the range does not end in memory, as a file does not, all of it is read at once.
   if (range.size == 0 || range.piece_at(range.size - 1).empty()) return unpack(scratch.view_of(range).data(), lengths);
 
   if (scratch.size() < range.size && range.memory().data == nullptr) scratch = Buffer(range.size);

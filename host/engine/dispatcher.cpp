@@ -8,7 +8,7 @@
 namespace hopsum {
 namespace {
 
-// Someone is waiting for a smaller slice, and gains nothing from its detour through a GPU for the sake of other jobs.
+// A smaller slice probably has a caller waiting for it. So other jobs' backlog is no reason to send it to a GPU.
 constexpr size_t kMinBulkSize = size_t{256} << 10;
 
 }  // namespace
@@ -32,8 +32,8 @@ void Dispatcher::describe(EngineStatus& status) const {
   status.queued_slices = queued_slices_;
 }
 
-// Each runs one slice and goes to the back of the workers' queue, so that other tasks are never far behind. One does
-// all the handovers, since more would only contend for the locks.
+// Posts a task for each waiting slice, up to the number of threads. A task runs only one slice, so that the workers'
+// other tasks never wait long. One task serves all zero-copy slices, since more would only contend for the locks.
 void Dispatcher::call_workers() {
   const uint64_t wanted = queued_slices_ - queued_handovers_ + std::min<uint64_t>(queued_handovers_, 1);
   for (; !turns_.empty() && called_ < wanted && called_ + busy_ < options_.threads; ++called_)
@@ -47,7 +47,7 @@ void Dispatcher::run_next() {
   call_workers();
 }
 
-// True if the turn took no time.
+// Serves the next job's oldest slice. Returns true if no hashing or copying was done, so the caller should go on.
 bool Dispatcher::take_turn(Lock& lock) {
   const Job* job = turns_.front();
   turns_.pop_front();
@@ -103,7 +103,7 @@ bool Dispatcher::take_turn(Lock& lock) {
   return false;
 }
 
-// Whether a GPU must take it as it lies, so that a core has nothing to do for it.
+// Whether the slice must go to a GPU and needs no staging copy, so that a core has no work to do for it.
 bool Dispatcher::is_handover(const Slice& slice) const {
   return needs_gpu(slice) && (GpuBatch::is_resident(slice) || slice.input.memory().kind == Memory::Kind::kPinned);
 }

@@ -8,7 +8,7 @@ namespace {
 
 using Kind = Slice::Kind;
 
-// What may come back from resident input. By default that is about 450 MiB of leaves, which fill the largest GPU.
+// The limit on what a resident batch copies back. By default it allows about 450 MiB of leaves: enough for any GPU.
 constexpr size_t kMaxResidentCost = (size_t{4} << 20) - (size_t{128} << 10);
 
 }  // namespace
@@ -62,7 +62,7 @@ DeviceWork GpuBatch::plan(std::vector<Entry*>& entry_of_segment) const {
     const void* allocation = entry->staging.empty() ? static_cast<const void*>(slice.input.source.get()) : this;
     uint64_t offset = 0;
     const auto add = [&](size_t size) {
-      // Resident messages may lie apart.
+      // Resident messages need not be next to each other in memory.
       const uint8_t* data = whole.data != nullptr ? whole.data + offset : slice.input.part(offset, size).memory().data;
       const bool continues = std::exchange(last_allocation, allocation) == allocation && !work.input.empty() &&
                              std::to_address(work.input.back().bytes.end()) == data;
@@ -90,7 +90,7 @@ bool GpuBatch::run(DeviceQueue& queue, const Device& device, const Timed& timed)
   return false;
 }
 
-// Gives each staged slice a copy of its own, since the next batch will overwrite this one.
+// Gives each staged slice its own copy of its input, since the next batch will overwrite the staging memory.
 void GpuBatch::unstage() noexcept {
   for (const std::shared_ptr<Entry>& entry : entries_) {
     try {
@@ -101,7 +101,7 @@ void GpuBatch::unstage() noexcept {
   }
 }
 
-// While the device is waited for, the entries may be taken away, so `timed` is given only copies.
+// If the device hangs, the watchdog takes the entries away. So the calls that `timed` runs must use only copies.
 bool GpuBatch::hash(DeviceQueue& queue, const Device& device, const Timed& timed) {
   if (lead_ != nullptr && lead_->kind == Kind::kGpuWork) {
     timed([&, work = lead_->work] { work(device.ordinal()); });
@@ -122,7 +122,8 @@ bool GpuBatch::hash(DeviceQueue& queue, const Device& device, const Timed& timed
     return true;
   }
 
-  // Only staged input is known not to have changed. For the rest, the known answers say whose fault it is.
+  // Staged input cannot have changed, so a mismatch there is the GPU's fault. Other input may have changed. The
+  // known-answer tests then decide whether the GPU or the input is to blame.
   if (std::ranges::any_of(disputed, [&](size_t segment) { return !entry_of_segment[segment]->staging.empty(); }))
     throw DeviceFault("it returned a result that the CPU does not confirm");
   self_test(staging_->test_room(), run_timed);

@@ -11,7 +11,7 @@
 namespace hopsum {
 namespace {
 
-// One item from each of the equal stretches, so that a share of 1 covers them all.
+// Chooses the last item, and one at random from each equal stretch of the rest. A share of 1 chooses every item.
 std::vector<size_t> choose_sample(size_t count, double share) {
   const size_t samples = std::min(count, std::max(kMaxLanes, static_cast<size_t>(std::ceil(share * count))));
   thread_local std::mt19937_64 random(std::random_device{}());

@@ -14,7 +14,8 @@ constexpr size_t kFewestHostSlots = 3, kMostHostSlots = 6;
 constexpr size_t kMaxBatchSize = size_t{24} << 20;  // 3,072 threads
 constexpr size_t kMinBatchSize = size_t{5} << 20;
 
-// A resident batch takes as long to check as to hash, and one launch ends long before its last threads do.
+// Checking a resident batch takes as long as hashing it, so there are twice as many slots as launches. Several launches
+// run at once, since a single one leaves most of the GPU idle while its last threads finish.
 constexpr size_t kResidentSlots = 6;
 constexpr int kResidentDepth = 3;
 
@@ -71,7 +72,7 @@ void GpuPool::survey() {
   }
 }
 
-// An answer that comes too late for those who waited still serves later work.
+// If the driver answers after the deadline, the GPUs that it found still serve later work.
 void GpuPool::find_devices(const Timed& timed) {
   DeviceSurvey found;
   try {
@@ -114,13 +115,14 @@ void GpuPool::open(Service& service) {
   }
 }
 
-// Tries until the service is ready: whenever it is opened again and, if it is wanted everywhere, after each rest.
+// Tries to start the service until it is ready. After a failure, it tries again when open() is next called. If the
+// service is wanted on every GPU, it also tries again after a growing delay.
 void GpuPool::start(Service& service, const Timed& timed) {
   Gpu& gpu = service.gpu;
   const bool is_from_host = service.input == Input::kFromHost;
   const auto is_over = [&] { return stopping_ || gpu.is_retired; };
   const auto is_called = [&] { return is_over() || service.state == Service::State::kStarting; };
-  std::vector<GpuQueue> queues;  // any that are left over are closed without the lock
+  std::vector<GpuQueue> queues;  // declared before the lock, so that unused queues are closed after it is released
   Lock lock(mutex_);
   const size_t slots = host_slots_, capacity = batch_capacity_;
   for (auto rest = kFirstRest; !is_over(); rest = std::min(2 * rest, kLongestRest)) {
@@ -249,7 +251,7 @@ void GpuPool::report(const Gpu& gpu, const char* what, const std::string& why) n
   try {
     if (options_.on_gpu_fault && !stopping_) options_.on_gpu_fault(gpu.device->name() + what + why);
   } catch (const std::exception&) {
-    return;  // its slices must still be answered
+    return;  // a callback that throws must not keep the GPU's slices from being answered
   }
 }
 

@@ -1,4 +1,4 @@
-// Which GPU a slice goes to, and what can be said of the GPUs.
+// The half of GpuPool that chooses a GPU for each slice, and reports the GPUs' status.
 #include "engine/gpu_pool.h"
 
 #include <algorithm>
@@ -79,7 +79,7 @@ std::optional<GpuPool::Lease> GpuPool::reserve(Slice& slice, const GpuBatch::Ans
     waiting_for_room_.push_back(std::move(when_room));
     return std::nullopt;
   }
-  // An empty batch throws for a slice that it cannot hold.
+  // Adding a slice that not even an empty batch can hold would throw. Leave it to the CPU if that is allowed.
   if (!when_room && !slot->batch.has_room_for(slice)) return std::nullopt;
   return Lease{ring, slot, ring->add(*slot, slice, answer)};
 }
@@ -110,7 +110,7 @@ void GpuPool::expect_no_more() {
   }
 }
 
-// The batch that is being gathered for such slices, or else an empty one on the least busy GPU.
+// Finds a partly filled batch that the slice can join, or else an empty one on the least busy GPU.
 GpuPool::Place GpuPool::place_for(const Slice& slice) {
   Place empty;
   for (Gpu& gpu : gpus_) {
@@ -124,7 +124,8 @@ GpuPool::Place GpuPool::place_for(const Slice& slice) {
   return empty;
 }
 
-// Only a GPU that is needed is opened, since that makes a context on it. A busy one is tried once for each new job.
+// Starts a GPU for the slice, or throws if none can take it. Only one is started, since that makes a context on it. A
+// GPU that was busy is tried again once for each new job.
 void GpuPool::prepare_for(const Slice& slice) {
   survey();
   if (!is_surveyed_) return;

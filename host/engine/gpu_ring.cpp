@@ -75,7 +75,7 @@ uint64_t GpuRing::backlog() const {
   return bytes;
 }
 
-// While the GPU is busy a batch goes on growing, but only until some other one returns.
+// Whether to launch a partly filled batch. While the GPU is busy the batch may grow, until another batch returns.
 bool GpuRing::is_due(const Slot& slot) const {
   if (slot.batch.is_empty() || slot.expects_more) return false;
   const auto is_under_way = [](const Slot& each) { return !each.is_open && each.reserved > 0; };

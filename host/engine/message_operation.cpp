@@ -10,7 +10,7 @@
 namespace hopsum {
 namespace {
 
-// Long work is done in steps of about a tenth of a millisecond, and yields its thread after a turn.
+// Long work is done in steps of about a tenth of a millisecond. After kTurn, it yields its thread to other tasks.
 constexpr uint64_t kBytesPerStep = uint64_t{256} << 10;
 constexpr uint64_t kZeroLeavesPerStep = 8192;
 constexpr std::chrono::microseconds kTurn{500};
@@ -35,7 +35,7 @@ class LocalNode : public FinalNode {
   Hasher hasher_;
 };
 
-// Any thread may `enqueue`. All else belongs to the one task that is running.
+// Any thread may call `enqueue`. The rest of the state is used only by run(), which runs on one thread at a time.
 class MessageOperation : public OperationState {
  public:
   MessageOperation(Runtime& runtime, const Parameters& parameters, OperationOptions options,
@@ -111,7 +111,7 @@ class MessageOperation : public OperationState {
     if (claim()) runtime_.workers.post([self = self()] { self->run(); });
   }
 
-  // True if the caller must run; otherwise whoever is running will look again.
+  // True if the caller must now call run(). Otherwise run() is already running, and will check for new work again.
   bool claim() {
     const std::lock_guard lock(mutex_);
     has_news_ = is_running_;
@@ -184,7 +184,7 @@ class MessageOperation : public OperationState {
       is_on_device ? submit(Slice::Kind::kDownload, std::move(bytes))
                    : static_cast<void>(steps_.emplace_back(std::move(bytes)));
     } else if (carried + range.size < kChunkSize) {
-      // Less than a leaf is copied, so that a stalled sender pins none of its messages.
+      // Copy anything shorter than a leaf, so that a stalled sender's request buffers can be freed.
       partial_leaf_.resize(carried + range.size);
       take(range.size).read(&partial_leaf_[carried]);
     } else if (piece_.is_hole && carried == 0) {

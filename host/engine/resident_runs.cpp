@@ -5,7 +5,7 @@
 namespace hopsum {
 namespace {
 
-// Ranges on one GPU, as if they lay one after another. Bytes that span several have no one address.
+// Presents ranges on one GPU as if they were consecutive. Bytes that span several ranges have no single address.
 class ResidentPieces : public Source {
  public:
   void add(Range piece) {

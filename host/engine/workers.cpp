@@ -93,7 +93,7 @@ void Workers::wake_for_tasks() noexcept {
       });
       ++waking_;
     } catch (const std::exception&) {
-      return;  // the threads that there are will do it
+      return;  // the existing threads will run the tasks
     }
   }
 }

@@ -43,10 +43,10 @@ class Dispatcher : public SliceRunner {
   GpuPool& gpus_;
   std::atomic<size_t> window_ = size_t{4} * options_.threads;
 
-  mutable std::mutex mutex_;  // guards all below, and is taken before the pool's
+  mutable std::mutex mutex_;  // guards all below; lock it before GpuPool's mutex
   Placement placement_;
   std::unordered_map<const Job*, std::deque<Queued>> queues_;
-  std::deque<const Job*> turns_;    // less the jobs that wait for room on a GPU
+  std::deque<const Job*> turns_;    // the jobs in turn, except those that wait for room on a GPU
   unsigned called_ = 0, busy_ = 0;  // workers
   uint64_t queued_slices_ = 0, queued_handovers_ = 0, queued_bytes_ = 0, submitted_bytes_ = 0;
   bool has_started_gpus_ = false;

@@ -9,18 +9,18 @@
 
 namespace hopsum {
 
-// Threads that call a GPU's driver, which may hang. One that misses a deadline is given up on. Thread-safe.
+// Threads that call a GPU's driver, which may hang. A thread that misses a deadline is abandoned. Thread-safe.
 class DriverThreads {
  public:
   using Clock = std::chrono::steady_clock;
 
-  // Makes a call, and throws DeviceFault once it returns if that took longer than the limit.
+  // Runs `call`. If that takes longer than `limit`, it throws DeviceFault when the call returns.
   using Timed = std::function<void(std::chrono::milliseconds limit, const std::function<void()>& call)>;
 
-  // Hears how a deadline was missed, as in "did not answer within 5 ms". The call may never return.
+  // Called when a deadline passes, with words such as "did not answer within 5 ms". The late call may never return.
   using OnOverrun = std::function<void(const std::string& how)>;
 
-  // Deadlines are looked at this often.
+  // Deadlines are checked once in each `period`.
   explicit DriverThreads(Clock::duration period) : period_(period) {}
 
   // `work` must keep this object alive, since a thread that hangs outlives stop().

@@ -7,16 +7,17 @@
 
 namespace hopsum {
 
-// Slices that go to a GPU together, as a table of segments. Either all come from the host, or all are resident: their
-// input is on the device already. Only what is in pageable memory, or must be read, is staged.
+// Slices that go to a GPU together, as a table of segments. Either all come from the host, or all are "resident", which
+// means that their input is already on the device. Input in pageable memory or in a file is first "staged": it is
+// copied into pinned memory.
 class GpuBatch {
  public:
   struct Entry {
     Slice slice;  // in the batch, its input is in pinned memory or on the device
     MutableBytes staging = {};
     SliceResult result = {};
-    bool is_trusted = false;  // otherwise it must be redone, unless it has an error
-    double gpu_seconds = 0;   // its share
+    bool is_trusted = false;  // if false, the slice must be hashed again, unless it has an error
+    double gpu_seconds = 0;   // its share of the batch's time
   };
   using Answer = std::function<void(Entry&)>;
 
@@ -37,18 +38,19 @@ class GpuBatch {
   bool suits(const Slice& slice) const;
   bool has_room_for(const Slice& slice) const;
 
-  // Takes the slice, and leaves in it only the input that must still be read into the entry's `staging`.
+  // Moves the slice into the batch. If its input must be staged, `slice.input` keeps it, and the caller must read it
+  // into the entry's `staging`.
   std::shared_ptr<Entry> add(Slice& slice, const Answer& answer);
 
-  // Works out each entry's result, and has the CPU recompute a sample. Throws if the device fails or is wrong.
-  // False if some input changed meanwhile. Those entries then have an error, and the others must be redone.
-  // Unless it throws a DeviceFault, the staging memory may be filled again while entries are being redone.
+  // Computes each entry's result, and has the CPU recompute a sample. Throws if the device fails or is wrong.
+  // Returns false if some input changed meanwhile. Those entries then have an error, and the others must be redone.
+  // Entries to be redone get their own copy of staged input, except after a DeviceFault, so the batch can be reused.
   bool run(DeviceQueue& queue, const Device& device, const Timed& timed);
 
   // Keeps each slice from coming back to the GPU that failed it.
   void note_failure(const GpuFailure& failure);
 
-  // Empties the batch. Each task gives one entry to its `answer`.
+  // Empties the batch, and returns a task for each entry, which passes that entry to its `answer`.
   Workers::Tasks take_answers(bool is_trusted, double gpu_seconds) noexcept;
 
  private:
@@ -61,7 +63,7 @@ class GpuBatch {
   const std::shared_ptr<const Staging> staging_;
   const double verify_share_;
   std::vector<std::shared_ptr<Entry>> entries_;
-  Workers::Tasks answers_;       // made beforehand, so that no failure can leave a slice without one
+  Workers::Tasks answers_;       // allocated in add(), so that no later failure can leave a slice unanswered
   const Slice* lead_ = nullptr;  // the first that is no download
   size_t used_ = 0, staged_ = 0;
   uint64_t input_size_ = 0;

@@ -1,4 +1,4 @@
-// How a GPU earns trust, and keeps it.
+// The checks on a GPU's results: known-answer tests at the start, and a sample of every batch.
 #pragma once
 
 #include <utility>
@@ -19,13 +19,14 @@ using RunOnDevice = std::function<DeviceOutput(const DeviceWork&)>;
 // Throws DeviceFault unless the device gives the known answers. `room` is pinned, and has kTestRoomSize bytes.
 void self_test(MutableBytes room, const RunOnDevice& run);
 
-// The leaves or messages of some work that the CPU recomputes: a random share, and at least eight with the last.
+// The leaves or messages that the CPU recomputes. They are a random share of the work, and at least eight. The last one
+// is always among them.
 class Sample {
  public:
-  // Adds those that lie on the device to the end of the work's downloads.
+  // Chooses the sample. Items that are on the device are added to the end of the work's downloads.
   Sample(DeviceWork& work, double share);
 
-  // The numbers of the segments in which the CPU finds another result.
+  // The indices of the segments for which the CPU gets a different result.
   std::vector<size_t> disputed_segments(const DeviceOutput& output) const;
 
  private:

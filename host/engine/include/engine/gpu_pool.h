@@ -31,25 +31,25 @@ class GpuPool : public std::enable_shared_from_this<GpuPool> {
   // Nothing is posted or reported after this.
   void stop();
 
-  // Of the services for input from the host.
+  // These count only the services that take input from the host.
   unsigned in_service() const { return in_service_; }
   uint64_t pinned_bytes() const { return pinned_bytes_; }
 
   void describe(EngineStatus& status) const;
 
-  // Throws with the reasons unless a GPU is in service or, if `busy_will_do`, may yet be.
+  // Throws, with the reasons, unless a GPU is in service. With `busy_will_do`, a GPU that is only busy counts too.
   void require_one(bool busy_will_do) const;
 
-  // Puts the slice in a batch, as GpuBatch::add does, if there is room now; `fill` must follow. A slice that can go
-  // nowhere else gives `when_room`, which is posted when it is worth trying again: a GPU is then started for it if need
-  // be, and this throws if none can take it.
+  // If there is room now, puts the slice in a batch as GpuBatch::add does. The caller must then call `fill`.
+  // If only a GPU can take the slice, pass `when_room`, which is posted when it is worth trying again. A GPU is then
+  // started if needed, and this throws if no GPU can take the slice.
   std::optional<Lease> reserve(Slice& slice, const GpuBatch::Answer& answer, Workers::Task when_room = nullptr);
   void fill(const Lease& lease, Range input);
 
   // The bytes that the GPU which would get this slice has yet to hash.
   uint64_t backlog_for(const Slice& slice);
 
-  // Lets partly filled batches leave as soon as their GPU has nothing else to do.
+  // Lets partly filled batches be launched as soon as their GPU has room.
   void expect_no_more();
 
  private:
@@ -60,7 +60,7 @@ class GpuPool : public std::enable_shared_from_this<GpuPool> {
   struct Gpu;
 
   struct Service {
-    // From the least promising. One that is busy could not start, for a reason that may pass.
+    // In order of readiness. kBusy means that the service could not start, for a reason that may pass.
     enum class State { kBusy, kUnopened, kStarting, kReady };
 
     Service(Gpu& its_gpu, Input its_input);

@@ -4,8 +4,8 @@
 
 namespace hopsum {
 
-// Memory for a device to pin. A forked child does not get it: sharing the pages would make the parent's next write
-// move them, while the device went on reading the old ones.
+// Memory for a device to pin. It is not inherited by a forked child. If it were, the parent's next write would copy the
+// pages, and the device would go on reading the old ones.
 class Staging {
  public:
   // For `capacity` bytes of input, and a test message after them.
@@ -23,15 +23,15 @@ class Staging {
   MutableBytes all_;
 };
 
-// A queue on a device, and the memory that it has pinned. Input that must be redone may keep that memory for longer.
+// A queue on a device, and the memory that it has pinned. Slices that must be redone may keep that memory alive.
 struct GpuQueue {
   std::shared_ptr<const Staging> staging;
   std::unique_ptr<DeviceQueue> queue;
 };
 
-// Opens `count` queues, each for `capacity` bytes from the host, on a device that the thread has entered. If memory is
-// short, it makes do with smaller ones, down to `least_capacity`, and then with fewer. Throws if it cannot open one, or
-// if that one fails its known-answer tests.
+// Opens `count` queues on the thread's current device, each with room for `capacity` bytes from the host. If memory is
+// short, it opens smaller queues, down to `least_capacity`, and then fewer. Throws if it cannot open any, or if the
+// first fails its known-answer tests.
 std::vector<GpuQueue> open_queues(Device& device, size_t count, size_t capacity, size_t least_capacity);
 
 }  // namespace hopsum

@@ -18,18 +18,19 @@ class GpuRing {
     GpuBatch batch;
     std::condition_variable changed = {};
     Clock::time_point begun = {};
-    size_t reserved = 0;   // bytes of the batch, until it returns
+    size_t reserved = 0;   // the batch's size, until it returns from the GPU
     int filling = 0;       // entries that are still being read
-    bool is_open = false;  // to more slices
+    bool is_open = false;  // whether more slices may join
     bool expects_more = false;
   };
 
-  // Up to `depth` batches are launched before they are full.
+  // A batch is launched before it is full if fewer than `depth` batches are on the GPU.
   explicit GpuRing(int depth) : depth_(depth) {}
 
   Slot& add_slot(const GpuQueue& queue, double verify_share);
 
-  // The batch that is being gathered for such slices, or else an empty one, or null. It closes those that are too full.
+  // Returns a partly filled batch that the slice can join, or else an empty one, or null. It also closes the batches
+  // that have no room for the slice.
   Slot* slot_for(const Slice& slice);
 
   std::shared_ptr<GpuBatch::Entry> add(Slot& slot, Slice& slice, const GpuBatch::Answer& answer);
@@ -39,7 +40,7 @@ class GpuRing {
   // Opens the slot, and waits until its batch should be launched. False if the ring has been closed and it is empty.
   bool wait_for_batch(Slot& slot, std::unique_lock<std::mutex>& lock);
 
-  // Gives the time for which the batch was the oldest one on the GPU.
+  // Notes that a batch is back, and returns how long it was the oldest one on the GPU.
   Clock::duration note_return(Slot& returned, Clock::time_point launched);
 
   void close();

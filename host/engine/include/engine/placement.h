@@ -6,12 +6,12 @@ namespace hopsum {
 
 // What is known when a core takes up a slice.
 struct Load {
-  uint64_t bytes_left = 0;  // of known work, after this slice
-  double supply_rate = 0;   // of its disk, in bytes a second; 0 if there is none
+  uint64_t bytes_left = 0;  // the known work that comes after this slice
+  double supply_rate = 0;   // the bytes a second that the slice's disk delivers; 0 if it has no disk
   bool is_pinned = false;
   size_t slices_waiting = 0;
   unsigned idle_cores = 0, gpus = 0;
-  uint64_t gpu_backlog = 0;  // bytes on the GPU that would get it, with this slice
+  uint64_t gpu_backlog = 0;  // the bytes queued on the GPU that would get this slice, including the slice
 };
 
 // Decides for Backend::kAuto between cores and GPUs, from measured rates and the work left. It has no threads and no
@@ -26,16 +26,16 @@ class Placement {
   bool should_start_gpus(const Load& load) const;
   bool prefers_gpu(const Load& load) const;
 
-  // In slices, with `batch_bytes` of room on all GPUs.
+  // How many slices an operation should keep under way, if the batches of all GPUs together hold `batch_bytes`.
   size_t window(unsigned gpus, uint64_t batch_bytes) const;
 
-  // What it took a core to read and hash, a core to copy into pinned memory, and one GPU to hash.
+  // These record how long a core took to read and hash, a core to copy into pinned memory, and a GPU to hash.
   void note_hashed(uint64_t bytes, double seconds);
   void note_staged(uint64_t bytes, double seconds);
   void note_offloaded(uint64_t bytes, double seconds) { offloaded_.add(bytes, seconds); }
 
  private:
-  // Over about the last 256 MiB.
+  // A moving average over about the last 256 MiB.
   struct Rate {
     double bytes = 0, seconds = 0;
 

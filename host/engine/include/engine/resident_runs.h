@@ -4,8 +4,8 @@
 
 namespace hopsum {
 
-// Makes one run of the neighbours in the list that lie on the same GPU, wherever they are in its memory. Their short
-// messages can then share slices.
+// Joins consecutive runs that are on the same GPU, even if they are not adjacent in its memory. Their short messages
+// can then share slices.
 std::vector<MessageRun> join_resident_runs(std::vector<MessageRun> runs);
 
 }  // namespace hopsum

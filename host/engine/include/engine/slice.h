@@ -45,23 +45,23 @@ struct Slice {
   enum class Kind {
     kLeaves,
     kMessages,
-    kDownload,  // of bytes on a GPU that the CPU needs
-    kGpuWork,   // Engine::run_on_gpu's
+    kDownload,  // copies bytes that the CPU needs from a GPU
+    kGpuWork,   // runs `work`, for Engine::run_on_gpu
   };
 
   Kind kind;
   std::shared_ptr<Job> job;
-  std::shared_ptr<const Parameters> parameters;  // of these, leaves need only the algorithm
+  std::shared_ptr<const Parameters> parameters;  // leaves need only the algorithm
   Range input;                                   // released as soon as it has been read for the last time
   std::vector<uint32_t> lengths = {};            // of the messages in `input`
   std::function<void(int gpu)> work = {};
-  uint64_t bytes_after = 0;                    // in its job
-  double supply_rate = 0;                      // of its disk; 0 if there is none
+  uint64_t bytes_after = 0;                    // how much of its job follows this slice
+  double supply_rate = 0;                      // the bytes a second that its disk delivers; 0 if it has no disk
   std::function<void(SliceResult)> done = {};  // called once, by a worker
   std::vector<GpuFailure> failures = {};
 
   bool is_leaves() const { return kind == Kind::kLeaves; }
-  // Whether it may share a batch, or a call, with slices of this kind and these parameters.
+  // Whether this slice may share a batch, or a call, with slices of the given kind and parameters.
   bool goes_with(Kind other, const Parameters& theirs) const {
     return kind == other && (is_leaves() ? parameters->algorithm == theirs.algorithm : *parameters == theirs);
   }
@@ -69,12 +69,12 @@ struct Slice {
   size_t item_output_size() const { return is_leaves() ? parameters->algorithm.cv_size : parameters->length; }
 };
 
-// Bytes of a batch's buffers that one message takes beyond its own.
+// How many bytes of a batch's buffers one message needs, in addition to its own bytes.
 inline size_t batch_item_overhead(const Parameters& parameters) {
   return parameters.length + parameters.customization.size() + 64;
 }
 
-// Gives a message's digest from what a consumer gets.
+// A consumer that computes the message's digest from the bytes and chaining values that it receives.
 class FinalNode : public Consumer {
  public:
   virtual HashOutput finish(const Parameters& parameters, Usage usage) = 0;
@@ -90,17 +90,17 @@ class SliceRunner {
   // How many slices one operation must have under way to keep every back end busy.
   virtual size_t window() const = 0;
 
-  // How many slices are on their way to distant daemons at full speed. Many small inputs must look that far ahead.
+  // How many slices are in flight to distant daemons at full speed. A queue of small inputs must look that far ahead.
   virtual size_t slices_in_transit() const { return 0; }
 
-  // Nothing, unless the digest of this range is better had in another way than by slices. That ends with a check that
-  // its source is unchanged.
+  // Starts an operation that gets the range's digest without slices, if this runner has a better way. Otherwise it
+  // returns nothing. The operation ends by checking that the source has not changed.
   virtual std::optional<Operation> start_elsewhere(const Range& /*range*/, const Parameters& /*parameters*/,
                                                    const OperationOptions& /*options*/) {
     return std::nullopt;
   }
 
-  // Null, unless a job of this size is better sent whole, as bytes, to what this returns.
+  // If a job of this size is better sent whole than in slices, returns the node that takes its bytes. Otherwise null.
   virtual std::unique_ptr<FinalNode> take_whole(const Parameters& /*parameters*/, std::optional<uint64_t> /*size*/) {
     return nullptr;
   }

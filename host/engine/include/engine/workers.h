@@ -22,10 +22,10 @@ class Workers {
 
   void post(Task task);
 
-  // Allocates nothing, for what must not be lost.
+  // This allocates nothing and cannot fail, so use it for tasks that must not be lost.
   void post_all(Tasks tasks) noexcept;
 
-  // Runs tasks on the calling thread until `done()`, which tasks make true. Any thread may call `done`, under a lock.
+  // Runs tasks on the calling thread until one makes `done()` true. Any worker may call `done`, with the lock held.
   void work_until(const std::function<bool()>& done);
 
   // Calls `work` for each index below `count`, on all threads, and waits. Rethrows what any call threw.

@@ -13,7 +13,7 @@
 namespace hopsum {
 
 // The device is broken, or gave a wrong result, so it is never used again. Any other exception, such as for a lack of
-// memory, fails only the work in hand.
+// memory, fails only the current work.
 class DeviceFault : public Error {
  public:
   explicit DeviceFault(const std::string& message) : Error(ErrorKind::kUnavailable, message) {}
@@ -23,18 +23,18 @@ class DeviceFault : public Error {
 struct Segment {
   ByteView bytes;
   bool is_on_device = false;
-  bool continues = false;  // it lies right after the one before, in the same allocation
+  bool continues = false;  // whether it directly follows the previous segment, in the same allocation
 };
 
 // What a device does in one round trip. It knows nothing of the order of a message's leaves.
 struct DeviceWork {
   Parameters parameters;
   bool are_leaves = false;               // otherwise each segment is one message
-  std::vector<Segment> input = {};       // what is not on the device fits in the queue's staging memory
+  std::vector<Segment> input = {};       // the segments on the host must fit in the queue's staging memory
   std::vector<ByteView> downloads = {};  // pieces of the device's memory that the CPU needs
 };
 
-// Each holds its parts one after another.
+// Each field holds its results one after another, in the order of the work.
 struct DeviceOutput {
   ByteView hashes;  // the leaves' chaining values, or the messages' digests
   ByteView downloads;

@@ -25,13 +25,13 @@ struct Result {
   Usage usage;
 };
 
-// What an operation ends with. The digest is drawn in pieces, so that a long one needs no memory.
+// The result of an operation. The digest is read in pieces, so that a long one need not be held in memory.
 struct HashOutput {
   uint64_t size = 0;  // of the input
   Usage usage = {};
-  std::function<void(MutableBytes)> squeeze = {};  // the next bytes of the digest; null if the product is another
+  std::function<void(MutableBytes)> squeeze = {};  // writes the digest's next bytes; null unless the product is kDigest
 
-  // Of a digest that has already been drawn, and of a hasher that has been finished.
+  // These make one from a digest that is already known, or from a finished hasher.
   static HashOutput of(Bytes digest, uint64_t size, Usage usage);
   static HashOutput of(Hasher finished, Usage usage = {});
 
@@ -43,7 +43,7 @@ struct HashOutput {
 class Consumer {
  public:
   virtual ~Consumer() = default;
-  virtual void on_bytes(ByteView /*bytes*/) {}  // of the first chunk or the tail; all of a message with no tree
+  virtual void on_bytes(ByteView /*bytes*/) {}  // the first chunk and the tail, or all of a message with no tree
   virtual void on_chaining_values(ByteView /*cvs*/) {}
   virtual void on_zero_leaves(uint64_t /*count*/) {}
 };
@@ -66,7 +66,7 @@ struct OperationOptions {
 
   uint64_t position = 0;                // for kChainingValues: where in its message the input starts
   std::optional<Hasher> absorbed = {};  // for kDigest: all of the message that comes before the input
-  uint64_t bytes_to_follow = 0;         // in later operations of the same job, to judge whether a GPU pays
+  uint64_t bytes_to_follow = 0;         // how much later operations of this job will hash, to judge if a GPU pays
 
   std::function<void(const OperationProgress&)> on_progress = {};
 
@@ -76,8 +76,8 @@ struct OperationOptions {
 
 class OperationState;
 
-// Thread-safe. It must end before its engine does. With `on_done` it runs on by itself, and that gets the output;
-// without, destroying it cancels the work and waits until no source is being read.
+// Thread-safe. An operation must end before its engine does. If it has `on_done`, it runs on by itself, and `on_done`
+// gets the output. Otherwise, destroying it cancels the work and waits until no source is being read.
 class Operation {
  public:
   explicit Operation(std::shared_ptr<OperationState> state) : state_(std::move(state)) {}
@@ -100,13 +100,13 @@ class OpenOperation : public Operation {
 
   void append(Range range);
 
-  // All of it. The operation fails if it changes meanwhile.
+  // Appends the whole source. The operation fails if the source changes while it is read.
   void append(std::shared_ptr<Source> source);
 
-  // They must fall on a leaf boundary.
+  // The message so far must end on a leaf boundary.
   void append_chaining_values(Bytes cvs);
 
-  // Runs once every whole leaf appended before has been consumed. It may take the usage so far, or throw.
+  // Runs `callback` once every whole leaf appended so far has been consumed. It may take the usage so far, or throw.
   void then(std::function<void(Usage&)> callback);
 
   // A customization given here replaces that of the parameters.
