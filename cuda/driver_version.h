@@ -4,8 +4,8 @@
 
 namespace hopsum::cuda {
 
-// Empty if a driver for CUDA `driver` runs programs built with `toolkit`. Both are numbers such as 12040.
-// Any driver of a major version runs all its minor ones; the first of each is from NVIDIA's compatibility guide.
+// Returns why a driver for CUDA `driver` cannot run programs built with `toolkit`, or "" if it can. Both are numbers
+// such as 12040. Only the major version matters. The oldest driver for each is from NVIDIA's compatibility guide.
 inline std::string why_driver_is_unfit(int driver, int toolkit) {
   const int major = toolkit / 1000;
   if (driver == 0) return "no NVIDIA driver is installed";

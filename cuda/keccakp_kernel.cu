@@ -64,7 +64,7 @@ Kernels kernels_of(const Algorithm& algorithm) {
   return kernels_of(algorithm, std::make_index_sequence<kAlgorithms.size()>());
 }
 
-// The launch's own result: the last error may be one that other code on this thread left.
+// Checks the launch's own result. cudaGetLastError could return an error that other code on this thread left.
 template <class... Arguments>
 void launch(void (*kernel)(Arguments...), size_t blocks, unsigned threads, cudaStream_t stream,
             Arguments... arguments) {

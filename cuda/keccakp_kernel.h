@@ -24,13 +24,13 @@ struct LeafKernel {
   unsigned block_threads = 64;
 };
 
-// The neighbouring leaves of one block of threads. With a table of these, one launch serves any number of segments.
+// The consecutive leaves that one thread block hashes. With a table of these, one launch serves any number of segments.
 struct LeafBlock {
   const uint8_t* leaves;
   uint32_t count, first_cv;
 };
 
-// The blocks of `count` leaves whose chaining values start at number `first_cv`.
+// Adds the blocks for `count` leaves, whose chaining values go to the output from index `first_cv` on.
 inline void append_blocks(std::vector<LeafBlock>& blocks, LeafKernel kernel, const uint8_t* leaves, uint32_t count,
                           uint32_t first_cv) {
   for (uint32_t leaf = 0; leaf < count; leaf += kernel.block_threads)
@@ -42,10 +42,11 @@ struct GatheredPiece {
   uint32_t size, offset;  // in the output
 };
 
-// Loads every kernel onto the current device. CUDA would load each at its first launch, which waits for all other work.
+// Loads every kernel onto the current device. Otherwise CUDA loads each at its first launch, and that waits for all
+// other work on the device.
 void load_kernels();
 
-// The tables are in the device's memory.
+// The tables that these functions take must be in the device's memory.
 
 // One thread for each leaf.
 void launch_leaves(const Algorithm& algorithm, LeafKernel kernel, std::span<const LeafBlock> blocks, uint8_t* cvs,

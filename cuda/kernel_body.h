@@ -9,7 +9,7 @@
 namespace hopsum::cuda {
 
 #ifdef __CUDACC__
-// Not constant to the compiler, which would turn products with these back into shifts.
+// The compiler must not see these as constants, or it would turn multiplications by them back into shifts.
 static __constant__ uint32_t powers_of_two[32] = {
     1U << 0,  1U << 1,  1U << 2,  1U << 3,  1U << 4,  1U << 5,  1U << 6,  1U << 7,  1U << 8,  1U << 9,  1U << 10,
     1U << 11, 1U << 12, 1U << 13, 1U << 14, 1U << 15, 1U << 16, 1U << 17, 1U << 18, 1U << 19, 1U << 20, 1U << 21,
@@ -24,10 +24,10 @@ HOPSUM_INLINE uint32_t power_of_two(int exponent) {
 #endif
 }
 
-// A lane as the two 32-bit registers that hold it. Left to itself, nvcc misses a tenth of the three-input logic.
+// A lane, split into the two 32-bit registers that hold it. Otherwise nvcc misses a tenth of the three-input logic.
 //
-// Logic and shifts share one unit, while the integer multiplier idles. It works out half of each rotation by
-// `kLeastMultiplied` bits or more.
+// Logic and shifts share one hardware unit, while the integer multiplier is idle. So for rotations by
+// `kLeastMultiplied` bits or more, one half of the result is computed by multiplying.
 template <int kLeastMultiplied = 64>
 struct SplitLane {
   static constexpr bool kHasTernaryLogic = true;
@@ -118,7 +118,7 @@ HOPSUM_INLINE void load_two_words(const uint64_t* from, uint64_t* to) {
 #endif
 }
 
-// Each kind of input has a way to load the next words.
+// The input of a sponge. `Loader` is one of the three ways below to load its next words.
 template <class Loader>
 struct Input : Loader {
   template <int kCount, class Lane>
@@ -142,7 +142,8 @@ struct NarrowLoads {
   }
 };
 
-// The same in half as many loads. A block has an odd number of words, so every other one starts with a lone word.
+// Like NarrowLoads, with 16-byte loads. A block has an odd number of words, so every other block starts with an 8-byte
+// load.
 struct WideLoads {
   const uint8_t* bytes;
 
@@ -190,7 +191,7 @@ HOPSUM_INLINE void hash_one_leaf(const uint8_t* leaf, uint64_t* cv) {
   for (int word = 0; word < kCvWords; ++word) cv[word] = state[word].word();
 }
 
-// The eight bytes at `offset` of the job's input and its domain byte.
+// The eight bytes at `offset` of the job's input followed by its domain byte.
 HOPSUM_INLINE uint64_t gather_word(const SpongeJob& job, uint32_t offset) {
   const uint32_t size = job.head_size + job.tail_size;
   uint64_t word = 0;
@@ -209,7 +210,7 @@ HOPSUM_INLINE void run_one_sponge(const SpongeJob& job) {
   constexpr uint32_t kRate = 8 * kRateWords;
   const uint32_t size = job.head_size + job.tail_size;
   SplitLane<> state[25] = {};
-  // One loop absorbs and squeezes, so that the threads of a warp share the permutation wherever each has got to.
+  // One loop both absorbs and squeezes, so that a warp's threads run the permutation together whatever their phase.
   for (uint32_t offset = 0, written = 0; written < job.output_size; offset += kRate) {
     if (offset + kRate <= job.head_size) {
       Input<UnalignedLoads>{{job.head + offset}}.xor_words<kRateWords>(state);

@@ -10,7 +10,7 @@ using Code = LeafKernel::Code;
 // About as many threads as a multiprocessor holds at once, and a multiple of each block size.
 constexpr uint32_t kLeavesPerMultiprocessor = 2 * kMaxBlockThreads;
 
-// So short a trial cannot tell less from chance. A tie goes to the plainest kernel and the smallest block.
+// In so short a trial, a smaller gain may be chance. A tie goes to the plainest kernel and the smallest block.
 constexpr float kClearGain = 0.03F;
 
 // The multiprocessors all hash the same leaves, so that a trial needs little memory.
@@ -53,7 +53,7 @@ LeafKernel fastest_leaf_kernel() {
   for (const Code code : {Code::kNarrowLoads, Code::kWideLoads, Code::kWideLoadsAndMultiplier}) {
     for (const unsigned threads : {64U, 128U, kMaxBlockThreads}) kernels.push_back({code, threads});
   }
-  // Each gets the better of two turns. The second round runs backwards, since an idle GPU is still gaining speed.
+  // Each kernel's time is the better of two. The second round runs backwards, since an idle GPU takes time to speed up.
   Trial trial;
   std::vector<float> times(kernels.size());
   for (size_t index = 0; index < kernels.size(); ++index) times[index] = trial.milliseconds_of(kernels[index]);

@@ -13,8 +13,8 @@ namespace {
 // Device memory can be unmapped in pieces of this size, even from the middle of a tensor.
 constexpr size_t kMappingSize = size_t{2} << 20;
 
-// CUDA takes a device address that has been unmapped for host memory. Writing a byte of it to a pipe fails, where
-// reading it would crash.
+// CUDA reports an unmapped device address as host memory, and reading it would crash. So test the address by writing a
+// byte from it to a pipe, which only fails.
 bool is_readable(const uint8_t* address) {
   int ends[2];
   check_system(pipe2(ends, O_CLOEXEC));
@@ -64,7 +64,7 @@ void enter_or_explain(int ordinal) {
 }
 
 void wait_for(cudaStream_t stream) {
-  // The caller's per-thread stream has no name on this thread, but an event in the legacy stream waits for it.
+  // This thread cannot name the caller's per-thread stream, but an event in the legacy stream waits for it.
   const bool is_per_thread = stream == cudaStreamPerThread;
   if (is_per_thread) stream = cudaStreamLegacy;
   cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
@@ -78,7 +78,7 @@ void wait_for(cudaStream_t stream) {
 
 std::vector<MessageRun> locate_on_this_thread(int ordinal, std::span<const ByteView> messages, cudaStream_t stream) {
   enter_or_explain(ordinal);
-  wait_for(stream);  // first, since it may be what maps the memory
+  wait_for(stream);  // do this first, since the stream's work may be what maps the memory
   std::vector<MessageRun> located;
   located.reserve(messages.size());
   for (const ByteView message : messages) located.push_back({range_of(ordinal, message)});
@@ -87,7 +87,8 @@ std::vector<MessageRun> locate_on_this_thread(int ordinal, std::span<const ByteV
 
 }  // namespace
 
-// On a thread of its own, which can be left behind. Going back to the caller's device would also make a context there.
+// The work runs on its own thread, which can be abandoned if it hangs. That also leaves the caller's current device
+// alone: switching back to it would create a context there.
 std::vector<MessageRun> locate(int ordinal, std::span<const ByteView> messages, void* stream,
                                std::chrono::milliseconds timeout) {
   std::packaged_task<std::vector<MessageRun>()> task(

@@ -6,8 +6,8 @@
 
 namespace hopsum::cuda {
 
-// Memory that grows, and then loses its contents. What it outgrows is kept, since freeing waits for all work on the
-// device, even another library's. Growing fourfold keeps that to a quarter of the whole.
+// Memory that can grow, but loses its contents when it does. Outgrown allocations are kept, since freeing one waits for
+// all work on the device, even another library's. Growing fourfold keeps them to a quarter of the total.
 template <class Owner, Owner (*kAllocate)(size_t)>
 class GrowingMemory {
  public:
@@ -38,7 +38,7 @@ class Mirror {
   void upload(size_t size, cudaStream_t stream) const { copy_async(device(), host(), size, stream); }
   void download(size_t size, cudaStream_t stream) const { copy_async(host(), device(), size, stream); }
 
-  // Uploads a table, and gives it as the device has it.
+  // Uploads a table, and returns a view of the device's copy.
   template <class Row>
   std::span<const Row> send(std::span<const Row> rows, cudaStream_t stream) {
     reserve(rows.size_bytes());

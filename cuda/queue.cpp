@@ -19,7 +19,7 @@ class CudaQueue : public DeviceQueue {
         capacity_(staging.size()),
         input_(allocate_on_device(capacity_)),
         staging_(pin(staging)) {
-    // So that leaves from the host never find the device full.
+    // Allocate these now, so that a batch of leaves from the host never fails for lack of device memory.
     output_.reserve(capacity_ / kChunkSize * kKt256.cv_size);
     leaf_table_.reserve(capacity_ / kChunkSize * sizeof(LeafBlock));
   }
@@ -53,7 +53,8 @@ class CudaQueue : public DeviceQueue {
     output_.reserve(hashed + downloaded);
 
     queue_gather(work.downloads, output_.device() + hashed);
-    // Copies from all streams wait in one line. A table sent after the input would wait for other batches' input too.
+    // Copies from all streams share one queue. So send the tables first, or they would wait behind other batches'
+    // input.
     const Launch launch =
         work.are_leaves ? send_leaves(work.parameters.algorithm, input) : send_messages(work.parameters, input);
     for (const Copy& copy : copies) copy_async(copy.to, copy.from.data(), copy.from.size(), stream_.get());
@@ -64,7 +65,7 @@ class CudaQueue : public DeviceQueue {
     return {{output_.host(), hashed}, {output_.host() + hashed, downloaded}};
   }
 
-  // Where each segment will be after the copies. Those that lie together on the host share one.
+  // Plans the copies, and returns where each segment will be on the device. Adjacent host segments share one copy.
   std::vector<ByteView> place_on_device(std::span<const Segment> segments, std::vector<Copy>& copies) const {
     std::vector<ByteView> places;
     places.reserve(segments.size());
@@ -126,7 +127,7 @@ class CudaQueue : public DeviceQueue {
 
   const LeafKernel leaf_kernel_;
   const size_t capacity_;
-  DeviceMemory input_;  // first, as the likeliest to fail
+  DeviceMemory input_;  // allocated first, since it is the likeliest to fail
   Registration staging_;
   Stream stream_ = make_stream();
   Event done_ = make_event(cudaEventDisableTiming | cudaEventBlockingSync);  // spinning would take a core from hashing

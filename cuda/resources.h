@@ -12,7 +12,8 @@
 
 namespace hopsum::cuda {
 
-// After these the device is of no more use to the process: CUDA's sticky errors, and a GPU that cannot run our code.
+// Whether the process can no longer use the device. That is so after CUDA's sticky errors, and if the GPU cannot run
+// our code.
 inline bool is_lasting(cudaError_t code) {
   constexpr cudaError_t kLasting[] = {cudaErrorIllegalAddress,
                                       cudaErrorLaunchFailure,
@@ -42,7 +43,8 @@ inline void check(cudaError_t code, const char* doing) {
   throw Error(ErrorKind::kUnavailable, message);
 }
 
-// For a thread of our own. In CUDA's default mode, its calls would spoil a graph that another thread is capturing.
+// Call this only on hopsum's own threads. It relaxes the capture mode, since in CUDA's default mode this thread's calls
+// would spoil a graph that another thread is capturing.
 inline void enter_device(int ordinal) {
   cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
   check(cudaThreadExchangeStreamCaptureMode(&mode), "setting the capture mode");
@@ -54,7 +56,7 @@ struct Releaser {
   template <class Handle>
   void operator()(Handle* handle) const {
     const cudaError_t code = kRelease(handle);
-    // A failed device fails every release, and has been reported by the call that found it so.
+    // On a failed device every release fails. The call that first met the failure has already reported it.
     if (code == cudaSuccess || code == cudaErrorCudartUnloading || is_lasting(code)) return;
     std::fprintf(stderr, "hopsum: releasing a GPU resource failed: %s\n", cudaGetErrorString(code));
   }

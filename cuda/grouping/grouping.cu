@@ -8,7 +8,7 @@
 namespace hopsum::cuda {
 namespace {
 
-// Thrust's own allocators throw when cudaFree fails, from destructors, which ends the process.
+// Thrust's own allocators throw from destructors when cudaFree fails, which ends the process. This one does not.
 template <class T, class Pointer>
 struct Allocator {
   using value_type = T;

@@ -10,16 +10,16 @@ namespace hopsum::cuda {
 // The visible GPUs, or why there are none. For EngineOptions::find_devices.
 DeviceSurvey find_devices();
 
-// Waits for the work now in `stream` (a cudaStream_t) of the GPU with this ordinal, and finds where each message lies:
-// in that GPU's memory, where an engine hashes it in place; in pinned memory, which needs no staging; or elsewhere.
-// Throws if some of a message is not mapped, or if all this takes longer than `timeout`.
+// Waits for the work now in `stream` (a cudaStream_t) of the GPU with this ordinal, and finds where each message is. An
+// engine hashes a message in that GPU's memory in place, and copies one in pinned memory with no staging.
+// Throws if part of a message is not mapped, or if all this takes longer than `timeout`.
 std::vector<MessageRun> locate(int ordinal, std::span<const ByteView> messages, void* stream = nullptr,
                                std::chrono::milliseconds timeout = EngineOptions().gpu_timeout);
 
 // Cuts a long list of messages into a few batches, so that the GPU hashes each while the next is being located.
 class Waves {
  public:
-  // Counts the next message. True if its batch should now be started.
+  // Counts the next message. Returns true if the current batch ends with it, and should now be started.
   bool ends_with(uint64_t size) {
     seen_ += size;
     if (seen_ < next_end_) return false;
