@@ -2,7 +2,7 @@ add_library(hopsum_bench_common STATIC common/children.cpp common/delay_proxy.cp
 target_include_directories(hopsum_bench_common PUBLIC .)
 target_link_libraries(hopsum_bench_common PUBLIC hopsum_common hopsum_remote)
 
-# Apart, so that the tests can give it made-up results.
+# The reports are a separate library, so that the tests can give them made-up results.
 add_library(hopsum_bench_report STATIC product/html.cpp product/report.cpp product/summary.cpp)
 target_include_directories(hopsum_bench_report PUBLIC .)
 target_link_libraries(hopsum_bench_report PRIVATE hopsum_command_line nlohmann_json::nlohmann_json)

@@ -49,7 +49,7 @@ def qcow2() -> None:
     if not shutil.which("qemu-img"):
         print("qcow2: not measured, no qemu-img")
         return
-    # 1 GiB of data in a disk of 4 GiB. Its words make it compress to about half, as a system's disk does.
+    # 1 GiB of data in a disk of 4 GiB. It is made of words, so that it compresses to about half, like a real disk.
     generator = random.Random(1)
     words = [generator.randbytes(generator.randrange(2, 12)) for _ in range(400)]
     pool = b"".join(generator.choices(words, k=2 * MIB))

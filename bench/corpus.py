@@ -71,7 +71,7 @@ def corpus(setting: Setting) -> Path:
 
 
 def least_seconds(setting: Setting, *commands: str) -> list[float]:
-    """Of runs taken in turns. Command n writes into the empty folder out/n."""
+    """Runs the commands in turns, and gives each one's best time. Command n writes into the empty folder out/n."""
     best = [float("inf")] * len(commands)
     for _ in range(setting.runs):
         for index, command in enumerate(commands):

@@ -23,7 +23,7 @@ from python_client import daemon
 
 import hopsum
 
-# Given the daemon's address, it gives its digests in any form that can be compared.
+# Takes the daemon's address, and returns the digests in any form that can be compared.
 Way = Callable[[str], object]
 
 
@@ -34,7 +34,7 @@ def serve_link(parent: Connection, target: str, round_trip: float, tcp_window: i
 
 @contextmanager
 def link(target: str, round_trip: float, tcp_window: int) -> Iterator[str]:
-    """In a process of its own, so that it does not share Python's lock with the client."""
+    """The relay runs in its own process, so that it does not share Python's GIL with the client."""
     context = multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe()
     relay = context.Process(target=serve_link, args=(theirs, target, round_trip, tcp_window), daemon=True)
@@ -48,7 +48,7 @@ def link(target: str, round_trip: float, tcp_window: int) -> Iterator[str]:
 
 @cache
 def folder_of(scratch: Path, count: int, size: int) -> Path:
-    """Files of half the size to one and a half times it."""
+    """Makes files whose sizes vary from half to one and a half times the given size."""
     top, chance = scratch / f"{count}-of-{size}", random.Random(0)
     for index in range(count):
         path = top / str(index // 1000) / str(index)
@@ -58,7 +58,7 @@ def folder_of(scratch: Path, count: int, size: int) -> Path:
 
 
 def ways(path: Path, scratch: Path, token_file: Path) -> dict[str, Way]:
-    """Each connects afresh, as a program must."""
+    """The ways to send data. Each makes a new connection, as a program must."""
     file = shlex.quote(str(path))
 
     def program(address: str, arguments: str, feed: str = "") -> bytes:

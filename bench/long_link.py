@@ -45,7 +45,7 @@ class LongLink:
 
 
 class Direction:
-    """One way of one connection."""
+    """One direction of one connection."""
 
     def __init__(self, source: socket.socket, sink: socket.socket, round_trip: float, tcp_window: int) -> None:
         self.total_bytes = 0

@@ -23,7 +23,7 @@ void add(const std::string& name, const std::vector<int64_t>& sizes, const std::
   for (const int64_t size : sizes) added->Arg(size);
 }
 
-// What bench/python_native.py holds an Arrow column against.
+// bench/python_native.py compares hash_column with this.
 void hash_million_items(benchmark::State& state) {
   constexpr size_t kItemSize = 500;
   const Bytes data(1'000'000 * kItemSize, 'x');

@@ -38,7 +38,7 @@ def daemon(listen: str, token_file: Path, *options: str) -> Iterator[str]:
 
 
 def contenders(path: Path, address: str, token_file: Path) -> dict[str, Callable[[], str]]:
-    """Each connects afresh, as the program must, and gives the digest."""
+    """The ways to send the file. Each makes a new connection, as the program must, and returns the digest."""
 
     def program(*options: str) -> str:
         command = ["hopsum", "--server", address, "--token-file", str(token_file), "--no-names", *options, "--"]
@@ -71,7 +71,7 @@ def contenders(path: Path, address: str, token_file: Path) -> dict[str, Callable
 def median_seconds(ways: dict[str, Callable[[], str]], rounds: int) -> dict[str, float]:
     expected = ways[DEFAULT]()  # also warms the page cache
     seconds: dict[str, list[float]] = {name: [] for name in ways}
-    # In turns, so that a busy moment does not fall on one alone.
+    # The ways take turns, so that a busy moment affects them all alike.
     for _ in range(rounds):
         for name, way in ways.items():
             start = time.perf_counter()

@@ -22,7 +22,7 @@ from pathlib import Path
 import hopsum
 
 MIB = 1 << 20
-# Takes one turn, and gives its seconds.
+# Runs once, and returns the seconds that it took.
 Way = Callable[[], float]
 
 
@@ -31,7 +31,7 @@ def timed(work: Callable[[], object]) -> Way:
 
 
 def least_seconds(*ways: Way, rounds: int = 9) -> list[float]:
-    """In turns, so that a busy moment does not fall on one alone."""
+    """The contenders take turns, so that a busy moment affects them all alike."""
     return [min(times) for times in zip(*([way() for way in ways] for _ in range(rounds)), strict=True)]
 
 

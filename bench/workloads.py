@@ -49,7 +49,7 @@ def seconds(*commands: str, runs: int = 7, before: Callable[[], None] = lambda: 
 
 
 def peak_mib(command: str) -> float:
-    """Sampled, since the kernel's count for a child starts at its parent's size."""
+    """Samples the memory in use, since the kernel's own peak for a child starts at its parent's size."""
     process = subprocess.Popen(f"exec {command}", shell=True, stdout=subprocess.DEVNULL)
     peak = 0
     while process.poll() is None:
@@ -91,7 +91,7 @@ def daemon(inputs: Inputs) -> Iterator[str]:
 
 
 def loopback_bytes(inputs: Inputs, command: str) -> int:
-    """In both directions and with TCP's headers, so the machine must be quiet."""
+    """Counts all loopback traffic, in both directions and with TCP's headers, so the machine must be quiet."""
     counter = Path("/sys/class/net/lo/statistics/tx_bytes")
     arguments = ["hopsumd", "--listen", "127.0.0.1:0", "--insecure", "--root", str(inputs.scratch)]
     with subprocess.Popen(arguments, stderr=subprocess.PIPE) as process:

@@ -14,11 +14,11 @@ namespace hopsum::bench {
 
 using Command = std::vector<std::string>;
 
-// Beside this program.
+// The path of `name` in this program's own folder.
 std::string sibling(const std::string& name);
 bool is_on_path(const std::string& name);
 
-// It is killed when destroyed, and when this process dies.
+// A child process. It is killed when this object is destroyed, or when this process dies.
 class Child {
  public:
   explicit Child(const Command& command);

@@ -19,7 +19,7 @@ class DelayLine {
  public:
   DelayLine(int source, int sink, std::chrono::nanoseconds delay) : source_(source), sink_(sink), delay_(delay) {}
 
-  // Until the source has ended and all has been delivered, or the sink has gone.
+  // Relays until the source has ended and everything has been delivered, or until the sink has gone.
   void run() {
     while ((source_ >= 0 || !in_flight_.empty()) && deliver_what_is_due()) {
       if (wait_for_source()) receive();
@@ -37,7 +37,7 @@ class DelayLine {
     Clock::time_point due;
   };
 
-  // False if the next packet falls due first.
+  // Waits for data from the source. Returns false if a packet is due for delivery first.
   bool wait_for_source() const {
     const std::chrono::nanoseconds left =
         in_flight_.empty() ? std::chrono::nanoseconds() : in_flight_.front().due - Clock::now();
@@ -109,7 +109,7 @@ void DelayProxy::accept_clients() {
   while (Descriptor client{accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC)}) {
     Descriptor server(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
     if (connect(server.get(), reinterpret_cast<const sockaddr*>(&name), sizeof name) != 0) continue;
-    const int on = 1, room = 4 << 20;  // as much as TCP would have
+    const int on = 1, room = 4 << 20;  // the size of TCP's default send buffer
     setsockopt(client.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
     setsockopt(server.get(), SOL_SOCKET, SO_SNDBUF, &room, sizeof room);
     Link& link = links_.emplace_back(Link{std::move(client), std::move(server)});

@@ -9,8 +9,8 @@
 
 namespace hopsum::bench {
 
-// A long link on loopback: a TCP port whose connections reach a Unix socket after half a round trip, each way.
-// It holds all that is in flight, so it models the delay and not TCP's own window.
+// Simulates a long link on loopback. It relays a TCP port to a Unix socket, and delays each direction by half a round
+// trip. It buffers all that is in flight, so it models the delay but not TCP's window.
 class DelayProxy {
  public:
   DelayProxy(std::string socket_path, std::chrono::milliseconds round_trip);

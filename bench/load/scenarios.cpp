@@ -22,10 +22,10 @@ using remote::Connection, remote::HashStream, remote::RawCall;
 constexpr uint64_t kSoakMemoryMiB = 256, kAllowanceMiB = 150;
 
 struct Tally {
-  bool is_flood = false;  // in which gRPC may close connections to keep within its memory
+  bool is_flood = false;  // in a flood, gRPC may close connections to stay within its memory
   std::atomic<uint64_t> right = 0, wrong = 0, refused = 0, dropped = 0, failed = 0, abandoned = 0;
 
-  // `call` gives whether its digest was right, or nothing if it walked away.
+  // `call` returns whether its digest was right, or nothing if it abandoned the call on purpose.
   void count(cli::Console& console, const std::function<std::optional<bool>()>& call) {
     try {
       const std::optional<bool> outcome = call();
@@ -52,7 +52,7 @@ struct Tally {
 struct Holdings {
   uint64_t memory_mib, descriptors, threads;
 
-  // Once the daemon has had a moment to let go.
+  // Measures after a pause, in which the daemon can free what the last calls used.
   static Holdings of(const PrivateDaemon& daemon) {
     std::this_thread::sleep_for(500ms);
     return {daemon.status("VmRSS") >> 10, daemon.descriptors(), daemon.status("Threads")};

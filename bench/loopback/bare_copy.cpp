@@ -30,7 +30,7 @@ void check(bool has_worked) {
   if (!has_worked) throw Error(ErrorKind::kIo, "the bare copy failed");
 }
 
-// The handshake comes with the first bytes.
+// Wraps one end of a connection. The TLS handshake happens when the first bytes are sent.
 BIO* end_over(Descriptor socket, const std::optional<Certificate>& certificate, bool is_client) {
   BIO* plain = BIO_new_socket(socket.release(), BIO_CLOSE);
   if (!certificate) return plain;

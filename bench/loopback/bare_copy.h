@@ -1,4 +1,4 @@
-// The limit for a file that is sent: it is read, sent and received, and nothing is hashed.
+// The upper limit on the speed of sending a file: it is read, sent and received, but not hashed.
 #pragma once
 
 #include <openssl/bio.h>

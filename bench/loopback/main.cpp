@@ -31,7 +31,7 @@ double median(std::vector<double> values) {
   return values[values.size() / 2];
 }
 
-// In turns, so that a busy moment does not fall on one alone. The first round is a warm-up.
+// The contenders take turns, so that a busy moment affects them all alike. The first round is a warm-up.
 void race(std::span<Contender> contenders, const PrivateDaemon& daemon, unsigned rounds) {
   for (unsigned round = 0; round <= rounds; ++round) {
     for (Contender& contender : contenders) {

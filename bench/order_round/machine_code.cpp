@@ -77,7 +77,7 @@ void MachineCode::emit_on_registers(Opcode opcode, int reg, int second, int thir
   append({0b11 << 6 | (reg & 7) << 3 | (third & 7)});
 }
 
-// EVEX, for 64-bit elements and no mask, and then the opcode. It holds the registers' bits inverted.
+// Emits the EVEX prefix, for 64-bit elements and no mask, and then the opcode. EVEX stores register bits inverted.
 void MachineCode::emit_prefix(Opcode opcode, int reg, int second, int third, bool broadcasts) {
   const auto inverse = [](int number, int bit) { return ~number >> bit & 1; };
   append({0x62,

@@ -6,7 +6,7 @@
 
 namespace hopsum::bench {
 
-// Twelve rounds as machine code. That takes microseconds to make, where the compiler takes seconds.
+// Twelve rounds, assembled at run time. That takes microseconds, where the compiler would take seconds.
 class MachineCode {
  public:
   // For 8 states or 1.
@@ -17,7 +17,7 @@ class MachineCode {
 
   void assemble(std::span<const int> order);
 
-  // To absorb a block and run the rounds: the least of several tries.
+  // The time to absorb one block and run the rounds, as the best of `tries`.
   double nanoseconds_a_block(int tries) const;
 
  private:

@@ -18,7 +18,7 @@ namespace {
 
 using Order = std::vector<int>;
 
-// How much slower an order may typically be and still be gone on from. It falls to nothing as the time runs out.
+// How much slower a new order may typically be and still be accepted. This falls to zero as the time runs out.
 constexpr double kFirstTolerance = 0.004;
 
 // Moves one step earlier or later, but not past one that it depends on or that depends on it.
@@ -55,7 +55,7 @@ Order anneal(MachineCode& code, const Order& first, std::chrono::duration<double
     const Order next = neighbour_of(order, random);
     code.assemble(next);
     const double allowed = time * (1 + kFirstTolerance * (1 - share_used()) * std::exponential_distribution()(random));
-    // Most fail at once. The rest are timed again, so that one lucky timing does not become the mark to beat.
+    // Most orders fail the first timing. The rest are timed again, so that one lucky timing is not the time to beat.
     if (code.nanoseconds_a_block(2) > allowed) continue;
     const double next_time = code.nanoseconds_a_block(3);
     if (next_time > allowed) continue;

@@ -34,7 +34,7 @@ void measure_keccak(Bench& bench) {
   const auto plain = [](ByteView item) { return hash(item); };
   for (const size_t size : {64, 1024, 4096, 16384}) {
     if (!bench.settings.every_figure && size != 1024 && size != 4096) continue;
-    // A GPU needs far more than a core does before it reaches its pace.
+    // A GPU needs far more items than a core does to reach its full speed.
     const std::vector<ByteView> few = items_of(bench, size, std::min<size_t>(size << 14, 16 << 20));
     const std::vector<ByteView> many =
         items_of(bench, size,

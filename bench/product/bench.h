@@ -21,7 +21,7 @@ struct Contender {
 
 struct Settings {
   bool quick = false;
-  bool every_figure = false;  // and not only those of the one screen
+  bool every_figure = false;  // if false, measure only what the one-screen summary shows
   uint64_t max_size = 0;
   std::string path;  // of the user's file or folder, if any
 
@@ -32,12 +32,12 @@ class Bench {
  public:
   Bench(Settings settings, cli::Console& console);
 
-  // Times the contenders in turns, so that noise falls on all alike. One run takes `bytes` of input.
+  // Times the contenders in turns, so that noise affects them all alike. One run takes `bytes` of input.
   // Throws if any run gives another result than `expected`.
   void compare(const std::string& section, uint64_t size, uint64_t bytes, const Bytes& expected,
                const std::vector<Contender>& contenders);
 
-  // Measures a bare stage, and gives its best sample as a ceiling.
+  // Measures one stage by itself, and returns its best sample as a ceiling.
   Ceiling measure_ceiling(const std::string& stage, uint64_t bytes, const std::function<void()>& run,
                           const Ceiling& its_own_limit = {});
 
@@ -46,7 +46,7 @@ class Bench {
 
   Results results() const;
 
-  // `work` if there is a GPU.
+  // Returns `work` if there is a GPU, and otherwise null.
   std::function<Bytes()> on_gpu(std::function<Bytes()> work) const { return has_gpu() ? std::move(work) : nullptr; }
   bool has_gpu() const { return gpu != nullptr; }
 
@@ -74,7 +74,7 @@ class Bench {
 
 void measure_common_ceilings(Bench& bench);
 
-// The sections, which need those ceilings.
+// The benchmark's sections. measure_common_ceilings must run before them.
 void measure_messages(Bench& bench);
 void measure_batches(Bench& bench);
 void measure_files(Bench& bench);

@@ -8,7 +8,7 @@
 namespace hopsum::bench {
 
 double probe_free_share(unsigned threads) {
-  // Several of the scheduler's turns, since it favours a new thread at first.
+  // Long enough for several of the scheduler's time slices, since it favours a new thread at first.
   constexpr std::chrono::duration<double> kLength = std::chrono::milliseconds(60);
   const auto spin = [&] {
     const auto start = std::chrono::steady_clock::now();

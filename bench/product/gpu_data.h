@@ -5,14 +5,14 @@
 
 namespace hopsum::bench {
 
-// The test data on the first GPU and in pinned memory, and the bare stages of the GPU's path.
+// The test data on the first GPU and in pinned memory, and calls that run one stage of GPU hashing by itself.
 class GpuData {
  public:
   // Null in a build without CUDA.
   static std::unique_ptr<GpuData> make(ByteView data, uint64_t wanted_device_size);
   virtual ~GpuData() = default;
 
-  // The data over and over, as far as the GPU has room.
+  // The data, repeated as far as the GPU has room.
   virtual ByteView on_device() const = 0;
   virtual ByteView pinned() const = 0;
 

@@ -5,8 +5,8 @@
 
 namespace hopsum::bench {
 
-// The first GPU's rate on leaves, if every cycle at its top clock went to the round's logic and shifts. This alone is
-// worked out and not measured. A kernel that rotates on the multiplier can beat it. Call it only if there is a GPU.
+// The first GPU's rate on leaves, if every cycle at its top clock went to the round's logic and shifts. This is the
+// only ceiling that is computed and not measured. A kernel that rotates on the multiplier can beat it. It needs a GPU.
 Ceiling logic_units_limit(const Algorithm& algorithm);
 
 }  // namespace hopsum::bench

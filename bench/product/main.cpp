@@ -16,7 +16,7 @@ struct Section {
   void (*measure)(Bench&);
 };
 
-// The last takes the test file out of the page cache.
+// "uncached" must come last, since it removes the test file from the page cache.
 constexpr Section kSections[] = {{"messages", measure_messages},
                                  {"batches", measure_batches},
                                  {"files", measure_files},

@@ -15,7 +15,7 @@ constexpr uint64_t kCachedSize = 320 * kKiB;  // fits in a core's own cache
 constexpr uint64_t kSizes[] = {64,       kKiB,      8 * kKiB,  16 * kKiB,  64 * kKiB, 256 * kKiB, kMiB,
                                4 * kMiB, 16 * kMiB, 64 * kMiB, 256 * kMiB, kGiB,      4 * kGiB};
 
-// Of `size` bytes of `data` over and over.
+// The digest of `data`, repeated to a length of `size` bytes.
 Bytes digest_on(const CpuKernel& kernel, const Algorithm& algorithm, ByteView data, uint64_t size) {
   Hasher hasher(algorithm, kernel);
   for (; size > data.size(); size -= data.size()) hasher.absorb(data);
@@ -96,7 +96,7 @@ class FunctionBench {
                    contenders);
   }
 
-  // Larger than the host's data.
+  // Measures a message on the GPU that is larger than the host's test data, and then the tensors.
   void measure_on_device_alone(uint64_t size) {
     const std::function<Bytes()> run = from(&GpuData::on_device, size);
     bench_.compare(tag_, size, size, run ? digest_on(best_cpu_kernel(), algorithm_, bench_.data, size) : Bytes(),

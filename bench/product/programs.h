@@ -19,7 +19,7 @@ inline Command tree_command(const std::string& folder, const char* backend) {
   return {sibling("hopsum"), "--tree", "--no-names", "--backend", backend, folder};
 }
 
-// `tool` follows xargs.
+// A command that runs `xargs -0 TOOL` on every file in the folder.
 inline Command for_each_file(const std::string& folder, const std::string& tool) {
   return {"sh", "-c", R"(find "$0" -type f -print0 | xargs -0 )" + tool + " >/dev/null", folder};
 }

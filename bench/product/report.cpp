@@ -26,11 +26,11 @@ std::array<std::string, kColumns.size()> cells_of(const Row& row) {
   const double share = row.ceiling.rate > 0 ? row.rate / row.ceiling.rate : 0;
   std::array<std::string, kColumns.size()> cells{row.name, size, rate_text(row.rate), spread_text(row),
                                                  fmt::format("{:.3f}", row.cpu_seconds_per_gb)};
-  if (share > 1) {  // then something else had the machine while the ceiling was measured
+  if (share > 1) {  // other work must have slowed the ceiling's measurement
     cells[6] = fmt::format("unknown: {} gave only {:.1f}", row.ceiling.stage, row.ceiling.rate);
   } else if (share > 0) {
     cells[5] = fmt::format("{:.0f}% of {:.1f}", 100 * share, row.ceiling.rate);
-    // Far below its ceiling, a figure is held back by what each message costs before its bytes do.
+    // A small input that is far below its ceiling is limited by the fixed cost of each message.
     cells[6] = (share < 0.5 && row.size < (64 << 20) ? "fixed costs, then " : "") + row.ceiling.stage;
   }
   return cells;

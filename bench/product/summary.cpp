@@ -13,8 +13,8 @@ namespace {
 constexpr double kLeastFreeShare = 0.85;
 constexpr double kWidestSpread = 0.25;
 
-constexpr uint64_t kLargest = 0, kEverySize = 1;  // in place of a job's size
-constexpr const char* kItsLimit = "";             // in place of a job's rival
+constexpr uint64_t kLargest = 0, kEverySize = 1;  // special values of Job::size
+constexpr const char* kItsLimit = "";             // special values of Job::rival
 constexpr const char* kFastestPeer = "another program";
 
 struct Job {
@@ -87,7 +87,7 @@ std::string against_peer(const char* what, const Row& ours, const Row* peer) {
                      overlap ? ", which is within the spread" : "");
 }
 
-// The least size from which `name` is ahead of all cores at every size, by more than the noise.
+// Says from what size the row `name` is always faster than all the cores, by more than the noise.
 std::optional<std::string> when_gpu_wins(const Results& results, const char* name) {
   std::optional<uint64_t> from;
   double ratio = 0;

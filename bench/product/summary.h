@@ -12,7 +12,7 @@ struct Headline {
   Ceiling against;
 };
 
-// Of the jobs that were measured.
+// Returns a headline for each job that was measured.
 std::vector<Headline> headlines_of(const Results& results);
 
 // A sentence for each finding. If the figures cannot be trusted, one sentence that says why.

@@ -5,7 +5,7 @@
 namespace hopsum::bench {
 namespace {
 
-// Those of Llama 3 8B, in 16-bit numbers.
+// The tensor sizes of Llama 3 8B, with 16-bit weights.
 std::vector<uint64_t> tensor_sizes() {
   constexpr uint64_t kRow = 2 * 4096;
   std::vector<uint64_t> sizes{128'256 * kRow, 128'256 * kRow, kRow};
@@ -15,7 +15,7 @@ std::vector<uint64_t> tensor_sizes() {
   return sizes;
 }
 
-// Such as a model's biases and scales, each in an allocation of its own.
+// Small messages that are not adjacent in memory, like a model's biases and scales.
 void measure_small_messages(Bench& bench, const GpuData* gpu_data, cuda::DeviceHasher* hasher,
                             const Ceiling& leaf_kernel) {
   constexpr size_t kSize = 4096, kSpacing = kSize + 512;
@@ -31,7 +31,8 @@ void measure_small_messages(Bench& bench, const GpuData* gpu_data, cuda::DeviceH
 
 }  // namespace
 
-// They take turns through the test data, which the GPU holds four times over, and shrink if that is under 4 GiB.
+// The tensors are laid out over the test data, of which the GPU holds four copies. They are scaled down if the test
+// data is under 4 GiB.
 void measure_tensors(Bench& bench, const GpuData* gpu_data, cuda::DeviceHasher* hasher, const Ceiling& leaf_kernel) {
   const uint64_t period = bench.data.size();
   const uint64_t room = gpu_data != nullptr ? gpu_data->on_device().size() : 4 * period;

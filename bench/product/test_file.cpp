@@ -30,7 +30,7 @@ TestFile::TestFile(Bench& bench) : path(bench.settings.path) {
       scratch.view_of({file, index * kSliceSize, std::min(kSliceSize, size - index * kSliceSize)});
     });
   });
-  // Not the two in turn: while one core hashes, the others read faster.
+  // The ceiling is the slower stage, and not the two in series: while one core hashes, the others read faster.
   on_cores =
       std::ranges::min({reading, {"hashing on all cores", bench.threads * bench.one_core.rate}}, {}, &Ceiling::rate);
   on_any_backend = bench.has_gpu() ? reading : on_cores;
