@@ -14,7 +14,7 @@ namespace hopsum::cuda {
 
 // Whether the process can no longer use the device. That is so after CUDA's sticky errors, and if the GPU cannot run
 // our code.
-inline bool is_lasting(cudaError_t code) {
+inline bool is_fatal(cudaError_t code) {
   constexpr cudaError_t kLasting[] = {cudaErrorIllegalAddress,
                                       cudaErrorLaunchFailure,
                                       cudaErrorLaunchTimeout,
@@ -39,7 +39,7 @@ inline void check(cudaError_t code, const char* doing) {
   if (code == cudaSuccess) return;
   const std::string message =
       std::string(doing) + " failed: " + cudaGetErrorString(code) + " (" + cudaGetErrorName(code) + ")";
-  if (is_lasting(code)) throw DeviceFault(message);
+  if (is_fatal(code)) throw DeviceFault(message);
   throw Error(ErrorKind::kUnavailable, message);
 }
 
@@ -57,7 +57,7 @@ struct Releaser {
   void operator()(Handle* handle) const {
     const cudaError_t code = kRelease(handle);
     // On a failed device every release fails. The call that first met the failure has already reported it.
-    if (code == cudaSuccess || code == cudaErrorCudartUnloading || is_lasting(code)) return;
+    if (code == cudaSuccess || code == cudaErrorCudartUnloading || is_fatal(code)) return;
     std::fprintf(stderr, "hopsum: releasing a GPU resource failed: %s\n", cudaGetErrorString(code));
   }
 };

@@ -24,7 +24,7 @@ struct Gatherer : Consumer {
 };
 
 // Messages whose final nodes share a SIMD call.
-struct Team {
+struct SimdGroup {
   std::vector<std::shared_ptr<Gatherer>> members;
   std::atomic<size_t> missing = 0;
 };
@@ -32,7 +32,7 @@ struct Team {
 struct LongMessage {
   Range bytes;
   uint8_t* digest;
-  std::shared_ptr<Team> team = {};
+  std::shared_ptr<SimdGroup> group = {};
   std::shared_ptr<Gatherer> gatherer = {};
 };
 
@@ -45,7 +45,7 @@ class BatchOperation : public OperationState {
     bytes_left_ = size_ + options_.bytes_to_follow;
     try {
       for (MessageRun& run : join_resident_runs(std::move(runs))) digests = split(std::move(run), digests);
-      form_teams();
+      form_groups();
     } catch (...) {
       job_->fail(std::current_exception());
     }
@@ -100,24 +100,24 @@ class BatchOperation : public OperationState {
 
   // The longest messages go first, so that their final nodes run while the rest are still on the GPU. A message that is
   // over 1/lanes of the batch joins no group. Its own final node absorbs its leaves as they return.
-  void form_teams() {
+  void form_groups() {
     std::ranges::stable_sort(long_messages_, std::greater{}, [](const LongMessage& each) { return each.bytes.size; });
     const size_t lanes = runtime_.options.kernel->wide.lanes;
-    std::shared_ptr<Team> team;
+    std::shared_ptr<SimdGroup> group;
     for (size_t index = 0; index < long_messages_.size(); ++index) {
       LongMessage& message = long_messages_[index];
       if (!message.bytes.memory().is_on_device() || !parameters_->algorithm.is_tree()) continue;
       max_running_ = kMaxRunningOnDevice;
       if (message.bytes.size > std::min(size_ / lanes, GatheredTree::kMaxSize) || !suits_batches(*parameters_))
         continue;
-      if (!team || team->members.size() == lanes) {
+      if (!group || group->members.size() == lanes) {
         if (!fills_half_of_the_lanes(index, lanes)) continue;
-        team = std::make_shared<Team>();
+        group = std::make_shared<SimdGroup>();
       }
-      message.team = team;
+      message.group = group;
       message.gatherer = std::make_shared<Gatherer>(parameters_->algorithm, message.bytes.size, message.digest);
-      team->members.push_back(message.gatherer);
-      ++team->missing;
+      group->members.push_back(message.gatherer);
+      ++group->missing;
     }
     const std::lock_guard lock(mutex_);
     is_planned_ = true;
@@ -135,7 +135,7 @@ class BatchOperation : public OperationState {
   void start_long(LongMessage message) {
     const uint64_t size = message.bytes.size;
     Range bytes = std::move(message.bytes);
-    OperationOptions options{message.team ? Product::kChainingValues : Product::kDigest, message.gatherer};
+    OperationOptions options{message.group ? Product::kChainingValues : Product::kDigest, message.gatherer};
     options.bytes_to_follow = bytes_left_ -= size;
     options.on_done = [this, self = self(), message](const std::exception_ptr& error, const HashOutput& output) {
       try {
@@ -153,10 +153,10 @@ class BatchOperation : public OperationState {
   }
 
   void write_digest(const LongMessage& message, const HashOutput& output) {
-    if (!message.team) return output.squeeze({message.digest, parameters_->length});
-    if (--message.team->missing > 0) return;
+    if (!message.group) return output.squeeze({message.digest, parameters_->length});
+    if (--message.group->missing > 0) return;
     std::vector<GatheredTree> trees;
-    for (const std::shared_ptr<Gatherer>& member : message.team->members) trees.push_back(std::move(member->tree));
+    for (const std::shared_ptr<Gatherer>& member : message.group->members) trees.push_back(std::move(member->tree));
     GatheredTree::finish_side_by_side(*runtime_.options.kernel, *parameters_, trees);
   }
 

@@ -16,13 +16,13 @@ constexpr size_t kMinBulkSize = size_t{256} << 10;
 void Dispatcher::submit(Slice slice) {
   const Lock lock(mutex_);
   ++queued_slices_;
-  queued_handovers_ += is_handover(slice) ? 1 : 0;
+  queued_zero_copy_ += is_zero_copy(slice) ? 1 : 0;
   queued_bytes_ += slice.input.size;
   submitted_bytes_ += slice.input.size;
   std::deque<Queued>& queue = queues_[slice.job.get()];
   if (queue.empty()) turns_.push_back(slice.job.get());
   queue.push_back({std::move(slice), Clock::now()});
-  call_workers();
+  post_workers();
 }
 
 void Dispatcher::describe(EngineStatus& status) const {
@@ -34,17 +34,18 @@ void Dispatcher::describe(EngineStatus& status) const {
 
 // Posts a task for each waiting slice, up to the number of threads. A task runs only one slice, so that the workers'
 // other tasks never wait long. One task serves all zero-copy slices, since more would only contend for the locks.
-void Dispatcher::call_workers() {
-  const uint64_t wanted = queued_slices_ - queued_handovers_ + std::min<uint64_t>(queued_handovers_, 1);
-  for (; !turns_.empty() && called_ < wanted && called_ + busy_ < options_.threads; ++called_)
+void Dispatcher::post_workers() {
+  const uint64_t wanted = queued_slices_ - queued_zero_copy_ + std::min<uint64_t>(queued_zero_copy_, 1);
+  for (; !turns_.empty() && posted_workers_ < wanted && posted_workers_ + busy_workers_ < options_.threads;
+       ++posted_workers_)
     workers_.post([this] { run_next(); });
 }
 
 void Dispatcher::run_next() {
   Lock lock(mutex_);
-  --called_;
+  --posted_workers_;
   while (!turns_.empty() && take_turn(lock)) continue;
-  call_workers();
+  post_workers();
 }
 
 // Serves the next job's oldest slice. Returns true if no hashing or copying was done, so the caller should go on.
@@ -53,7 +54,7 @@ bool Dispatcher::take_turn(Lock& lock) {
   turns_.pop_front();
   std::deque<Queued>& queue = queues_.at(job);
   const uint64_t size = queue.front().slice.input.size;
-  const bool is_quick = is_handover(queue.front().slice);
+  const bool is_quick = is_zero_copy(queue.front().slice);
   SliceResult result{.error = job->error()};
   std::optional<GpuPool::Lease> lease;
   try {
@@ -69,7 +70,7 @@ bool Dispatcher::take_turn(Lock& lock) {
   const Clock::time_point start = Clock::now();
   queued_for_ += start - queue.front().since;
   --queued_slices_;
-  queued_handovers_ -= is_quick ? 1 : 0;
+  queued_zero_copy_ -= is_quick ? 1 : 0;
   queued_bytes_ -= size;
   queue.pop_front();
   queue.empty() ? static_cast<void>(queues_.erase(job)) : turns_.push_back(job);
@@ -78,8 +79,8 @@ bool Dispatcher::take_turn(Lock& lock) {
     window_ = placement_.window(gpus_.in_service(), gpus_.pinned_bytes());
     return true;
   }
-  ++busy_;
-  call_workers();
+  ++busy_workers_;
+  post_workers();
   lock.unlock();
 
   const uint64_t size_read = slice.input.size;
@@ -92,7 +93,7 @@ bool Dispatcher::take_turn(Lock& lock) {
   const std::chrono::duration<double> taken = Clock::now() - start;
 
   lock.lock();
-  --busy_;
+  --busy_workers_;
   if (lease && size_read > 0) placement_.note_staged(size_read, taken.count());
   if (!lease && !result.error) placement_.note_hashed(size, taken.count());
   add_usage(usage_, result.usage);
@@ -104,7 +105,7 @@ bool Dispatcher::take_turn(Lock& lock) {
 }
 
 // Whether the slice must go to a GPU and needs no staging copy, so that a core has no work to do for it.
-bool Dispatcher::is_handover(const Slice& slice) const {
+bool Dispatcher::is_zero_copy(const Slice& slice) const {
   return needs_gpu(slice) && (GpuBatch::is_resident(slice) || slice.input.memory().kind == Memory::Kind::kPinned);
 }
 
@@ -119,7 +120,7 @@ std::optional<GpuPool::Lease> Dispatcher::offer_to_gpus(Slice& slice) {
     return gpus_.reserve(slice, answer, [this, job = slice.job.get()] {
       const Lock lock(mutex_);
       turns_.push_back(job);
-      call_workers();
+      post_workers();
     });
   }
   if (options_.backend != Backend::kAuto || !options_.find_devices) return std::nullopt;
@@ -139,7 +140,7 @@ Load Dispatcher::load_with(const Slice& slice) const {
           .supply_rate = slice.supply_rate,
           .is_pinned = slice.input.memory().kind == Memory::Kind::kPinned,
           .slices_waiting = queued_slices_ - 1,
-          .idle_cores = options_.threads - busy_ - 1,
+          .idle_cores = options_.threads - busy_workers_ - 1,
           .gpus = gpus_.in_service(),
           .gpu_backlog = gpus_.backlog_for(slice) + size};
 }

@@ -23,8 +23,10 @@ size_t GpuBatch::cost_of(const Slice& slice) const {
 }
 
 bool GpuBatch::suits(const Slice& slice) const {
-  if (slice.kind == Kind::kGpuWork || (lead_ != nullptr && lead_->kind == Kind::kGpuWork)) return is_empty();
-  return lead_ == nullptr || slice.kind == Kind::kDownload || slice.goes_with(lead_->kind, *lead_->parameters);
+  if (slice.kind == Kind::kGpuWork || (first_work_ != nullptr && first_work_->kind == Kind::kGpuWork))
+    return is_empty();
+  return first_work_ == nullptr || slice.kind == Kind::kDownload ||
+         slice.goes_with(first_work_->kind, *first_work_->parameters);
 }
 
 bool GpuBatch::has_room_for(const Slice& slice) const {
@@ -48,13 +50,13 @@ std::shared_ptr<GpuBatch::Entry> GpuBatch::add(Slice& slice, const Answer& answe
   entry->slice = std::exchange(slice, {});
   std::swap(entry->slice.input, input);
   if (is_staged) slice.input = std::move(input);
-  if (lead_ == nullptr && entry->slice.kind != Kind::kDownload) lead_ = &entry->slice;
+  if (first_work_ == nullptr && entry->slice.kind != Kind::kDownload) first_work_ = &entry->slice;
   return entry;
 }
 
 DeviceWork GpuBatch::plan(std::vector<Entry*>& entry_of_segment) const {
   DeviceWork work;
-  if (lead_ != nullptr) work = {*lead_->parameters, lead_->is_leaves()};
+  if (first_work_ != nullptr) work = {*first_work_->parameters, first_work_->is_leaves()};
   const void* last_allocation = nullptr;
   for (const std::shared_ptr<Entry>& entry : entries_) {
     const Slice& slice = entry->slice;
@@ -103,8 +105,8 @@ void GpuBatch::unstage() noexcept {
 
 // If the device hangs, the watchdog takes the entries away. So the calls that `timed` runs must use only copies.
 bool GpuBatch::hash(DeviceQueue& queue, const Device& device, const Timed& timed) {
-  if (lead_ != nullptr && lead_->kind == Kind::kGpuWork) {
-    timed([&, work = lead_->work] { work(device.ordinal()); });
+  if (first_work_ != nullptr && first_work_->kind == Kind::kGpuWork) {
+    timed([&, work = first_work_->work] { work(device.ordinal()); });
     return true;
   }
   const RunOnDevice run_timed = [&](const DeviceWork& work) {
@@ -157,7 +159,7 @@ Workers::Tasks GpuBatch::take_answers(bool is_trusted, double gpu_seconds) noexc
     entry->gpu_seconds = gpu_seconds * entry->slice.input.size / std::max<uint64_t>(input_size_, 1);
   }
   entries_.clear();
-  lead_ = nullptr;
+  first_work_ = nullptr;
   used_ = staged_ = input_size_ = 0;
   return std::exchange(answers_, {});
 }

@@ -20,7 +20,7 @@ constexpr size_t kResidentSlots = 6;
 constexpr int kResidentDepth = 3;
 
 constexpr std::chrono::milliseconds kMinStartTimeout = 2min;  // it may include compiling PTX for a newer GPU
-constexpr std::chrono::milliseconds kFirstRest = 250ms, kLongestRest = 8s;
+constexpr std::chrono::milliseconds kFirstRetryDelay = 250ms, kMaxRetryDelay = 8s;
 
 }  // namespace
 
@@ -125,7 +125,7 @@ void GpuPool::start(Service& service, const Timed& timed) {
   std::vector<GpuQueue> queues;  // declared before the lock, so that unused queues are closed after it is released
   Lock lock(mutex_);
   const size_t slots = host_slots_, capacity = batch_capacity_;
-  for (auto rest = kFirstRest; !is_over(); rest = std::min(2 * rest, kLongestRest)) {
+  for (auto delay = kFirstRetryDelay; !is_over(); delay = std::min(2 * delay, kMaxRetryDelay)) {
     const auto limit = gpu.is_ready() ? options_.gpu_timeout : std::max(options_.gpu_timeout, kMinStartTimeout);
     const std::optional<std::string> failure = attempt(gpu, lock, [&] {
       timed(limit, [&] {
@@ -136,7 +136,7 @@ void GpuPool::start(Service& service, const Timed& timed) {
     });
     if (!failure || is_over()) break;
     mark_busy(service, *failure);
-    is_wanted_everywhere(service.input) ? static_cast<void>(changed_.wait_for(lock, rest, is_called))
+    is_wanted_everywhere(service.input) ? static_cast<void>(changed_.wait_for(lock, delay, is_called))
                                         : changed_.wait(lock, is_called);
   }
   if (is_over()) return;

@@ -130,7 +130,7 @@ void GpuPool::prepare_for(const Slice& slice) {
   survey();
   if (!is_surveyed_) return;
   std::string reasons = totals_.why_no_gpu;
-  const auto promise = [](const Service& service) { return std::pair(service.state, service.gpu.is_ready()); };
+  const auto readiness = [](const Service& service) { return std::pair(service.state, service.gpu.is_ready()); };
   Service* best = nullptr;
   for (Gpu& gpu : gpus_) {
     if (!can_reach(*gpu.device, slice)) continue;
@@ -141,7 +141,7 @@ void GpuPool::prepare_for(const Slice& slice) {
       add_reason(reasons, *gpu.device, failure->why);
     } else if (service.state == Service::State::kBusy && service.failed_at >= slice.job->began) {
       add_reason(reasons, *gpu.device, service.why_busy);
-    } else if (best == nullptr || promise(service) > promise(*best)) {
+    } else if (best == nullptr || readiness(service) > readiness(*best)) {
       best = &service;
     }
   }

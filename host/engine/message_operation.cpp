@@ -114,7 +114,7 @@ class MessageOperation : public OperationState {
   // True if the caller must now call run(). Otherwise run() is already running, and will check for new work again.
   bool claim() {
     const std::lock_guard lock(mutex_);
-    has_news_ = is_running_;
+    was_woken_ = is_running_;
     return !std::exchange(is_running_, true);
   }
 
@@ -123,7 +123,7 @@ class MessageOperation : public OperationState {
     while (std::chrono::steady_clock::now() < turn_ends) {
       if (advance()) continue;
       const std::lock_guard lock(mutex_);
-      is_running_ = std::exchange(has_news_, false);
+      is_running_ = std::exchange(was_woken_, false);
       if (!is_running_) return;
     }
     runtime_.workers.post([self = self()] { self->run(); });
@@ -278,7 +278,7 @@ class MessageOperation : public OperationState {
 
   std::mutex mutex_;  // guards the four below
   std::deque<ReadAhead::Input> inputs_;
-  bool is_closed_ = false, is_running_ = false, has_news_ = false;
+  bool is_closed_ = false, is_running_ = false, was_woken_ = false;
 
   std::unique_ptr<FinalNode> node_;
   bool has_leaves_ = parameters_->algorithm.is_tree() && options_.product != Product::kBytes;

@@ -8,7 +8,7 @@ namespace {
 
 constexpr double kMinPeriod = 0.005;  // seconds
 constexpr double kMinGain = 1.1;
-constexpr unsigned kMoves = 4, kMaxRest = 256;
+constexpr unsigned kMoves = 4, kMaxPause = 256;
 
 // Half of the buffer pool, so that the other half can be hashed meanwhile.
 constexpr size_t kMaxBytesUnderWay = size_t{32} << 20;
@@ -46,8 +46,8 @@ void ReadTuner::note_read(uint64_t bytes, double seconds) {
 void ReadTuner::conclude(double rate) {
   if (pace_ == best_) {
     best_rate_ = best_rate_ == 0 ? rate : (best_rate_ + rate) / 2;
-    if (rest_ > 0) --rest_;
-    if (rest_ == 0) begin_trial();
+    if (pause_left_ > 0) --pause_left_;
+    if (pause_left_ == 0) begin_trial();
   } else if (rate > best_rate_ * (pace_.depth < best_.depth ? 1 : kMinGain)) {
     best_ = pace_;
     best_rate_ = rate;
@@ -70,7 +70,7 @@ void ReadTuner::begin_trial() {
     }
   }
   move_ = failed_moves_ = 0;
-  rest_ = std::exchange(next_rest_, std::min(2 * next_rest_, kMaxRest));
+  pause_left_ = std::exchange(next_pause_, std::min(2 * next_pause_, kMaxPause));
 }
 
 // The reads that are under way, or were asked for already, say nothing of the new pace.

@@ -28,10 +28,10 @@ class Dispatcher : public SliceRunner {
     Clock::time_point since;
   };
 
-  void call_workers();
+  void post_workers();
   void run_next();
   bool take_turn(Lock& lock);
-  bool is_handover(const Slice& slice) const;
+  bool is_zero_copy(const Slice& slice) const;
   Load load_with(const Slice& slice) const;
   bool needs_gpu(const Slice& slice) const;
   std::optional<GpuPool::Lease> offer_to_gpus(Slice& slice);
@@ -46,9 +46,9 @@ class Dispatcher : public SliceRunner {
   mutable std::mutex mutex_;  // guards all below; lock it before GpuPool's mutex
   Placement placement_;
   std::unordered_map<const Job*, std::deque<Queued>> queues_;
-  std::deque<const Job*> turns_;    // the jobs in turn, except those that wait for room on a GPU
-  unsigned called_ = 0, busy_ = 0;  // workers
-  uint64_t queued_slices_ = 0, queued_handovers_ = 0, queued_bytes_ = 0, submitted_bytes_ = 0;
+  std::deque<const Job*> turns_;  // the jobs in turn, except those that wait for room on a GPU
+  unsigned posted_workers_ = 0, busy_workers_ = 0;
+  uint64_t queued_slices_ = 0, queued_zero_copy_ = 0, queued_bytes_ = 0, submitted_bytes_ = 0;
   bool has_started_gpus_ = false;
   Clock::duration queued_for_{};
   Usage usage_;

@@ -63,8 +63,8 @@ class GpuBatch {
   const std::shared_ptr<const Staging> staging_;
   const double verify_share_;
   std::vector<std::shared_ptr<Entry>> entries_;
-  Workers::Tasks answers_;       // allocated in add(), so that no later failure can leave a slice unanswered
-  const Slice* lead_ = nullptr;  // the first that is no download
+  Workers::Tasks answers_;             // allocated in add(), so that no later failure can leave a slice unanswered
+  const Slice* first_work_ = nullptr;  // the first slice that is not a download
   size_t used_ = 0, staged_ = 0;
   uint64_t input_size_ = 0;
 };

@@ -37,7 +37,7 @@ class ReadTuner {
   const ReadPace least_, most_;
   double best_rate_ = 0;
   unsigned move_ = 0, failed_moves_ = 0;
-  unsigned rest_ = 0, next_rest_ = 4;  // in periods
+  unsigned pause_left_ = 0, next_pause_ = 4;  // periods between rounds of trials
 
   // Of the period being measured.
   unsigned reads_to_skip_ = 0, reads_ = 0;
