@@ -9,25 +9,28 @@ target_link_libraries(hopsum_remote PUBLIC hopsum_conversions gRPC::grpc++)
 add_library(hopsum_client SHARED $<TARGET_OBJECTS:hopsum_remote>)
 add_library(hopsum::client ALIAS hopsum_client)
 set_target_properties(hopsum_client PROPERTIES OUTPUT_NAME hopsum-client)
-target_include_directories(hopsum_client PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+target_include_directories(hopsum_client PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+                                                $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/host/storage/include>)
 target_link_libraries(hopsum_client PUBLIC hopsum_core PRIVATE $<BUILD_INTERFACE:hopsum_remote>)
 make_self_contained(hopsum_client)
 
-add_library(hopsum_common STATIC common/console.cpp common/progress.cpp common/session.cpp common/shared_options.cpp)
-target_include_directories(hopsum_common PUBLIC . include)
-target_link_libraries(hopsum_common PUBLIC hopsum_command_line hopsum_dataset hopsum_grouping nlohmann_json::nlohmann_json
-                                    PRIVATE indicators::indicators ${CMAKE_DL_LIBS})
+add_library(hopsum_modules STATIC common/modules.cpp)
+target_include_directories(hopsum_modules PUBLIC . include)
+target_link_libraries(hopsum_modules PUBLIC hopsum_storage PRIVATE ${CMAKE_DL_LIBS})
+
+add_library(hopsum_common STATIC common/advice.cpp common/console.cpp common/progress.cpp common/shared_options.cpp)
+target_link_libraries(hopsum_common PUBLIC hopsum_command_line hopsum_modules nlohmann_json::nlohmann_json
+                                    PRIVATE indicators::indicators)
 
 # Loaded only for -a sha256, since OpenSSL takes milliseconds to start.
 add_library(hopsum-sha256 MODULE sha256/module.cpp)
 target_include_directories(hopsum-sha256 PRIVATE .)
-target_link_libraries(hopsum-sha256 PRIVATE hopsum_dataset OpenSSL::Crypto)
+target_link_libraries(hopsum-sha256 PRIVATE hopsum_storage OpenSSL::Crypto)
 
 add_executable(hopsum
-  cli/audit_command.cpp cli/check_command.cpp cli/destination.cpp cli/device_command.cpp cli/digest_command.cpp
-  cli/image_queue.cpp cli/main.cpp cli/map_command.cpp cli/options.cpp cli/own_fmt.cpp cli/report.cpp
-  cli/sha256_command.cpp cli/tensor_command.cpp cli/update_command.cpp)
-target_link_libraries(hopsum PRIVATE hopsum_common hopsum_checkpoint hopsum_cuda)
+  cli/device_command.cpp cli/main.cpp cli/manifest_commands.cpp cli/map_commands.cpp cli/modes.cpp cli/options.cpp
+  cli/own_fmt.cpp cli/report.cpp)
+target_link_libraries(hopsum PRIVATE hopsum_common hopsum_manifest hopsum_cuda)
 add_dependencies(hopsum hopsum_client hopsum-sha256)
 
 # Loading the shared C++ library takes as long as all the rest of a short run. The modules above load it for themselves,
@@ -44,4 +47,4 @@ target_link_libraries(hopsum-dedup PRIVATE hopsum_common hopsum_dedup hopsum_cud
 add_dependencies(hopsum-dedup hopsum_client)
 
 # These run once, and CLI11 takes long to optimize.
-set_property(SOURCE common/shared_options.cpp cli/options.cpp dedup/options.cpp PROPERTY COMPILE_OPTIONS -O1)
+set_property(SOURCE common/shared_options.cpp cli/modes.cpp cli/options.cpp dedup/options.cpp PROPERTY COMPILE_OPTIONS -O1)

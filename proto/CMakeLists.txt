@@ -13,7 +13,7 @@ target_link_libraries(hopsum_messages PUBLIC protobuf::libprotobuf)
 
 add_library(hopsum_conversions INTERFACE)
 target_include_directories(hopsum_conversions INTERFACE .)
-target_link_libraries(hopsum_conversions INTERFACE hopsum_messages hopsum_dataset hopsum_grouping)
+target_link_libraries(hopsum_conversions INTERFACE hopsum_messages hopsum_image hopsum_grouping)
 
 add_library(hopsum_proto STATIC ${generated}.grpc.pb.cc)
 target_link_libraries(hopsum_proto PUBLIC hopsum_messages gRPC::grpc++)

@@ -1,23 +1,23 @@
 // Between the wire's messages and the types that they stand for, for the daemon and its client alike.
 #pragma once
 
-#include "dataset/image.h"
 #include "dedup/cutter.h"
 #include "hopsum/v1/hash.pb.h"
+#include "image/image.h"
 
 namespace hopsum::wire {
 
-inline void put(const FileVersion& version, v1::FileVersion& into) {
-  into.set_size_bytes(static_cast<int64_t>(version.size));
-  into.set_modified_nanos(version.modified_ns);
-  into.set_changed_nanos(version.changed_ns);
-  into.set_inode(version.inode);
-  into.set_device(version.device);
+inline void put(const Version& version, v1::FileVersion& into) {
+  into.set_size_bytes(static_cast<int64_t>(version.size()));
+  into.set_modified_nanos(version.stamp().modified_ns);
+  into.set_changed_nanos(version.stamp().changed_ns);
+  into.set_inode(version.stamp().inode);
+  into.set_device(version.stamp().device);
 }
 
-inline FileVersion version_of(const v1::FileVersion& version) {
-  return {version.device(), version.inode(), static_cast<uint64_t>(version.size_bytes()), version.modified_nanos(),
-          version.changed_nanos()};
+inline Version version_of(const v1::FileVersion& version) {
+  return Version({version.device(), version.inode(), static_cast<uint64_t>(version.size_bytes()),
+                  version.modified_nanos(), version.changed_nanos()});
 }
 
 inline void put(ByteRange range, v1::ByteRange& into) {

@@ -75,7 +75,9 @@ def write_wheel(stage: Path, abi: str, into: Path) -> Path:
         copy_module(abi, Path(folder))
         programs = Path(folder, "_programs")
         shutil.copytree(stage / "bin", programs / "bin", ignore=shutil.ignore_patterns("*-tests", "*-check-gpu"))
-        shutil.copytree(stage / "lib", programs / "lib", ignore=shutil.ignore_patterns("*.a", "cmake", "libhopsum.so*"))
+        shutil.copytree(
+            stage / "lib", programs / "lib", ignore=shutil.ignore_patterns("*.a", "cmake", "libhopsum.so*", "*-jobs.so")
+        )
         shutil.copytree(stage / "share/doc/hopsum/licenses", programs / "licenses")
         settings = [f"HOPSUM_PREBUILT={folder}", f"HOPSUM_WHEEL_TAG={tag}"]
         build = ["python", "-m", "build", "--wheel", "--no-isolation", "--outdir", str(into)]

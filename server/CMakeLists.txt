@@ -3,7 +3,7 @@ add_library(hopsum_calls STATIC
   calls/files_call.cpp calls/hash_call.cpp calls/leaves_call.cpp calls/map_call.cpp calls/passed_files.cpp
   calls/pieces_call.cpp calls/roots.cpp calls/threaded_call.cpp calls/wire.cpp)
 target_include_directories(hopsum_calls PUBLIC .)
-target_link_libraries(hopsum_calls PUBLIC hopsum_conversions hopsum_dedup)
+target_link_libraries(hopsum_calls PUBLIC hopsum_conversions hopsum_dedup hopsum_manifest)
 
 add_custom_command(
   OUTPUT health.pb.cc health.pb.h

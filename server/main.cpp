@@ -74,7 +74,7 @@ void serve(Settings settings, const sigset_t& stop_signals) {
     calls.reclaim_memory();
     idle_ticks = calls.size() == 0 ? idle_ticks + 1 : 0;
     if (idle_ticks == 3) {
-      engine.runtime().readers.buffers().trim();
+      engine.buffers().trim();
       malloc_trim(0);
     }
     if (serving != status.can_serve) {

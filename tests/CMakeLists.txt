@@ -6,7 +6,7 @@ foreach(name IN LISTS test_data)
   configure_file(data/${name} ${PROJECT_BINARY_DIR}/share/hopsum/test-data/${name} COPYONLY)
 endforeach()
 
-add_library(hopsum_test_support STATIC support/support.cpp)
+add_library(hopsum_test_support STATIC helpers/support.cpp)
 target_include_directories(hopsum_test_support PUBLIC .)
 target_link_libraries(hopsum_test_support PUBLIC hopsum_core GTest::gmock)
 
@@ -19,27 +19,27 @@ function(add_suite name)
 endfunction()
 
 add_suite(hopsum-core-tests
-  SOURCES core/baseline_kernels.cpp core/engine_test.cpp core/file_test.cpp core/gpu_fault_test.cpp
-          core/gpu_neighbour_test.cpp core/gpu_pipeline_test.cpp core/hasher_test.cpp core/kernel_body_test.cpp core/koala_test.cpp
-          core/placement_test.cpp core/reading_test.cpp support/failing_allocation.cpp
+  SOURCES core/baseline_kernels.cpp engine/engine_test.cpp input/file_test.cpp engine/gpu_fault_test.cpp
+          engine/gpu_neighbour_test.cpp engine/gpu_pipeline_test.cpp core/hasher_test.cpp cuda/kernel_body_test.cpp core/koala_test.cpp
+          engine/placement_test.cpp input/reading_test.cpp helpers/failing_allocation.cpp
   LIBRARIES hopsum_cuda)
 target_link_options(hopsum-core-tests PRIVATE LINKER:--wrap=_Znwm)
-set_property(SOURCE core/placement_test.cpp PROPERTY COMPILE_OPTIONS -O1)
+set_property(SOURCE engine/placement_test.cpp PROPERTY COMPILE_OPTIONS -O1)
 set_property(SOURCE core/baseline_kernels.cpp PROPERTY COMPILE_OPTIONS -O1 -Wno-psabi -fno-sanitize=all)
 
 add_suite(hopsum-tools-tests
-  SOURCES tools/bench_summary_test.cpp tools/dedup_test.cpp tools/file_batch_test.cpp tools/grouping_test.cpp
-          tools/manifest_test.cpp tools/map_test.cpp tools/qcow2_test.cpp tools/records_test.cpp tools/text_test.cpp
-  LIBRARIES nlohmann_json::nlohmann_json hopsum_bench_report hopsum_dedup hopsum_cuda_grouping)
+  SOURCES bench/bench_summary_test.cpp dedup/dedup_test.cpp storage/file_batch_test.cpp dedup/grouping_test.cpp
+          manifest/manifest_test.cpp image/map_test.cpp image/qcow2_test.cpp dedup/records_test.cpp support/text_test.cpp
+  LIBRARIES nlohmann_json::nlohmann_json hopsum_bench_report hopsum_manifest hopsum_dedup hopsum_cuda_grouping)
 if(HOPSUM_CUDA)
-  target_sources(hopsum-core-tests PRIVATE core/device_memory_test.cpp)
+  target_sources(hopsum-core-tests PRIVATE cuda/device_memory_test.cpp)
   foreach(suite IN ITEMS hopsum-core-tests hopsum-tools-tests)
-    target_sources(${suite} PRIVATE support/cuda_spy.cpp)
+    target_sources(${suite} PRIVATE helpers/cuda_spy.cpp)
     target_link_libraries(${suite} PRIVATE CUDA::cudart)
     target_link_options(${suite} PRIVATE LINKER:--wrap=cudaSetDevice,--wrap=cudaFree)
   endforeach()
 endif()
-add_suite(hopsum-call-tests SOURCES calls/hash_call_test.cpp calls/other_calls_test.cpp LIBRARIES hopsum_calls)
+add_suite(hopsum-call-tests SOURCES server/hash_call_test.cpp server/other_calls_test.cpp LIBRARIES hopsum_calls)
 
 # Prebuilt gRPC hides its synchronization from ThreadSanitizer, so that runs only on the suites above.
 if(HOPSUM_SANITIZE STREQUAL "thread")
@@ -51,9 +51,9 @@ add_suite(hopsum-program-tests
           programs/dedup_test.cpp programs/descriptor_test.cpp
           programs/false_duplicate_test.cpp programs/hopsum_test.cpp programs/image_test.cpp programs/on_server_test.cpp
           programs/output_test.cpp programs/qcow2_test.cpp programs/released_test.cpp programs/tensor_test.cpp
-          programs/update_test.cpp programs/walking_test.cpp support/process.cpp
+          programs/update_test.cpp programs/walking_test.cpp helpers/process.cpp
   LIBRARIES hopsum_client hopsum_cuda SQLite3::SQLite3)
-add_library(hopsum-plain-renames MODULE support/plain_renames.cpp)
+add_library(hopsum-plain-renames MODULE helpers/plain_renames.cpp)
 add_dependencies(hopsum-program-tests hopsum hopsumd hopsum-dedup hopsum-plain-renames)
 
 add_test(NAME Load.Flood COMMAND hopsum-load flood)

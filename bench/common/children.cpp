@@ -10,8 +10,9 @@
 #include <fstream>
 #include <thread>
 
+#include "hopsum/client.h"
 #include "input/file.h"
-#include "remote/remote.h"
+#include "storage/daemons.h"
 
 namespace hopsum::bench {
 namespace {
@@ -25,9 +26,9 @@ Command daemon_command(Command arguments, const std::string& address) {
 
 bool is_ready(const std::string& address) {
   try {
-    Runtime runtime({.backend = Backend::kCpu});
-    const Remote* remote = hopsum_connect({.servers = {address}}, runtime);
-    return remote->devices()[0].second.why_no_gpu.find("still starting") == std::string::npos;
+    Engine engine({.backend = Backend::kCpu});
+    return hopsum_connect({.servers = {address}}, engine)->devices()[0].second.why_no_gpu.find("still starting") ==
+           std::string::npos;
   } catch (const Error&) {
     return false;
   }

@@ -84,7 +84,7 @@ std::optional<bool> mixed_call(std::mt19937_64& random, Client& client, const Co
                                const std::string& path) {
   const ByteView message = data.subspan(random() % 64, random() % (size_t{2} << random() % 25) % (data.size() - 64));
   const Parameters parameters{kAlgorithms[random() % 5]};
-  BufferPool& buffers = client.runtime().readers.buffers();
+  BufferPool& buffers = client.buffers();
   switch (random() % 13) {
     case 0: {
       std::vector<ByteView> items(random() % 500);

@@ -1,7 +1,7 @@
 // A cached file or folder: in this process, through a daemon, and against other programs.
-#include "dataset/storage.h"
 #include "hopsum/client.h"
 #include "product/programs.h"
+#include "storage/local_storage.h"
 
 namespace hopsum::bench {
 namespace {

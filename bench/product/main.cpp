@@ -4,6 +4,7 @@
 #include <bit>
 #include <fstream>
 
+#include "hopsum/job.h"
 #include "product/bench.h"
 #include "product/report.h"
 #include "support/command_line.h"
@@ -79,7 +80,7 @@ int main(int argc, char** argv) {
     // Found out now, and not after minutes of measuring.
     for (const std::string& path : {json, html}) {
       std::error_code unknown;
-      if (std::filesystem::equivalent(path, settings.path, unknown)) throw cli::UsageError(path + " is also the input");
+      if (std::filesystem::equivalent(path, settings.path, unknown)) throw RequestError(path + " is also the input");
       if (!path.empty() && !std::ofstream(path, std::ios::app)) throw system_error(errno, path);
     }
     if (!settings.path.empty()) settings.path = std::filesystem::canonical(settings.path);

@@ -25,7 +25,7 @@ TestFile::TestFile(Bench& bench) : path(bench.settings.path) {
   size = file ? file->size().value_or(0) : 0;
   if (size == 0) throw Error(ErrorKind::kIo, path + ": it is empty, or cannot be read more than once");
   reading = bench.measure_ceiling("plain read", size, [&] {
-    bench.all_cores.runtime().workers.for_each((size + kSliceSize - 1) / kSliceSize, [&](size_t index) {
+    bench.all_cores.for_each((size + kSliceSize - 1) / kSliceSize, [&](size_t index) {
       thread_local Buffer scratch;
       scratch.view_of({file, index * kSliceSize, std::min(kSliceSize, size - index * kSliceSize)});
     });

@@ -4,10 +4,10 @@
 #include <algorithm>
 #include <fstream>
 
-#include "dataset/walker.h"
 #include "hopsum/client.h"
 #include "input/file.h"
 #include "product/programs.h"
+#include "storage/walker.h"
 
 namespace hopsum::bench {
 namespace {
@@ -54,7 +54,7 @@ void measure_uncached_folder(Bench& bench, const std::string& path) {
   walk(path, {{}, true}, bench.all_cores, [&](const WalkEntry& entry) {
     if (entry.kind != WalkEntry::Kind::kFile) return;
     files.push_back(entry.path);
-    bytes += entry.version.size;
+    bytes += entry.version.size();
   });
   std::vector<Contender> contenders{program(kProgram, tree_command(path, "auto"), true),
                                     program("16 cat, hashing nothing", for_each_file(path, "-P16 -n40 cat"), false)};

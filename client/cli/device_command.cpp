@@ -4,6 +4,7 @@
 #include "common/json.h"
 #include "core/kernel.h"
 #include "core/self_test.h"
+#include "storage/daemons.h"
 
 namespace hopsum::cli {
 namespace {
@@ -45,7 +46,7 @@ void list_devices(const Options& options, Console& console) {
     print_devices(options, console, "", start_devices(options));
     return;
   }
-  for (const auto& [server, list] : Session::open(options, console).remote()->devices())
+  for (const auto& [server, list] : options.open_session(console).daemons()->devices())
     print_devices(options, console, server, list);
 }
 

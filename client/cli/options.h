@@ -1,31 +1,35 @@
 #pragma once
 
-#include "common/session.h"
-#include "dataset/hash_function.h"
-#include "dataset/map_check.h"
+#include "common/shared_options.h"
+#include "hopsum/manifest.h"
 
 namespace hopsum::cli {
 
+struct Mode;
+
+// hopsum's command line, and the parts of requests that it stands for. The methods throw RequestError.
 struct Options : SharedOptions {
-  std::vector<std::string> inputs;
+  const Mode* mode = nullptr;
+  std::vector<std::string> inputs, allowed_backing;
   std::optional<uint64_t> length;
-  std::optional<std::string> domain, key_file, files_from, output, audit, expect, write_map, check_map, range;
+  std::optional<std::string> domain, key_file, files_from, output, audit, expect;
+  std::optional<std::string> image, range, write_map, check_map, base_map, changed;
   bool no_names = false, raw = false, tag = false, zero = false, json = false, binary = false;
-  bool recursive = false, tree = false, tensors = false, direct = false, resume = false, force = false;
-  bool check = false, compare = false, quiet = false, status = false, ignore_missing = false;
-  std::optional<std::string> image, base_map, changed;
-  std::vector<std::string> allowed_backing;
-  std::optional<bool> progress;
-  bool update = false, drop_absent = false;
+  bool recursive = false, direct = false, resume = false, force = false, drop_absent = false;
+  bool quiet = false, status = false, ignore_missing = false;
   bool sha256 = false;  // and then `algorithm` is empty
-  bool devices = false, self_test = false;
 
   Caching caching() const { return direct ? Caching::kDirect : Caching::kAuto; }
-
-  // These throw UsageError.
-  std::shared_ptr<const HashFunction> function() const;
+  FunctionChoice keyed_function() const;
+  std::optional<Bytes> expected() const;
   ByteRange byte_range() const;
   ImageView view() const;
+
+  // Nothing without a path, or for "-".
+  std::optional<Output> output_to(const std::optional<std::string>& path) const;
+
+  // Of the digests. In the modes that also print a report, JSON is the report's form and not theirs.
+  LineFormat line_format(bool has_report = false) const;
 };
 
 // Where the program should end instead of going on, gives its exit status.

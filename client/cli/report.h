@@ -1,43 +1,41 @@
-// The lines that hopsum prints.
 #pragma once
 
 #include "cli/options.h"
-#include "dataset/inventory.h"
-#include "dataset/map_update.h"
+#include "common/console_listener.h"
 
 namespace hopsum::cli {
 
-// In the form that the options ask for. The output is drawn as it is printed, so any length will do.
-void print_digest(const Options& options, Console& console, const HashFunction& function, const std::string& name,
-                  const HashOutput& digest, const UpdatedDigest* reuse = nullptr);
+// Prints a job's events, and then its totals.
+class Report : public ConsoleListener<ManifestListener> {
+ public:
+  enum class Style {
+    kDigests,      // and NAME: OK, for an expected one
+    kVerdicts,     // NAME: OK, and coreutils' warnings at the end
+    kDifferences,  // changed: NAME
+    kUpdate,       // the same, with other totals
+  };
 
-// Says why a walk found nothing to hash.
-struct EmptyWalk {
-  bool has_found = false, has_filtered = false, has_skipped = false;
+  Report(const Options& options, Console& console, Style style = Style::kDigests);
 
-  void note(const Options& options, const WalkEntry& entry);
-  std::string why() const;
+  void on_failure(const std::string& name, const Error& error) override;
+  void on_skipped(const std::string& path, const std::string& what) override;
+  void on_note(const std::string& message, std::string_view remedy) override;
+  void on_digest(const FileDigest& digest) override { print_digest(digest, {}); }
+  void on_finding(const Finding& finding) override;
+  void on_copy(const std::string& original, const std::string& copy) override;
+
+  void print_digest(const FileDigest& digest, std::span<const std::pair<const char*, uint64_t>> counts);
+
+  // Also sets the exit status.
+  void finish(const Totals& totals);
+
+ private:
+  void print_verdict(const Finding& finding);
+  void print_difference(const Finding& finding);
+
+  const Options& options_;
+  const Style style_;
+  LineFormat format_ = options_.line_format();
 };
-
-// An input that has no digest. The run will fail.
-void print_failure(const Options& options, Console& console, const std::string& name, const std::string& why);
-
-void note_skipped(Console& console, const std::string& path, const std::string& what);
-void note_resumed(Console& console, const std::string& name, uint64_t offset, const std::string& why_over);
-
-// The end of a message about a list in which nothing matches.
-std::string other_function_hint(size_t digest_size);
-
-enum class Verdict { kOk, kMismatch, kUnreadable };
-
-// Anything but kOk fails the run.
-void print_verdict(const Options& options, Console& console, const std::string& name, Verdict verdict,
-                   const std::string& why = "");
-// For a digest that rests on a map. Without `matches` it goes to standard error, beside the digest.
-void print_reuse(const Options& options, Console& console, const std::string& name, const UpdatedDigest& reuse,
-                 std::optional<bool> matches);
-void print_comparison(const Options& options, Console& console, const Comparison& comparison, size_t digest_size);
-void print_damage(const Options& options, Console& console, const std::string& name, const Damage& damage,
-                  std::optional<bool> proven);
 
 }  // namespace hopsum::cli

@@ -5,6 +5,8 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "common/advice.h"
+#include "hopsum/job.h"
 #include "input/descriptor.h"
 #include "support/exit_status.h"
 #include "support/text.h"
@@ -12,18 +14,6 @@
 namespace hopsum::cli {
 
 Console::Console(std::string program) : program_(std::move(program)), to_terminal_(isatty(STDOUT_FILENO) != 0) {}
-
-void Console::redirect(int descriptor, std::string name) {
-  flush();
-  descriptor_ = descriptor;
-  output_name_ = std::move(name);
-  to_terminal_ = isatty(descriptor) != 0;
-}
-
-void Console::abandon_redirect() {
-  unwritten_.clear();
-  redirect(STDOUT_FILENO, "standard output");
-}
 
 void Console::print(std::string_view text) {
   unwritten_ += text;
@@ -34,13 +24,13 @@ void Console::flush() {
   if (unwritten_.empty()) return;
   const std::string text = std::exchange(unwritten_, {});
   const std::lock_guard lock(terminal_mutex_);
-  if (descriptor_ == STDOUT_FILENO) clear_status();
+  clear_status();
   for (std::string_view rest = text; !rest.empty();) {
-    const ssize_t count = write(descriptor_, rest.data(), rest.size());
+    const ssize_t count = write(STDOUT_FILENO, rest.data(), rest.size());
     if (count < 0 && errno == EPIPE) throw OutputClosed();
     // Not an Error, which would be taken for one input's failure.
     if (count < 0 && errno != EINTR)
-      throw std::system_error(errno, std::generic_category(), "cannot write " + output_name_);
+      throw std::system_error(errno, std::generic_category(), "cannot write standard output");
     rest.remove_prefix(std::max<ssize_t>(count, 0));
   }
 }
@@ -81,14 +71,18 @@ void run_and_exit(Console& console, const std::function<void()>& work) {
       step();
     } catch (const OutputClosed&) {
       status = kExitFailure;
-    } catch (const UsageError& error) {
-      console.note(error.what());
+    } catch (const RequestError& error) {
+      console.note(with_advice(error));
       status = kExitUsage;
+    } catch (const Error& error) {
+      console.note(with_advice(error));
+      status = kExitFailure;
     } catch (const std::exception& error) {
       console.note(error.what());
       status = kExitFailure;
     }
   }
+  console.progress_display.reset();
   _exit(status == 0 && console.has_failed() ? kExitFailure : status);
 }
 

@@ -1,11 +1,9 @@
 #pragma once
 
-#include <condition_variable>
 #include <functional>
+#include <memory>
 #include <mutex>
-#include <optional>
 #include <string>
-#include <thread>
 
 #include "hopsum/error.h"
 
@@ -19,10 +17,6 @@ class Console {
  public:
   explicit Console(std::string program);
 
-  // Results go to this descriptor from now on, and errors call it `name`.
-  void redirect(int descriptor, std::string name);
-  // Back to standard output, dropping what has not been written.
-  void abandon_redirect();
   bool prints_to_terminal() const { return to_terminal_; }
 
   // These throw if the output cannot be written.
@@ -43,15 +37,14 @@ class Console {
   // Draws the line under all others; an empty one removes it. Thread-safe.
   void set_status(const std::string& line);
 
-  // What --progress or --no-progress asks for.
-  std::optional<bool> wants_progress;
+  // Whatever draws that line. It is let go when the work has ended.
+  std::shared_ptr<void> progress_display;
 
  private:
   void clear_status();
 
   const std::string program_;
-  int descriptor_ = 1;
-  std::string output_name_ = "standard output", unwritten_;
+  std::string unwritten_;
   bool to_terminal_, failed_ = false;
 
   std::mutex terminal_mutex_;  // guards the one below, and writing
@@ -59,12 +52,7 @@ class Console {
 };
 
 // Runs a program's work and reports what it throws. Never returns: waiting for a GPU that is still starting, or for
-// gRPC to wind down, would only add to the time.
+// gRPC to wind down, would only add to the time. A RequestError is wrong usage.
 [[noreturn]] void run_and_exit(Console& console, const std::function<void()>& work);
-
-// Wrong usage: the program ends with status 2.
-class UsageError : public std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
 
 }  // namespace hopsum::cli

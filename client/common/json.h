@@ -1,31 +1,12 @@
 #pragma once
 
-#include <algorithm>
-#include <nlohmann/json.hpp>
-
 #include "common/console.h"
-#include "support/text.h"
+#include "support/json.h"
 
 namespace hopsum::cli {
 
-using Json = nlohmann::ordered_json;
-
-// JSON holds only Unicode, so a name that is not UTF-8 also gets its exact bytes, under KEY_base64.
-inline void put_name(Json& object, const std::string& key, const std::string& name) {
-  object[key] = name;
-  if (!is_utf8(name)) object[key + "_base64"] = to_base64(name);
+inline void print_json(Console& console, const Json& object) {
+  console.print(json_text(object, console.prints_to_terminal()) + "\n");
 }
-
-inline void put_names(Json& object, const std::string& key, const std::vector<std::string>& names) {
-  object[key] = names;
-  if (std::ranges::all_of(names, is_utf8)) return;
-  for (const std::string& name : names) object[key + "_base64"].push_back(to_base64(name));
-}
-
-inline std::string json_text(const Console& console, const Json& object) {
-  return object.dump(-1, ' ', console.prints_to_terminal(), Json::error_handler_t::replace);
-}
-
-inline void print_json(Console& console, const Json& object) { console.print(json_text(console, object) + "\n"); }
 
 }  // namespace hopsum::cli

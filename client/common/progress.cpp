@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <condition_variable>
 #include <indicators/progress_bar.hpp>
 #include <sstream>
 
@@ -15,17 +16,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// The work matters more than its display.
-std::jthread thread_if_possible(const std::function<void()>& work) {
-  try {
-    return std::jthread(work);
-  } catch (const std::system_error&) {
-    return {};
-  }
-}
-
-std::string render(uint64_t done, uint64_t total, double seconds, bool with_bar) {
-  const double rate = static_cast<double>(done) / seconds;
+std::string render(const Progress& progress, bool with_bar) {
+  const uint64_t done = progress.done_bytes, total = progress.total_bytes.value_or(0);
+  const double rate = static_cast<double>(done) / progress.elapsed.count();
   std::string figures = fmt::format("{}, {}/s", human_size(done), human_size(static_cast<uint64_t>(rate)));
   if (done == 0 || total <= done) return figures;
   const auto left = static_cast<uint64_t>(static_cast<double>(total - done) / rate) + 1;
@@ -42,53 +35,38 @@ std::string render(uint64_t done, uint64_t total, double seconds, bool with_bar)
 
 }  // namespace
 
-Progress::Progress(Console& console, const std::atomic<uint64_t>& done, Total total) : console_(console) {
+ProgressDisplay::ProgressDisplay(Console& console, Session& session, std::optional<bool> is_wanted)
+    : console_(console), session_(session) {
   // No bar from the background, where it would write over the prompt.
   draws_bar_ = isatty(STDERR_FILENO) != 0 && (tcgetpgrp(STDERR_FILENO) <= 0 || tcgetpgrp(STDERR_FILENO) == getpgrp());
-  if (!console.wants_progress.value_or(draws_bar_)) return;
-  thread_ =
-      thread_if_possible([this, &done, before = done.load(), total = std::move(total)] { run(done, before, total); });
-}
-
-Progress::~Progress() {
-  if (!thread_.joinable()) return;
-  {
-    const std::lock_guard lock(mutex_);
-    stop_ = true;
+  try {
+    if (is_wanted.value_or(draws_bar_)) thread_ = std::jthread(std::bind_front(&ProgressDisplay::run, this));
+  } catch (const std::system_error&) {
+    return;  // the work matters more than its display
   }
-  stopped_.notify_all();
-  thread_.join();
 }
 
-void Progress::run(const std::atomic<uint64_t>& done, uint64_t before, const Total& find_total) {
-  const auto start = std::chrono::steady_clock::now();
-  if (!sleep(1s)) return;
-  std::atomic<uint64_t> total = 0;
-  const std::jthread counter = thread_if_possible([&] {
-    try {
-      total = find_total(stop_);
-    } catch (const Error&) {
-      total = 0;  // the work itself reports what is wrong
-    }
-  });
+void ProgressDisplay::run(const std::stop_token& stop) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any stopped;
+  const auto sleep = [&](std::chrono::milliseconds time) {
+    return !stopped.wait_for(lock, stop, time, [&] { return stop.stop_requested(); });
+  };
+  if (sleep(1s)) session_.progress();  // which starts to work out the total
   for (auto pause = draws_bar_ ? 150ms : 2s; sleep(pause); pause = draws_bar_ ? 150ms : 3s) {
-    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+    const std::optional<Progress> progress = session_.progress();
     if (!draws_bar_) {
-      console_.note("progress: " + render(done - before, total, elapsed.count(), false));
+      if (progress) console_.note("progress: " + render(*progress, false));
       continue;
     }
-    if (done == before) continue;  // someone may be typing the input
     winsize size{};
     ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
-    console_.set_status(
-        render(done - before, total, elapsed.count(), true).substr(0, size.ws_col > 1 ? size.ws_col - 1 : 79));
+    // With nothing done yet, someone may be typing the input.
+    const bool has_begun = progress && progress->done_bytes > 0;
+    console_.set_status(has_begun ? render(*progress, true).substr(0, size.ws_col > 1 ? size.ws_col - 1 : 79) : "");
   }
   console_.set_status("");
-}
-
-bool Progress::sleep(std::chrono::milliseconds time) {
-  std::unique_lock lock(mutex_);
-  return !stopped_.wait_for(lock, time, [&] { return stop_.load(); });
 }
 
 }  // namespace hopsum::cli

@@ -1,32 +1,24 @@
 #pragma once
 
-#include <atomic>
+#include <thread>
 
 #include "common/console.h"
+#include "hopsum/session.h"
 
 namespace hopsum::cli {
 
-// Shows a bar with the rate and the time left, if standard error is a terminal and the work lasts a second.
-// Elsewhere it writes a line every few seconds, if the console asks for that.
-class Progress {
+// Shows how far a session's job has got, once it has lasted a second: as a bar if standard error is a terminal, and
+// otherwise as a line every few seconds. By default it shows only the bar.
+class ProgressDisplay {
  public:
-  // Works out the bytes to do, or gives 0. It runs on its own thread, and only if the bar appears.
-  using Total = std::function<uint64_t(const std::atomic<bool>& stop)>;
-
-  Progress(Console& console, const std::atomic<uint64_t>& done, Total total);
-  Progress(const Progress&) = delete;
-  Progress& operator=(const Progress&) = delete;
-  ~Progress();
+  ProgressDisplay(Console& console, Session& session, std::optional<bool> is_wanted);
 
  private:
-  void run(const std::atomic<uint64_t>& done, uint64_t before, const Total& find_total);
-  bool sleep(std::chrono::milliseconds time);
+  void run(const std::stop_token& stop);
 
   Console& console_;
+  Session& session_;
   bool draws_bar_ = false;
-  std::mutex mutex_;
-  std::condition_variable stopped_;
-  std::atomic<bool> stop_ = false;
   std::jthread thread_;
 };
 

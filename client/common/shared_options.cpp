@@ -1,6 +1,10 @@
+#include "common/shared_options.h"
 
-#include "common/session.h"
-#include "dataset/manifest.h"
+#include <filesystem>
+
+#include "common/modules.h"
+#include "common/progress.h"
+#include "storage/function_policy.h"
 #include "support/address.h"
 #include "support/ascii.h"
 #include "support/command_line.h"
@@ -47,19 +51,20 @@ void SharedOptions::add_function_options(CLI::App& app, bool also_sha256) {
 }
 
 void SharedOptions::add_filter_options(CLI::App& app) {
-  app.add_option("--include", filter.includes, "In folders, take only files that match; may be repeated")
+  app.add_option("--include", selection.filter.includes, "In folders, take only files that match; may be repeated")
       ->type_name("PATTERN")
       ->allow_extra_args(false)
       ->group("Folders");
-  app.add_option("--exclude", filter.excludes, "In folders, leave out what matches; may be repeated")
+  app.add_option("--exclude", selection.filter.excludes, "In folders, leave out what matches; may be repeated")
       ->type_name("PATTERN")
       ->allow_extra_args(false)
       ->group("Folders");
-  auto* follow = app.add_flag_callback(
-                        "-L,--dereference", [this] { links = Links::kAll; }, "In folders, follow every symbolic link")
-                     ->group("Folders");
+  auto* follow =
+      app.add_flag_callback(
+             "-L,--dereference", [this] { selection.links = Links::kAll; }, "In folders, follow every symbolic link")
+          ->group("Folders");
   app.add_flag_callback(
-         "-P,--no-dereference", [this] { links = Links::kNone; }, "In folders, follow none")
+         "-P,--no-dereference", [this] { selection.links = Links::kNone; }, "In folders, follow none")
       ->excludes(follow)
       ->group("Folders");
 }
@@ -124,6 +129,38 @@ void SharedOptions::settle_route(const CLI::App& app, bool stays_here) {
   }
   if (client.tls_cert.empty() != client.tls_key.empty())
     throw CLI::ValidationError("--tls-cert and --tls-key go together");
+}
+
+FunctionChoice SharedOptions::function() const {
+  constexpr size_t kMaxCustomizationSize = size_t{256} << 20;
+  FunctionChoice choice;
+  if (algorithm) choice.algorithm = *find_algorithm(*algorithm);
+  if (custom) choice.customization = copy_of(bytes_of(*custom));
+  if (custom_file) {
+    choice.customization =
+        with_error_prefix(*custom_file, [&] { return read_whole(*File::open(*custom_file), kMaxCustomizationSize); });
+  }
+  return choice;
+}
+
+std::vector<std::string> SharedOptions::files_to_read() const {
+  return {custom_file.value_or(""), token_file, client.tls_ca, client.tls_cert, client.tls_key};
+}
+
+Session& SharedOptions::open_session(Console& console) const {
+  const auto note = [&console](const std::string& message) { console.note(message); };
+  SessionOptions options{engine};
+  options.engine.on_gpu_fault = note;
+  if (!client.servers.empty()) {
+    ClientOptions asked = client;
+    asked.on_warning = note;
+    if (!token_file.empty()) asked.token = read_token(token_file);
+    options.daemons = load_daemons_at(asked, path_of_module("libhopsum-client.so"));
+  }
+  if (on_server) options.server_folder = server_dir.empty() ? std::filesystem::current_path().string() : server_dir;
+  static Session& session = *new Session(options);
+  console.progress_display = std::make_shared<ProgressDisplay>(console, session, progress);
+  return session;
 }
 
 }  // namespace hopsum::cli

@@ -32,7 +32,8 @@ dedup::LineOptions line_options(const DedupOptions& options, const Parameters& p
 void add_standard_input(const DedupOptions& options, const std::string& temporary_folder, dedup::Comparison& data) {
   const size_t argument = std::ranges::find(options.paths, "-") - options.paths.begin();
   if (argument == options.paths.size()) return;
-  dedup::ScannedFile input{"-", {}, dedup::kNoFolder, Naming::kGiven, argument, [] { return File::standard_input(); }};
+  dedup::ScannedFile input{
+      "-", {}, dedup::kNoFolder, NameOrigin::kGiven, argument, [] { return File::standard_input(); }};
   if (options.output) {
     const auto spool = std::make_shared<dedup::Spool>(temporary_folder, 0);
     const std::shared_ptr<File> stream = File::standard_input();
@@ -41,7 +42,7 @@ void add_standard_input(const DedupOptions& options, const std::string& temporar
       count = with_error_prefix("-", [&] { return stream->read_next(part); });
       spool->append(ByteView(part).first(count));
     }
-    input.version.size = spool->size();
+    input.version.size() = spool->size();
     input.open_stream = [spool] { return spool->open(); };
   }
   std::vector<dedup::ScannedFile>& files = data.scanned.files;
@@ -138,7 +139,7 @@ class Outputs {
 
 void find_lines(const DedupOptions& options, Console& console) {
   require_new_outputs(options);
-  const dedup::Context context = make_context(options, console, options.parameters());
+  const dedup::Context context = make_context(options, console, options.function().parameters());
   dedup::LineOptions asked = line_options(options, context.parameters);
   asked.on_warning = [&](const std::string& message) { console.note(message); };
   if (options.output_dir) dedup::OutputFolder::undo_unfinished(*options.output_dir);
@@ -149,9 +150,9 @@ void find_lines(const DedupOptions& options, Console& console) {
 
   uint64_t bytes = data.scanned.total_size();
   if (options.output || options.output_dir) {
-    for (const dedup::ScannedFile& input : data.inputs()) bytes += input.version.size;
+    for (const dedup::ScannedFile& input : data.inputs()) bytes += input.version.size();
   }
-  std::optional<Progress> progress(std::in_place, console, context.engine.runtime().progress, total_of(bytes));
+  std::optional<ProgressScope> progress(std::in_place, static_cast<Session&>(context.engine), total_of(bytes));
   dedup::RepeatedLines repeated(data, context, asked);
   if (!console.has_failed()) outputs.write(repeated, asked, context.engine);
   progress.reset();

@@ -5,6 +5,7 @@
 #include "dedup/output_folder.h"
 #include "dedup/report.h"
 #include "gpu/grouping.h"
+#include "storage/daemons.h"
 
 namespace hopsum::cli {
 namespace {
@@ -14,7 +15,10 @@ dedup::Scan scan_paths(std::vector<std::string>& paths, const DedupOptions& opti
   const bool has_lines = options.lines || options.records;
   if (!has_lines) paths = dedup::outermost_first(paths, context.storage);
   dedup::Scan scanned = dedup::scan(
-      paths, has_lines ? options.walk_options(Links::kRefuseOutside) : WalkOptions{options.filter}, context);
+      paths,
+      has_lines ? WalkOptions{options.selection.filter, false, options.selection.links.value_or(Links::kRefuseOutside)}
+                : WalkOptions{options.selection.filter},
+      context);
   for (const dedup::ScannedFolder& folder : scanned.folders) {
     if (has_lines && folder.parent == dedup::kNoFolder &&
         context.storage.find(dedup::OutputFolder::mark_in(folder.path)))
@@ -29,10 +33,10 @@ dedup::Scan scan_paths(std::vector<std::string>& paths, const DedupOptions& opti
 }  // namespace
 
 dedup::Context make_context(const DedupOptions& options, Console& console, const Parameters& parameters) {
-  Session& session = Session::open(options, console);
+  Session& session = options.open_session(console);
   const auto group = [&](ByteView digests, size_t digest_size) {
     try {
-      if (session.remote() != nullptr) return session.remote()->find_duplicates(digests, digest_size);
+      if (session.daemons() != nullptr) return session.remote()->find_duplicates(digests, digest_size);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::kLimit) throw;
       console.note(std::string("grouping here, since the daemon is ") + error.what());
@@ -40,18 +44,16 @@ dedup::Context make_context(const DedupOptions& options, Console& console, const
     return group_digests(session, digests, digest_size, {cuda::gpu_grouping()});
   };
   static dedup::LocalCutter here(session);
-  if (session.remote() != nullptr) session.remote()->check(parameters);
+  if (session.daemons() != nullptr) session.remote()->check(parameters);
   return {session,
           session.storage(),
-          options.on_server ? *session.server_cutter() : here,
+          options.on_server ? session.server_storage()->cutter() : here,
           parameters,
           group,
           [&](const std::string& path, const std::string& why) { console.fail(path + ": " + why); }};
 }
 
-Progress::Total total_of(uint64_t bytes) {
-  return [bytes](const std::atomic<bool>& /*stop*/) { return bytes; };
-}
+uint64_t total_of(uint64_t bytes) { return bytes; }
 
 dedup::Comparison scan(const DedupOptions& options, Console& console, const dedup::Context& context) {
   std::vector<std::string> paths = options.paths, other_paths = options.against;

@@ -1,16 +1,16 @@
 // What hopsum-dedup's commands have in common.
 #pragma once
 
-#include "common/progress.h"
 #include "dedup/digest_set.h"
 #include "dedup/options.h"
 #include "dedup/scan.h"
+#include "storage/progress_scope.h"
 #include "support/output_file.h"
 
 namespace hopsum::cli {
 
 dedup::Context make_context(const DedupOptions& options, Console& console, const Parameters& parameters);
-Progress::Total total_of(uint64_t bytes);
+uint64_t total_of(uint64_t bytes);
 
 // Of the paths given, and of the data among --against. "-" is left to the caller.
 dedup::Comparison scan(const DedupOptions& options, Console& console, const dedup::Context& context);

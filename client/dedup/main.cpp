@@ -20,35 +20,37 @@ Parameters choose_function(const DedupOptions& options, Parameters parameters, c
   return parameters;
 }
 
-dedup::FindOptions find_options(Console& console, const dedup::Context& context, std::optional<Progress>& progress) {
-  return {.on_planned =
-              [&](uint64_t bytes) { progress.emplace(console, context.engine.runtime().progress, total_of(bytes)); },
-          .on_view =
-              [&](const std::string& path, const std::string& other) {
-                console.note(path + ": left out, since it may be " + other + " seen through another mount");
-              },
-          .on_same_file =
-              [&](const std::string& path, const std::string& other) {
-                console.note(path + ": left out, since it is the very same file as " + other);
-              }};
+dedup::FindOptions find_options(Console& console, const dedup::Context& context,
+                                std::optional<ProgressScope>& progress) {
+  return {
+      .on_planned = [&](uint64_t bytes) { progress.emplace(static_cast<Session&>(context.engine), total_of(bytes)); },
+      .on_view =
+          [&](const std::string& path, const std::string& other) {
+            console.note(path + ": left out, since it may be " + other + " seen through another mount");
+          },
+      .on_same_file =
+          [&](const std::string& path, const std::string& other) {
+            console.note(path + ": left out, since it is the very same file as " + other);
+          }};
 }
 
 void find_files(const DedupOptions& options, Console& console) {
   Indexes indexes;
   for (const std::string& path : options.indexes) indexes.push_back(std::make_unique<dedup::Index>(path));
   const dedup::Context context =
-      make_context(options, console, choose_function(options, options.parameters(), indexes));
+      make_context(options, console, choose_function(options, options.function().parameters(), indexes));
   if (options.paths.empty()) {
-    print_sets(options, console, dedup::find_indexed_duplicates(indexes, options.filter, context, options.empty));
+    print_sets(options, console,
+               dedup::find_indexed_duplicates(indexes, options.selection.filter, context, options.empty));
     return;
   }
   require_new_outputs(options);
   const dedup::DigestKind kind{dedup::DigestKind::Unit::kFiles, context.parameters};
-  std::optional<Progress> progress;
+  std::optional<ProgressScope> progress;
   dedup::AgainstOptions asked{find_options(console, context, progress), !options.against.empty(),
                               digest_sets(options, kind)};
   if (options.fdupes && !asked.digest_sets.empty())
-    throw UsageError(
+    throw RequestError(
         "--fdupes: digests do not show that the other data still exists, and this format gets piped into rm");
   asked.find.with_empty_files = options.empty || options.folders;
   if (!indexes.empty()) asked.find.recall = dedup::recall_from(indexes);
@@ -72,11 +74,11 @@ void find_files(const DedupOptions& options, Console& console) {
 }
 
 void reclaim(const DedupOptions& options, Console& console) {
-  const dedup::Context context = make_context(options, console, options.parameters());
+  const dedup::Context context = make_context(options, console, options.function().parameters());
   dedup::Scan scanned = scan(options, console, context).scanned;
   dedup::keep_files_that_can_share(scanned, context);
   if (scanned.files.empty() && console.has_failed()) return;
-  std::optional<Progress> progress;
+  std::optional<ProgressScope> progress;
   const std::vector<dedup::DuplicateSet> sets =
       dedup::find_duplicate_files(scanned, context, find_options(console, context, progress));
   progress.reset();
@@ -99,32 +101,32 @@ void estimate(const DedupOptions& options, Console& console) {
   try {
     const dedup::Chunker validated(options.chunk_size);
   } catch (const Error& error) {
-    throw UsageError(error.what());
+    throw RequestError(error.what());
   }
-  const dedup::Context context = make_context(options, console, options.parameters());
+  const dedup::Context context = make_context(options, console, options.function().parameters());
   const dedup::Scan scanned = scan(options, console, context).scanned;
-  const Progress progress(console, context.engine.runtime().progress, total_of(scanned.total_size()));
+  const ProgressScope progress(static_cast<Session&>(context.engine), total_of(scanned.total_size()));
   print_savings(options, console, dedup::estimate(scanned, context, asked));
 }
 
 void index(const DedupOptions& options, Console& console) {
-  const Parameters asked = options.parameters();
+  const Parameters asked = options.function().parameters();
   Indexes one;
   one.push_back(std::make_unique<dedup::Index>(options.indexes[0], asked));
   const dedup::Context context = make_context(options, console, choose_function(options, asked, one));
-  const Progress progress(console, context.engine.runtime().progress, [&](const std::atomic<bool>& stop) {
-    return context.storage.measure(options.paths, {options.filter}, stop);
+  const ProgressScope progress(static_cast<Session&>(context.engine), [&](const std::atomic<bool>& stop) {
+    return context.storage.measure(options.paths, {options.selection.filter}, stop);
   });
   print_counts(options, console,
-               dedup::update_index(*one[0], options.paths, options.filter, context, options.drop_absent));
+               dedup::update_index(*one[0], options.paths, options.selection.filter, context, options.drop_absent));
 }
 
 void run(const DedupOptions& options, Console& console) {
   if (options.algorithm && *find_algorithm(*options.algorithm) == kKoala) {
-    throw UsageError("Koala is no collision-resistant hash, so it cannot stand for a file's identity");
+    throw RequestError("Koala is no collision-resistant hash, so it cannot stand for a file's identity");
   }
-  if (options.links == Links::kAll && !options.lines && !options.records)
-    throw UsageError("-L is for --lines and --records: a link is never a copy of a file");
+  if (options.selection.links == Links::kAll && !options.lines && !options.records)
+    throw RequestError("-L is for --lines and --records: a link is never a copy of a file");
   switch (options.command) {
     case DedupOptions::Command::kFind:
       (options.lines || options.records ? find_lines : find_files)(options, console);

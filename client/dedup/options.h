@@ -1,6 +1,7 @@
 #pragma once
 
-#include "common/session.h"
+#include "common/shared_options.h"
+#include "dedup/cutter.h"
 
 namespace hopsum::cli {
 

@@ -1,16 +1,18 @@
+#include "hopsum/client.h"
+
 #include <algorithm>
 
-#include "remote/remote.h"
+#include "dedup/grouping.h"
+#include "image/image.h"
+#include "storage/daemons.h"
 
 namespace hopsum {
 namespace {
 
-Remote& remote_of(const Engine& engine) { return static_cast<Remote&>(*engine.runtime().daemons); }
-
-std::unique_ptr<ServerStorage> storage_for(Engine& engine, const std::string& path, const Parameters& parameters) {
+std::unique_ptr<ServerStorage> storage_for(Daemons& daemons, const std::string& path, const Parameters& parameters) {
   if (!path.starts_with('/')) throw Error(ErrorKind::kInvalidArgument, "a path must be absolute");
-  remote_of(engine).check(parameters);
-  return remote_of(engine).storage(engine, "/");
+  daemons.check(parameters);
+  return daemons.storage("/");
 }
 
 ServerEntry::Kind public_kind(WalkEntry::Kind kind) {
@@ -22,16 +24,15 @@ ServerEntry::Kind public_kind(WalkEntry::Kind kind) {
 
 }  // namespace
 
-Client::Client(const ClientOptions& options) : Engine({.backend = Backend::kCpu}) {
-  hopsum_connect(options, runtime());
-}
+Client::Client(const ClientOptions& options)
+    : Engine({.backend = Backend::kCpu}), daemons_(*hopsum_connect(options, *this)) {}
 
 Result Client::hash_server_file(const std::string& path, const Parameters& parameters) {
   return with_error_prefix(path, [&] {
     Result result;
-    const std::unique_ptr<ServerStorage> storage = storage_for(*this, path, parameters);
+    const std::unique_ptr<ServerStorage> storage = storage_for(daemons_, path, parameters);
     const std::unique_ptr<FileQueue> queue = storage->queue({});
-    queue->add({path, Naming::kGiven, std::make_shared<const HashFunction>(parameters),
+    queue->add({path, NameOrigin::kGiven, std::make_shared<const HashFunction>(parameters),
                 [&](const std::string& /*path*/, FileOutcome& outcome) {
                   result = outcome.error ? throw Error(*outcome.error) : outcome.output.result(parameters.length);
                 }});
@@ -43,15 +44,14 @@ Result Client::hash_server_file(const std::string& path, const Parameters& param
 Result Client::map_server_file(const std::string& path, std::shared_ptr<Consumer> leaves,
                                const Parameters& parameters) {
   return with_error_prefix(path, [&] {
-    const std::unique_ptr<Image> image =
-        storage_for(*this, path, parameters)->open_image(path, Naming::kGiven, Caching::kAuto);
+    const std::shared_ptr<Image> image = storage_for(daemons_, path, parameters)->open_image(path, Caching::kAuto, {});
     return image->hash(parameters, nullptr, std::move(leaves)).digest.result(parameters.length);
   });
 }
 
 void Client::walk_server_folder(const ServerFolder& folder, const std::function<void(const ServerEntry&)>& visit,
                                 const std::optional<Parameters>& parameters, const std::optional<std::string>& after) {
-  const std::unique_ptr<ServerStorage> storage = storage_for(*this, folder.path, parameters.value_or(Parameters()));
+  const std::unique_ptr<ServerStorage> storage = storage_for(daemons_, folder.path, parameters.value_or(Parameters()));
   const auto function = parameters ? std::make_shared<const HashFunction>(*parameters) : nullptr;
   WalkOptions options{
       {folder.includes, folder.excludes}, !function, folder.links.value_or(Links::kFilesOutside), after};
@@ -64,10 +64,10 @@ void Client::walk_server_folder(const ServerFolder& folder, const std::function<
       return;
     ServerEntry entry{public_kind(found.kind),
                       std::string(found.relative) + (is_folder && !found.relative.empty() ? "/" : ""),
-                      {{}, is_file ? found.version.size : 0, {}},
+                      {{}, is_file ? found.version.size() : 0, {}},
                       {},
                       found.target};
-    if (is_told_already || found.kind == WalkEntry::Kind::kUnreadable) entry.error = Error(found.failure, found.why);
+    if (is_told_already || found.kind == WalkEntry::Kind::kUnreadable) entry.error = found.error();
     if (!is_file || !function) return queue->then([&visit, entry] { visit(entry); });
     queue->add(FileRequest::of(found, function, [&, entry](const std::string& /*path*/, FileOutcome& outcome) mutable {
       entry.error = outcome.error;
@@ -80,13 +80,13 @@ void Client::walk_server_folder(const ServerFolder& folder, const std::function<
 
 Result Client::hash_server_tree(const ServerFolder& folder, const Parameters& parameters) {
   const WalkOptions options{{folder.includes, folder.excludes}, false, folder.links.value_or(Links::kRefuseOutside)};
-  return storage_for(*this, folder.path, parameters)
+  return storage_for(daemons_, folder.path, parameters)
       ->hash_tree(folder.path, options, parameters)
       .result(parameters.length);
 }
 
 std::vector<std::vector<uint32_t>> Client::find_duplicates(ByteView digests, size_t digest_size) {
-  const Groups groups = remote_of(*this).find_duplicates(digests, digest_size);
+  const Groups groups = daemons_.find_duplicates(digests, digest_size);
   std::vector<std::vector<uint32_t>> sets(groups.size());
   for (size_t group = 0; group < groups.size(); ++group) sets[group].assign(groups[group].begin(), groups[group].end());
   return sets;

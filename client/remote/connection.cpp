@@ -226,7 +226,7 @@ HashOutput digest_of(const v1::HashResponse& response, const Parameters& paramet
   return HashOutput::of(copy_of(bytes_of(response.digest())), response.total_bytes(), usage_of(response.usage()));
 }
 
-Error error_of(const v1::Failure& failure) { return {kind_of(failure.code()), failure.message()}; }
+Error error_of(const v1::Failure& failure) { return {kind_of(failure.code()), failure.message(), failure.remedy()}; }
 
 Error bad_response() { return {ErrorKind::kUnavailable, "the daemon's answer does not fit the request"}; }
 

@@ -1,5 +1,4 @@
-#include "remote/remote.h"
-
+// Sends an engine's slices to daemons.
 #include "engine/operation_state.h"
 #include "remote/elsewhere.h"
 #include "remote/hash_stream.h"
@@ -31,9 +30,10 @@ Distance::Seconds ask(const Connection& daemon, v1::GetInfoResponse& info) {
   return std::chrono::steady_clock::now() - asked_at;
 }
 
-class Daemons : public Remote {
+class DaemonRunner : public SliceRunner, public Daemons {
  public:
-  Daemons(ClientOptions options, Runtime& runtime) : options_(std::move(options)), runtime_(runtime) {
+  DaemonRunner(ClientOptions options, Engine& engine, Runtime& runtime)
+      : options_(std::move(options)), engine_(engine), runtime_(runtime) {
     if (options_.servers.empty()) throw Error(ErrorKind::kInvalidArgument, "no server is named");
     for (const Error& error : greet_until_one_answers()) {
       if (options_.on_warning) options_.on_warning(error.what());
@@ -64,9 +64,9 @@ class Daemons : public Remote {
     if (options.product != Product::kDigest || options.consumer || options.absorbed) return std::nullopt;
     check(parameters);
     const bool is_quick = range.size < kMinLongSize;
-    if (const std::shared_ptr<const File> file = passable(range.source)) {
+    if (range.source && can_pass(*range.source)) {
       const auto pass_it = [=, this](const Interrupt& check_running, std::atomic<uint64_t>& done_bytes) {
-        RemoteImage image(fleet_, runtime_, file, {range.offset, range.size});
+        RemoteImage image(fleet_, engine_, range);
         image.interrupt_by([&] {
           done_bytes = image.done_bytes.load();
           check_running();
@@ -78,16 +78,18 @@ class Daemons : public Remote {
     }
     if (parameters.algorithm.is_tree() || !is_long(range.size)) return std::nullopt;
     return start_on_thread(runtime_, parameters, options, is_quick,
-                           std::bind_front(&Daemons::stream_whole, this, range, parameters));
+                           std::bind_front(&DaemonRunner::stream_whole, this, range, parameters));
   }
 
-  std::unique_ptr<Image> pass(const std::shared_ptr<File>& file) override {
-    return passable(file) ? std::make_unique<RemoteImage>(fleet_, runtime_, file, ByteRange{0, *file->size()})
-                          : nullptr;
+  std::shared_ptr<Image> pass(const Opened& file) override {
+    if (!can_pass(*file.source)) return nullptr;
+    const auto image = std::make_shared<RemoteImage>(fleet_, engine_, Range{file.source, 0, *file.source->size()});
+    image->layers[0].version = file.version_of_content();
+    return image;
   }
 
-  std::unique_ptr<ServerStorage> storage(Engine& engine, const std::string& folder) override {
-    return std::make_unique<DaemonStorage>(fleet_, engine, folder, asked_to_stripe());
+  std::unique_ptr<ServerStorage> storage(const std::string& folder) override {
+    return std::make_unique<DaemonStorage>(fleet_, engine_, folder, asked_to_stripe());
   }
 
   Groups find_duplicates(ByteView digests, size_t digest_size) override {
@@ -179,9 +181,8 @@ class Daemons : public Remote {
     return parameters.algorithm.is_tree() ? limits_.zero_bytes() : limits_.turboshake_zero_bytes();
   }
 
-  std::shared_ptr<const File> passable(const std::shared_ptr<const Source>& source) const {
-    const auto file = passes_files_ ? std::dynamic_pointer_cast<const File>(source) : nullptr;
-    return file && file->size() ? file : nullptr;
+  bool can_pass(const Source& source) const {
+    return passes_files_ && source.location().descriptor >= 0 && source.size();
   }
 
   // Over one stream. It is too long to keep, so it is read again if its daemon dies.
@@ -224,6 +225,7 @@ class Daemons : public Remote {
   }
 
   const ClientOptions options_;
+  Engine& engine_;
   Runtime& runtime_;
   Fleet fleet_{options_};
   bool passes_files_ = options_.streams == 0;
@@ -237,9 +239,12 @@ class Daemons : public Remote {
 }  // namespace
 }  // namespace remote
 
-Remote* hopsum_connect(const ClientOptions& options, Runtime& runtime) {
-  runtime.daemons = std::make_unique<remote::Daemons>(options, runtime);
-  return static_cast<Remote*>(runtime.daemons.get());
+Daemons* hopsum_connect(const ClientOptions& options, Engine& engine) {
+  remote::DaemonRunner* daemons = nullptr;
+  engine.use_daemons([&](Runtime& runtime) {
+    return std::unique_ptr<SliceRunner>(daemons = new remote::DaemonRunner(options, engine, runtime));
+  });
+  return daemons;
 }
 
 }  // namespace hopsum

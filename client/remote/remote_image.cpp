@@ -30,9 +30,9 @@ class LeafRelay {
 
 struct Declined {};
 
-Ticket pass(const Connection& daemon, const File& file, bool waits_for_room) {
+Ticket pass(const Connection& daemon, const Source& file, bool waits_for_room) {
   try {
-    return Ticket::for_file(daemon, file.descriptor());
+    return Ticket::for_file(daemon, file.location().descriptor);
   } catch (const NoRoomForFile&) {
     if (waits_for_room) throw;
     throw Declined();
@@ -65,9 +65,8 @@ ImageReport report_of(const v1::MapFileResponse::End& end, const Parameters& par
 }  // namespace
 
 // An empty part gives the version, which every later call must find.
-RemoteImage::RemoteImage(Fleet& fleet, Runtime& runtime, const std::string& path, Caching caching,
-                         const ImageView& view)
-    : fleet_(fleet), runtime_(runtime) {
+RemoteImage::RemoteImage(Fleet& fleet, Engine& engine, const std::string& path, Caching caching, const ImageView& view)
+    : fleet_(fleet), engine_(engine) {
   header_.set_path(path);
   header_.set_direct(caching == Caching::kDirect);
   header_.set_format(wire::to_wire(view.format));
@@ -85,7 +84,7 @@ RemoteImage::RemoteImage(Fleet& fleet, Runtime& runtime, const std::string& path
   *header_.mutable_version() = end.version();
   if (end.has_file_bytes()) size = end.file_bytes();
   if (view.format == ImageFormat::kRaw) {
-    if (size == wire::version_of(end.version()).size) layers[0].version = wire::version_of(end.version());
+    if (size == wire::version_of(end.version()).size()) layers[0].version = wire::version_of(end.version());
     return;
   }
   if (end.layers().empty()) throw bad_response();  // it took the file as raw
@@ -95,11 +94,10 @@ RemoteImage::RemoteImage(Fleet& fleet, Runtime& runtime, const std::string& path
     layers.push_back({wire::version_of(layer.version()), wire::format_of(layer.format())});
 }
 
-RemoteImage::RemoteImage(Fleet& fleet, Runtime& runtime, std::shared_ptr<const File> file, ByteRange range)
-    : fleet_(fleet), runtime_(runtime), file_(std::move(file)) {
-  size = range.length;
-  if (file_->is_regular() && range.length == file_->version().size) layers[0].version = file_->version();
-  wire::put(ByteRange{file_->start() + range.offset, range.length}, *header_.mutable_range());
+RemoteImage::RemoteImage(Fleet& fleet, Engine& engine, const Range& passed)
+    : fleet_(fleet), engine_(engine), file_(passed.source) {
+  size = passed.size;
+  wire::put(ByteRange{file_->location().start + passed.offset, passed.size}, *header_.mutable_range());
 }
 
 ImageReport RemoteImage::hash(const Parameters& parameters, const LeafRuns& known, std::shared_ptr<Consumer> leaves) {
@@ -184,7 +182,7 @@ ImageReport RemoteImage::run(v1::MapFileRequest::Header header, const Parameters
       for (const v1::Leaves& run : response.leaves()) relay.take(run);
       if (response.has_end()) found = response.end();
       if (const uint64_t done = done_before + response.done_bytes(); done > done_bytes) {
-        runtime_.progress += done - done_bytes.exchange(done);
+        engine_.count_done(done - done_bytes.exchange(done));
         retry.note_progress();
       }
     }

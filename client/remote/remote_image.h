@@ -7,8 +7,8 @@ namespace hopsum::remote {
 // A file that a daemon reads: one under its roots, or one that is open here and is passed to it.
 class RemoteImage : public Image {
  public:
-  RemoteImage(Fleet& fleet, Runtime& runtime, const std::string& path, Caching caching, const ImageView& view = {});
-  RemoteImage(Fleet& fleet, Runtime& runtime, std::shared_ptr<const File> file, ByteRange range);
+  RemoteImage(Fleet& fleet, Engine& engine, const std::string& path, Caching caching, const ImageView& view = {});
+  RemoteImage(Fleet& fleet, Engine& engine, const Range& passed);
 
   void interrupt_by(Interrupt check) { check_ = std::move(check); }
 
@@ -31,8 +31,8 @@ class RemoteImage : public Image {
                   Consumer* leaves);
 
   Fleet& fleet_;
-  Runtime& runtime_;
-  const std::shared_ptr<const File> file_;
+  Engine& engine_;
+  const std::shared_ptr<const Source> file_;
   v1::MapFileRequest::Header header_;
   Interrupt check_;
   bool waits_for_room_ = true;

@@ -60,7 +60,7 @@ void DaemonStorage::cut(std::span<const dedup::ScannedFile> files, const dedup::
         v1::HashPiecesRequest::File& file = *request.add_files();
         file.set_path(absolute(files[next].path));
         wire::put(files[next].version, *file.mutable_version());
-        bytes += reads_whole ? files[next].version.size : 0;
+        bytes += reads_whole ? files[next].version.size() : 0;
         names += file.path().size() + kBatchNameBytes / kBatchFiles;
       }
       batches.start([request = std::move(request)](const Connection& daemon, const Interrupt& check) {
@@ -74,7 +74,7 @@ void DaemonStorage::cut(std::span<const dedup::ScannedFile> files, const dedup::
           sink.on_pieces(ended, pieces_of(event.pieces(), reads_whole ? options.parameters.length : sizeof(uint64_t)));
           continue;
         }
-        if (reads_whole) engine_.runtime().progress += files[ended].version.size;
+        if (reads_whole) engine().count_done(files[ended].version.size());
         sink.on_end(ended++, event.has_failure() ? std::optional(error_of(event.failure())) : std::nullopt);
       }
     }

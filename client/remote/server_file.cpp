@@ -7,6 +7,18 @@
 namespace hopsum::remote {
 namespace {
 
+class ServerFile : public Source {
+ public:
+  ServerFile(const std::string& path, const v1::FileVersion& version)
+      : location_{.path = path, .version = version.SerializeAsString()} {}
+
+  Location location() const override { return location_; }
+  uint64_t slice_size() const override { return 16 * kSliceSize; }
+
+ private:
+  const Location location_;
+};
+
 // Chaining values wait in a temporary file, so that the final node can start over on another daemon.
 class Spool : public Consumer {
  public:
@@ -52,23 +64,27 @@ v1::FileVersion version_on(const Connection& daemon, const std::string& path) {
 
 }  // namespace
 
-HashOutput hash_on_many_daemons(Fleet& fleet, Engine& striped, const std::string& path, const Parameters& parameters) {
+Opened open_server_file(Fleet& fleet, const std::string& path) {
   const v1::FileVersion version = Retry(fleet).run([&](const Connection& daemon) { return version_on(daemon, path); });
-  const auto file = std::make_shared<ServerFile>(path, version);
-  const uint64_t size = version.size_bytes(), first_size = std::min<uint64_t>(size, kChunkSize);
+  return {std::make_shared<ServerFile>(path, version), wire::version_of(version)};
+}
+
+HashOutput hash_on_many_daemons(Fleet& fleet, Engine& striped, const Opened& file, const Parameters& parameters) {
+  const uint64_t size = file.version.size(), first_size = std::min<uint64_t>(size, kChunkSize);
   const uint64_t leaves_size = (size - first_size) / kChunkSize * kChunkSize;
 
   const auto spool = std::make_shared<Spool>();
   const Usage usage =
-      striped.start(Range{file, first_size, leaves_size}, parameters, {Product::kChainingValues, spool, kChunkSize})
+      striped
+          .start(Range{file.source, first_size, leaves_size}, parameters, {Product::kChainingValues, spool, kChunkSize})
           .wait()
           .usage;
 
   HashOutput digest = Retry(fleet).run([&](const Connection& daemon) {
-    HashStream stream(daemon, parameters, 0, striped.runtime().readers.buffers());
+    HashStream stream(daemon, parameters, 0, striped.buffers());
     const auto send_range = [&](uint64_t offset, uint64_t count) {
       v1::HashRequest part;
-      *part.mutable_file_range() = file->range(offset, count);
+      *part.mutable_file_range() = file_range_of({file.source, offset, count});
       stream.send(part, count);
     };
     send_range(0, first_size);

@@ -16,12 +16,13 @@ class ServerQueue : public FileQueue {
   ServerQueue(DaemonStorage& storage, Options options) : storage_(storage), options_(std::move(options)) {}
 
   void add(FileRequest request) override {
-    if (request.function && request.naming == Naming::kGiven && request.path == "-") {
+    storage_.engine().check_not_cancelled();
+    if (request.function && request.origin == NameOrigin::kGiven && request.path == "-") {
       request.hashed = std::make_shared<FileOutcome>(
           Error(ErrorKind::kInvalidArgument, "the daemon cannot read this process's standard input"));
     }
-    if (is_for_daemons(request) && (request.version.size >= options_.in_turn_size ||
-                                    (request.version.size >= kMinStripedServerFile && may_stripe(request)))) {
+    if (is_for_daemons(request) && (request.version.size() >= options_.in_turn_size ||
+                                    (request.version.size() >= kMinStripedServerFile && may_stripe(request)))) {
       report_all();
       hash_in_turn(request);
     }
@@ -53,12 +54,12 @@ class ServerQueue : public FileQueue {
     if (options_.before_waiting) options_.before_waiting();
     FileOutcome outcome;
     try {
-      if (request.version.size >= options_.in_turn_size) {
+      if (request.version.size() >= options_.in_turn_size) {
         outcome = options_.hash_in_turn(request);
         request.function = nullptr;  // its key has been applied
       } else {
-        outcome.version = request.version == FileVersion() ? storage_.status(request.path).version : request.version;
-        outcome.output = hash_on_many_daemons(storage_.fleet(), storage_.engine(), storage_.absolute(request.path),
+        outcome.version = request.version == Version() ? storage_.status(request.path).version : request.version;
+        outcome.output = hash_on_many_daemons(storage_.fleet(), storage_.engine(), storage_.open(request.path),
                                               *request.function->unkeyed());
         if (!storage_.status(request.path).version.is_same_on_any_mount(outcome.version)) throw file_changed();
       }
@@ -74,8 +75,8 @@ class ServerQueue : public FileQueue {
     parameters_ = parameters;
     v1::DescribeFilesRequest::File& file = *request_.add_files();
     file.set_path(storage_.absolute(request.path));
-    file.set_no_follow(request.naming == Naming::kFound);
-    gathered_bytes_ += request.version == FileVersion() ? mean_size_ : request.version.size;
+    file.set_no_follow(request.origin == NameOrigin::kFound);
+    gathered_bytes_ += request.version == Version() ? mean_size_ : request.version.size();
     message_bytes_ += file.path().size() + parameters->length;
   }
 
@@ -98,10 +99,10 @@ class ServerQueue : public FileQueue {
       request_.set_direct(options_.caching == Caching::kDirect);
     }
     const auto counted = std::make_shared<uint64_t>(0);
-    batches_.start([request = std::exchange(request_, {}), counted, &progress = storage_.engine().runtime().progress](
+    batches_.start([request = std::exchange(request_, {}), counted, &engine = storage_.engine()](
                        const Connection& daemon, const Interrupt& check) {
       const auto count = [&](uint64_t done) {
-        if (done > *counted) progress += done - std::exchange(*counted, done);
+        if (done > *counted) engine.count_done(done - std::exchange(*counted, done));
       };
       Answers answers = request.files().empty() ? Answers() : describe_files(daemon, request, check, count);
       uint64_t total = 0;
@@ -128,7 +129,7 @@ class ServerQueue : public FileQueue {
     for (auto answer = answers.begin(); FileRequest& request : requests) {
       if (is_for_daemons(request)) {
         request.hashed = std::make_shared<FileOutcome>(outcome_of(answer++->entry(), *request.function->unkeyed()));
-        FileVersion& version = request.hashed->version;
+        Version& version = request.hashed->version;
         if (version.is_same_on_any_mount(request.version)) version = request.version;
         total += request.hashed->output.size;
       }
@@ -140,7 +141,7 @@ class ServerQueue : public FileQueue {
   static void report(const FileRequest& request) {
     FileOutcome none;
     FileOutcome& outcome = request.hashed ? *request.hashed : none;
-    if (outcome.error && outcome.error->kind() == ErrorKind::kUnavailable) throw Error(*outcome.error);
+    if (outcome.error && outcome.error->ends_the_job()) throw Error(*outcome.error);
     if (request.function && !outcome.error) outcome.output = request.function->apply_key(std::move(outcome.output));
     request.done(request.path, outcome);
   }

@@ -1,6 +1,7 @@
 #include "remote/server_storage.h"
 
 #include "remote/remote_image.h"
+#include "remote/server_file.h"
 #include "remote/shared_out.h"
 
 namespace hopsum::remote {
@@ -39,6 +40,10 @@ std::string DaemonStorage::absolute(const std::string& path) const {
   return folder.append(rest);
 }
 
+Opened DaemonStorage::open(const std::string& path, NameOrigin /*origin*/, Caching /*caching*/) {
+  return open_server_file(fleet_, absolute(path));
+}
+
 PathStatus DaemonStorage::status(const std::string& path) {
   v1::DescribeFilesRequest request;
   request.add_files()->set_path(absolute(path));
@@ -49,15 +54,15 @@ PathStatus DaemonStorage::status(const std::string& path) {
           file.details().real_path()};
 }
 
-std::vector<Footprint> DaemonStorage::footprints(const std::vector<std::string>& paths) {
-  std::vector<Footprint> found;
+std::vector<DiskUse> DaemonStorage::disk_use(const std::vector<std::string>& paths) {
+  std::vector<DiskUse> found;
   SharedOut<std::vector<v1::DescribeFilesResponse::File>> batches(fleet_);
   for (size_t next = 0; next < paths.size() || !batches.is_empty();) {
     if (next == paths.size() || batches.is_full()) {
       for (const v1::DescribeFilesResponse::File& file : batches.take())
-        found.push_back(file.has_footprint() ? Footprint{static_cast<uint64_t>(file.footprint().own_bytes()),
-                                                         file.footprint().may_be_view()}
-                                             : Footprint());
+        found.push_back(file.has_footprint() ? DiskUse{static_cast<uint64_t>(file.footprint().own_bytes()),
+                                                       file.footprint().may_be_view()}
+                                             : DiskUse());
       continue;
     }
     v1::DescribeFilesRequest request;
@@ -72,11 +77,10 @@ std::vector<Footprint> DaemonStorage::footprints(const std::vector<std::string>&
   return found;
 }
 
-std::unique_ptr<Image> DaemonStorage::open_whole(const std::string& path, Naming /*naming*/, Caching caching,
-                                                 const ImageView& view) {
+std::shared_ptr<Image> DaemonStorage::open_image(const std::string& path, Caching caching, const ImageView& view) {
   ImageView there = view;
   for (std::string& allowed : there.allowed_backing) allowed = absolute(allowed);
-  return std::make_unique<RemoteImage>(fleet_, engine_.runtime(), absolute(path), caching, there);
+  return std::make_shared<RemoteImage>(fleet_, engine(), absolute(path), caching, there);
 }
 
 v1::Folder DaemonStorage::folder_of(const std::string& folder, const WalkOptions& options) const {

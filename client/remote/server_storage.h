@@ -1,37 +1,37 @@
 #pragma once
 
-#include "remote/remote.h"
 #include "remote/retry.h"
+#include "storage/daemons.h"
 
 namespace hopsum::remote {
 
 // Files as the daemons see them.
-class DaemonStorage : public ServerStorage {
+class DaemonStorage : public ServerStorage, private dedup::Cutter {
  public:
   // Relative names start at `folder`. If `stripes`, a large file's leaves are shared out through `engine`.
   DaemonStorage(Fleet& fleet, Engine& engine, std::string folder, bool stripes)
-      : fleet_(fleet), engine_(engine), folder_(std::move(folder)), stripes_(stripes) {}
+      : ServerStorage(engine), fleet_(fleet), folder_(std::move(folder)), stripes_(stripes) {}
 
+  Opened open(const std::string& path, NameOrigin origin = NameOrigin::kGiven,
+              Caching caching = Caching::kAuto) override;
   PathStatus status(const std::string& path) override;
-  std::vector<Footprint> footprints(const std::vector<std::string>& paths) override;
+  std::vector<DiskUse> disk_use(const std::vector<std::string>& paths) override;
   std::unique_ptr<FileQueue> queue(FileQueue::Options options) override;
   std::string absolute(const std::string& path) const override;
-  void cut(std::span<const dedup::ScannedFile> files, const dedup::CutOptions& options,
-           dedup::PieceSink& sink) override;
+  std::shared_ptr<Image> open_image(const std::string& path, Caching caching, const ImageView& view) override;
+  dedup::Cutter& cutter() override { return *this; }
   HashOutput hash_tree(const std::string& folder, const WalkOptions& options, const Parameters& parameters) override;
 
   Fleet& fleet() const { return fleet_; }
-  Engine& engine() const { return engine_; }
   bool stripes() const { return stripes_; }
 
  private:
   void walk_exactly(const std::string& folder, const WalkOptions& options, const Visit& visit) override;
-  std::unique_ptr<Image> open_whole(const std::string& path, Naming naming, Caching caching,
-                                    const ImageView& view) override;
+  void cut(std::span<const dedup::ScannedFile> files, const dedup::CutOptions& options,
+           dedup::PieceSink& sink) override;
   v1::Folder folder_of(const std::string& folder, const WalkOptions& options) const;
 
   Fleet& fleet_;
-  Engine& engine_;
   const std::string folder_;
   const bool stripes_;
 };

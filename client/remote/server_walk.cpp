@@ -10,10 +10,10 @@ using Kind = WalkEntry::Kind;
 
 class WalkReader {
  public:
-  WalkReader(Fleet& fleet, Runtime& runtime, v1::WalkRequest request, const std::string& folder,
+  WalkReader(Fleet& fleet, Engine& engine, v1::WalkRequest request, const std::string& folder,
              const WalkOptions& options, const Visit& visit)
       : retry_(fleet),
-        runtime_(runtime),
+        engine_(engine),
         request_(std::move(request)),
         folder_(folder),
         ahead_(options.hash_ahead),
@@ -31,7 +31,7 @@ class WalkReader {
  private:
   struct Folder {
     std::string relative;
-    FileVersion version;
+    Version version;
   };
 
   static std::string place_of(const v1::Entry& entry) {
@@ -56,8 +56,7 @@ class WalkReader {
         return has_more;
       });
     } catch (const Error& error) {
-      if (request_.has_after() || error.kind() == ErrorKind::kUnavailable)
-        throw Error(error.kind(), folder_ + ": " + error.what());
+      if (request_.has_after() || error.ends_the_job()) throw error.about(folder_);
       enter("", {}, error.what(), error.kind());
       return false;
     }
@@ -69,7 +68,7 @@ class WalkReader {
     if (done > done_bytes_) heard_bytes_ += done - std::exchange(done_bytes_, done);
     for (const v1::Entry& entry : response.entries()) listed_bytes_ += entry.result().total_bytes();
     const uint64_t counted = std::max(heard_bytes_, listed_bytes_);
-    runtime_.progress += counted - std::exchange(counted_bytes_, counted);
+    engine_.count_done(counted - std::exchange(counted_bytes_, counted));
   }
 
   const std::string& path_of(const std::string& relative) {
@@ -86,7 +85,7 @@ class WalkReader {
     }
   }
 
-  void enter(const std::string& relative, const FileVersion& version, const std::string& why, ErrorKind failure) {
+  void enter(const std::string& relative, const Version& version, const std::string& why, ErrorKind failure) {
     visit_({Kind::kFolder, path_of(relative), relative, version, why, false, "", failure});
     if (!why.empty()) visit_({Kind::kUnreadable, path_of(relative), relative, {}, why, false, "", failure});
     folders_.push_back({relative, version});
@@ -97,7 +96,7 @@ class WalkReader {
         std::ranges::find(wire::kEntryKinds, entry.kind(), [](const auto& each) { return each.second; });
     if (kinds == std::end(wire::kEntryKinds)) throw bad_response();
     const std::string& relative = entry.path();
-    const FileVersion version = wire::version_of(entry.version());
+    const Version version = wire::version_of(entry.version());
     const ErrorKind failure = entry.has_failure() ? kind_of(entry.failure().code()) : ErrorKind::kIo;
     leave_folders_until(relative);
     if (kinds->first == Kind::kFolder) return enter(relative, version, entry.failure().message(), failure);
@@ -106,11 +105,12 @@ class WalkReader {
     visit_({kinds->first, path_of(relative), relative, version,
             kinds->first == Kind::kUnreadable ? entry.failure().message() : entry.description(), entry.linked(),
             entry.target(), failure,
-            is_hashed ? std::make_shared<FileOutcome>(outcome_of(entry, *ahead_->parameters)) : nullptr});
+            is_hashed ? std::make_shared<FileOutcome>(outcome_of(entry, *ahead_->parameters)) : nullptr,
+            entry.failure().remedy()});
   }
 
   Retry retry_;
-  Runtime& runtime_;
+  Engine& engine_;
   v1::WalkRequest request_;
   const std::string &folder_, prefix_ = with_slash(folder_);
   const std::optional<HashAhead>& ahead_;
@@ -136,7 +136,7 @@ void DaemonStorage::walk_exactly(const std::string& folder, const WalkOptions& o
     if (options.hash_ahead->below_size < INT64_MAX)
       request.set_hash_below_bytes(static_cast<int64_t>(options.hash_ahead->below_size));
   }
-  WalkReader(fleet_, engine_.runtime(), std::move(request), folder, options, visit).run();
+  WalkReader(fleet_, engine(), std::move(request), folder, options, visit).run();
 }
 
 }  // namespace hopsum::remote

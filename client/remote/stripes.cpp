@@ -54,13 +54,14 @@ SliceResult leaves_result(const v1::HashLeavesResponse& response, const Slice& s
 
 }  // namespace
 
-v1::FileRange ServerFile::range(uint64_t offset, uint64_t size) const {
-  v1::FileRange range;
-  range.set_path(path_);
-  range.set_offset_bytes(static_cast<int64_t>(offset));
-  range.set_length_bytes(static_cast<int64_t>(size));
-  *range.mutable_version() = version_;
-  return range;
+v1::FileRange file_range_of(const Range& range) {
+  const Location file = range.source->location();
+  v1::FileRange message;
+  message.set_path(file.path);
+  message.set_offset_bytes(static_cast<int64_t>(range.offset));
+  message.set_length_bytes(static_cast<int64_t>(range.size));
+  if (!message.mutable_version()->ParseFromString(file.version)) throw file_changed();
+  return message;
 }
 
 // gRPC sends a slice from where it lies, and may go on reading there after a failure. So the slice's owner, who may
@@ -181,9 +182,9 @@ void Stripes::send(RawCall& call, std::deque<Work>& sent) {
   grpc::ByteBuffer request;
   try {
     if (const std::exception_ptr error = next.slice.job->error()) std::rethrow_exception(error);
-    if (const auto* file = dynamic_cast<const ServerFile*>(input.source.get())) {
+    if (input.source && !input.source->location().path.empty()) {
       v1::HashLeavesRequest message;
-      *message.mutable_file_range() = file->range(input.offset, input.size);
+      *message.mutable_file_range() = file_range_of(input);
       request = make_request(message.SerializeAsString(), {});
     } else {
       const grpc::Slice data = data_of(next);

@@ -8,19 +8,8 @@
 
 namespace hopsum::remote {
 
-// One version of a file that only the daemons can read. Its slices travel as ranges.
-class ServerFile : public Source {
- public:
-  ServerFile(std::string path, v1::FileVersion version) : path_(std::move(path)), version_(std::move(version)) {}
-
-  v1::FileRange range(uint64_t offset, uint64_t size) const;
-
-  uint64_t slice_size() const override { return 16 * kSliceSize; }
-
- private:
-  std::string path_;
-  v1::FileVersion version_;
-};
+// Part of a file that only the daemons can read, as a request names it.
+v1::FileRange file_range_of(const Range& range);
 
 // Sends slices over several streams, each with its own socket and thread, that pull from one queue.
 // What a stream had under way when it died goes back to the front of the queue.

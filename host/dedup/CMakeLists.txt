@@ -9,7 +9,7 @@ add_layer(dedup STATIC
   folders.cpp index.cpp index_query.cpp index_update.cpp json_record.cpp json_tree.cpp line_blocks.cpp line_copy.cpp
   line_cutter.cpp lines.cpp memory_limit.cpp output_folder.cpp partitions.cpp reclaim.cpp scan.cpp spool.cpp
   text_format.cpp)
-target_link_libraries(hopsum_dedup PUBLIC hopsum_dataset hopsum_grouping
+target_link_libraries(hopsum_dedup PUBLIC hopsum_storage hopsum_grouping
   PRIVATE SQLite3::SQLite3 absl::flat_hash_map absl::flat_hash_set simdjson::simdjson ZLIB::ZLIB ${HOPSUM_ZSTD})
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_sources(hopsum_dedup PRIVATE gear_sieve_avx512.cpp)

@@ -10,7 +10,7 @@ namespace {
 // A bind mount shows one file in two places, and deleting the "copy" would delete the other data.
 void drop_inputs_that_are_others(Comparison& data, const FindOptions& options) {
   std::vector<ScannedFile>& files = data.scanned.files;
-  std::map<FileVersion, const std::string*> others;
+  std::map<Version, const std::string*> others;
   for (size_t index = 0; index < data.first_input; ++index) others.emplace(files[index].version, &files[index].path);
   const auto is_other = [&](const ScannedFile& input) {
     const auto same = others.find(input.version);
@@ -61,10 +61,10 @@ std::vector<DuplicateSet> find_files_against(Comparison data, const Context& con
     read_digest_set(path, {DigestKind::Unit::kFiles, context.parameters}, [&](ByteView digest) {
       const auto found = by_digest.find(chars_of(digest));
       if (found == by_digest.end()) return;
-      DuplicateSet& set = sets.emplace_back(DuplicateSet{copy_of(digest), found->second[0]->version.size, {}, {}, {0}});
+      DuplicateSet& set =
+          sets.emplace_back(DuplicateSet{copy_of(digest), found->second[0]->version.size(), {}, {}, {0}});
       for (const ScannedFile* file : found->second) set.paths.push_back(file->path);
-      for (const Footprint& footprint : context.storage.footprints(set.paths))
-        set.own_bytes.push_back(footprint.own_bytes);
+      for (const DiskUse& footprint : context.storage.disk_use(set.paths)) set.own_bytes.push_back(footprint.own_bytes);
       set.paths.insert(set.paths.begin(), path);
       by_digest.erase(found);
     });

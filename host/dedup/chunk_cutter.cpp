@@ -32,7 +32,7 @@ class ChunkCutter {
     while (file_ < files_.size()) {
       plan_round();
       prefetch();
-      engine_.runtime().workers.for_each(reads_.size(), [&](size_t index) { read(reads_[index]); });
+      engine_.for_each(reads_.size(), [&](size_t index) { read(reads_[index]); });
       for (Part& part : parts_) gather(part);
       for (Stream& stream : streams_) cut_and_hash(stream);
       for (size_t index = 0; index < parts_.size(); ++index) account(index);
@@ -50,7 +50,7 @@ class ChunkCutter {
     std::optional<Error> error = {};
 
     uint8_t* at(uint64_t offset) const { return data + (offset - begin); }
-    bool ends_file() const { return end == file->version.size; }
+    bool ends_file() const { return end == file->version.size(); }
   };
 
   struct Read {
@@ -84,7 +84,7 @@ class ChunkCutter {
         std::ranges::copy_if(carried->boundaries, std::back_inserter(part.boundaries),
                              [&](const auto& each) { return each.end > part.begin; });
       }
-      part.end = std::min<uint64_t>(part.file->version.size, part.begin + (end - next));
+      part.end = std::min<uint64_t>(part.file->version.size(), part.begin + (end - next));
       for (; offset_ < part.end; offset_ += reads_.back().size)
         reads_.push_back({parts_.size() - 1, offset_, std::min<uint64_t>(kReadSize, part.end - offset_)});
       if (part.end == 0) reads_.push_back({parts_.size() - 1, 0, 0});  // it must still be that empty file
@@ -99,11 +99,11 @@ class ChunkCutter {
     for (const Read& read : reads_) bytes_planned_ += read.size + kPageSize;
     while (ahead_file_ < files_.size() && bytes_ahead_ < bytes_planned_ + kPrefetchSize) {
       const ScannedFile& file = files_[ahead_file_];
-      const uint64_t size = std::min<uint64_t>(kMinRoundSize, file.version.size - ahead_offset_);
+      const uint64_t size = std::min<uint64_t>(kMinRoundSize, file.version.size() - ahead_offset_);
       const auto fetch = [&files = file_system_, path = file.path, offset = ahead_offset_,
                           size](bool /*is_cold*/) -> uint64_t {
         try {
-          File::open(path, Naming::kFoundLink, Caching::kAuto, files)->prefetch(offset, size);
+          File::open(path, NameOrigin::kFoundLink, Caching::kAuto, files)->prefetch(offset, size);
           return size;
         } catch (const Error&) {
           return 0;  // its own round will say why
@@ -112,7 +112,7 @@ class ChunkCutter {
       prefetchers_->post(fetch, [] {});
       bytes_ahead_ += size + (size + kReadSize - 1) / kReadSize * kPageSize;
       ahead_offset_ += size;
-      if (ahead_offset_ < file.version.size) continue;
+      if (ahead_offset_ < file.version.size()) continue;
       ++ahead_file_;
       ahead_offset_ = 0;
     }
@@ -168,7 +168,7 @@ class ChunkCutter {
     stream.part_starts.push_back(stream.round.size());
     Result hashed = engine_.hash_batch(stream.round, options_.parameters);
     stream.round_digests = std::move(hashed.digest);
-    if (&stream != streams_.data()) engine_.runtime().progress -= hashed.size;  // each byte counts once
+    if (&stream != streams_.data()) engine_.count_done(-static_cast<int64_t>(hashed.size));  // each byte counts once
   }
 
   void account(size_t index) {
@@ -199,7 +199,7 @@ class ChunkCutter {
   size_t file_ = 0;      // the next to read
   uint64_t offset_ = 0;  // in it
 
-  const std::shared_ptr<IoTasks> prefetchers_ = std::make_shared<IoTasks>(engine_.runtime());
+  const std::shared_ptr<IoTasks> prefetchers_ = std::make_shared<IoTasks>(engine_);
   size_t ahead_file_ = 0;
   uint64_t ahead_offset_ = 0, bytes_ahead_ = 0, bytes_planned_ = 0;
 };

@@ -166,8 +166,8 @@ Compression compression_for_name(std::string_view path) {
   return path.ends_with(".zst") || path.ends_with(".zstd") ? Compression::kZstd : Compression::kNone;
 }
 
-Decoder::Decoder(std::shared_ptr<File> file, uint64_t memory, std::atomic<uint64_t>& progress)
-    : file_(std::move(file)), progress_(progress), input_(kMagicSize) {
+Decoder::Decoder(std::shared_ptr<File> file, uint64_t memory, Engine& engine)
+    : file_(std::move(file)), engine_(engine), input_(kMagicSize) {
   const size_t count = read_file(input_);
   compression_ = compression_of(chars_of(input_).substr(0, count));
   if (compression_ == Compression::kGzip) codec_ = std::make_unique<GzipCodec>();
@@ -181,7 +181,7 @@ Decoder::~Decoder() = default;
 size_t Decoder::read_file(MutableBytes into) {
   if (has_file_ended_) return 0;
   const size_t count = file_->read_next(into);
-  progress_ += count;
+  engine_.count_done(count);
   has_file_ended_ = count < into.size();
   if (has_file_ended_) file_->check_unchanged();
   return count;

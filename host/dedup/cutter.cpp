@@ -10,14 +10,14 @@ constexpr size_t kFilesAtOnce = 4096;
 // Both ends, since many formats differ in a header or in a trailer.
 uint64_t checksum_of_ends(const ScannedFile& scanned, const FileSystem& file_system) {
   std::array<uint8_t, 2 * kEndSize> ends{};
-  const size_t size = std::min<uint64_t>(scanned.version.size, kEndSize);
-  read_scanned(scanned, {{0, std::span(ends).first(size)}, {scanned.version.size - size, std::span(ends).last(size)}},
+  const size_t size = std::min<uint64_t>(scanned.version.size(), kEndSize);
+  read_scanned(scanned, {{0, std::span(ends).first(size)}, {scanned.version.size() - size, std::span(ends).last(size)}},
                file_system);
   return std::hash<std::string_view>()(chars_of(ends));
 }
 
 void cut_ends(std::span<const ScannedFile> files, PieceSink& sink, Engine& engine, const FileSystem& file_system) {
-  const auto tasks = std::make_shared<IoTasks>(engine.runtime());
+  const auto tasks = std::make_shared<IoTasks>(engine);
   for (size_t first = 0; first < files.size(); first += kFilesAtOnce) {
     std::vector<std::pair<uint64_t, std::optional<Error>>> found(std::min(kFilesAtOnce, files.size() - first));
     tasks->for_each(found.size(), [&](size_t index) {
@@ -29,7 +29,7 @@ void cut_ends(std::span<const ScannedFile> files, PieceSink& sink, Engine& engin
       return 2 * kEndSize;
     });
     for (size_t index = first; const auto& [checksum, error] : found) {
-      if (!error) sink.on_pieces(index, {Cut::kEnds, {files[index].version.size}, Packer().number(checksum).bytes});
+      if (!error) sink.on_pieces(index, {Cut::kEnds, {files[index].version.size()}, Packer().number(checksum).bytes});
       sink.on_end(index++, error);
     }
   }

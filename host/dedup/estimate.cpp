@@ -56,11 +56,11 @@ class Estimator : public PieceSink {
     const size_t length = context_.parameters.length;
     if (error) {
       context_.on_failure(file.path, error->what());
-    } else if (options_.files && file.version.size > 0) {
+    } else if (options_.files && file.version.size() > 0) {
       const Tally& lead = has_blocks_ ? blocks_ : chunks_;
       std::ranges::copy(hash(ByteView(lead.digests).subspan(lead.file_start * length), context_.parameters),
                         std::back_inserter(files_.digests));
-      files_.sizes.push_back(file.version.size);
+      files_.sizes.push_back(file.version.size());
     }
     for (Tally* tally : {&blocks_, &chunks_}) {
       if (error) tally->sizes.resize(tally->file_start);

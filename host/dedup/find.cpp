@@ -76,12 +76,12 @@ struct Digests {
 void hash_files(const std::vector<const ScannedFile*>& files, const Context& context, const FindOptions& options,
                 Digests& digests) {
   uint64_t planned = 0;
-  for (const ScannedFile* file : files) planned += file->version.size;
+  for (const ScannedFile* file : files) planned += file->version.size();
   if (options.on_planned) options.on_planned(planned);
   const auto function = std::make_shared<const HashFunction>(context.parameters);
   const std::unique_ptr<FileQueue> queue = context.storage.queue({});
   for (const ScannedFile* file : files) {
-    queue->add({file->path, file->naming, function,
+    queue->add({file->path, file->origin, function,
                 [&, file](const std::string& path, FileOutcome& outcome) {
                   if (!outcome.error && !outcome.version.is_same_on_any_mount(file->version))
                     outcome.error = file_changed();
@@ -108,7 +108,7 @@ std::vector<const ScannedFile*> worth_reading(Digests recalled, const Digests& r
 
 struct Member {
   const ScannedFile* file;
-  Footprint footprint;
+  DiskUse footprint;
 };
 
 // Mounts that pass times on may cut them to a coarser unit.
@@ -124,19 +124,20 @@ struct Likenesses {
   std::multimap<uint32_t, Member> by_inode;
   std::multimap<int64_t, Member> by_second;  // of the last change
 
-  static int64_t second_of(const FileVersion& version) { return version.changed_ns / 1'000'000'000; }
+  static int64_t second_of(const Version& version) { return version.stamp().changed_ns / 1'000'000'000; }
 
   void add(const Member& member) {
-    by_inode.emplace(member.file->version.inode, member);
+    by_inode.emplace(member.file->version.stamp().inode, member);
     by_second.emplace(second_of(member.file->version), member);
   }
 
-  const Member* find(const FileVersion& version) const {
-    if (const auto same = by_inode.find(static_cast<uint32_t>(version.inode)); same != by_inode.end())
+  const Member* find(const Version& version) const {
+    if (const auto same = by_inode.find(static_cast<uint32_t>(version.stamp().inode)); same != by_inode.end())
       return &same->second;
     for (auto [each, end] = by_second.equal_range(second_of(version)); each != end; ++each) {
-      const FileVersion& other = each->second.file->version;
-      if (is_same_time(version.modified_ns, other.modified_ns) && is_same_time(version.changed_ns, other.changed_ns))
+      const Version::Stamp& other = each->second.file->version.stamp();
+      if (is_same_time(version.stamp().modified_ns, other.modified_ns) &&
+          is_same_time(version.stamp().changed_ns, other.changed_ns))
         return &each->second;
     }
     return nullptr;
@@ -149,14 +150,15 @@ void leave_out_views(std::vector<Member>& members, const FindOptions& options) {
   if (!members.back().footprint.may_be_a_view) return;
   std::map<uint64_t, Likenesses> kept;  // by device
   std::erase_if(members, [&](const Member& member) {
-    const FileVersion& version = member.file->version;
+    const Version& version = member.file->version;
     for (const auto& [device, others] : kept) {
-      const Member* other = member.footprint.may_be_a_view && device != version.device ? others.find(version) : nullptr;
+      const Member* other =
+          member.footprint.may_be_a_view && device != version.stamp().device ? others.find(version) : nullptr;
       if (other == nullptr) continue;
       if (options.on_view) options.on_view(member.file->path, other->file->path);
       return true;
     }
-    kept[version.device].add(member);
+    kept[version.stamp().device].add(member);
     return false;
   });
 }
@@ -166,7 +168,7 @@ std::vector<DuplicateSet> sets_of(const Digests& digests, const Context& context
   const Groups groups = context.group(digests.bytes, length);
   std::vector<std::string> paths(groups.members.size());
   std::ranges::transform(groups.members, paths.begin(), [&](uint32_t member) { return digests.files[member]->path; });
-  const std::vector<Footprint> footprints = context.storage.footprints(paths);
+  const std::vector<DiskUse> footprints = context.storage.disk_use(paths);
   std::vector<DuplicateSet> sets;
   for (size_t group = 0, next = 0; group < groups.size(); ++group) {
     std::vector<Member> members;
@@ -176,7 +178,7 @@ std::vector<DuplicateSet> sets_of(const Digests& digests, const Context& context
     std::ranges::sort(members, {}, [](const Member& each) -> const std::string& { return each.file->path; });
     DuplicateSet& set =
         sets.emplace_back(DuplicateSet{copy_of(ByteView(digests.bytes).subspan(groups[group][0] * length, length)),
-                                       members[0].file->version.size,
+                                       members[0].file->version.size(),
                                        {}});
     for (const Member& member : members) {
       set.paths.push_back(member.file->path);
@@ -203,7 +205,7 @@ std::vector<DuplicateSet> find_duplicate_files(const Scan& scanned, const Contex
                                                const FindOptions& options) {
   std::vector<Candidate> candidates;
   for (size_t file = 0; file < scanned.files.size(); ++file) {
-    const uint64_t size = scanned.files[file].version.size;
+    const uint64_t size = scanned.files[file].version.size();
     if (size > 0 || options.with_empty_files) candidates.push_back({size, 0, file});
   }
   keep_those_with_a_match(candidates, options.hash_all_from);

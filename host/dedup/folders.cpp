@@ -41,7 +41,7 @@ std::vector<DuplicateSet> find_duplicate_folders(const Scan& scanned, const std:
     if (known == digest_of.end()) {
       folders[file.folder].may_have_twin = false;
     } else {
-      folders[file.folder].add('f', file.path, known->second.first, file.version.size, known->second.second);
+      folders[file.folder].add('f', file.path, known->second.first, file.version.size(), known->second.second);
     }
   }
 

@@ -27,7 +27,7 @@ std::optional<std::string> start_of(const std::string& path) {
   if (lstat(path.c_str(), &status) != 0) return std::nullopt;
   if (!S_ISREG(status.st_mode)) return "?";
   Bytes start(100);
-  start.resize(with_error_prefix(path, [&] { return File::open(path, Naming::kFound)->read_next(start); }));
+  start.resize(with_error_prefix(path, [&] { return File::open(path, NameOrigin::kFound)->read_next(start); }));
   return std::string(chars_of(start));
 }
 
@@ -122,8 +122,7 @@ std::vector<IndexRow> Index::rows(std::string_view from, std::string_view to, in
   for (query.with(from, to, limit); query.step();) {
     const auto number = [&](int column) { return static_cast<uint64_t>(query.integer(column)); };
     rows.push_back({std::string(query.blob(0)),
-                    {number(1), number(2), number(3), query.integer(4), query.integer(5)},
-                    number(6) != 0,
+                    Version({number(1), number(2), number(3), query.integer(4), query.integer(5)}), number(6) != 0,
                     copy_of(bytes_of(query.blob(7)))});
     const std::string& name = rows.back().path;
     if (!name.starts_with('/') || name < from || (rows.size() > 1 && name <= rows[rows.size() - 2].path))
@@ -149,7 +148,7 @@ void Index::commit() {
   Statement put(database_, "INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?)");
   Statement erase(database_, "DELETE FROM files WHERE path = ?");
   for (const IndexRow& row : std::exchange(changes_, {})) {
-    const FileVersion& of = row.version;
+    const Version::Stamp& of = row.version.stamp();
     (row.digest.empty() ? erase.with(row.path)
                         : put.with(row.path, of.device, of.inode, of.size, of.modified_ns, of.changed_ns,
                                    row.was_settled, chars_of(row.digest)))

@@ -3,7 +3,7 @@
 #include <map>
 #include <set>
 
-#include "dataset/file_queue.h"
+#include "storage/file_queue.h"
 
 namespace hopsum::dedup {
 namespace {
@@ -37,7 +37,7 @@ class Updater {
     finish();
   }
 
-  void update_named_file(const std::string& path, const FileVersion& version) {
+  void update_named_file(const std::string& path, const Version& version) {
     start_rows(path, path + '\0');
     if (!is_own({Kind::kFile, path, ""})) update_file(path, version);
     finish();
@@ -75,10 +75,10 @@ class Updater {
   void drop_rows_before(const std::string& path) {
     for (; row() != nullptr && row()->path < path; next_row()) {
       if (is_unseen(row()->path)) continue;
-      if (drops_absent_ || row()->version.device == folders_.back().second) {
+      if (drops_absent_ || row()->version.stamp().device == folders_.back().second) {
         drop(row()->path);
       } else {
-        elsewhere_[{row()->version.device, folders_.back().first}].push_back(row()->path);
+        elsewhere_[{row()->version.stamp().device, folders_.back().first}].push_back(row()->path);
       }
     }
   }
@@ -90,7 +90,7 @@ class Updater {
 
   void enter(const WalkEntry& folder) {
     if (!folders_.empty()) drop_rows_before(with_slash(folder.path));
-    folders_.emplace_back(folder.path, folder.version.device);
+    folders_.emplace_back(folder.path, folder.version.stamp().device);
   }
 
   // A bare mount point may even have the number that its drive had.
@@ -123,23 +123,23 @@ class Updater {
     return unseen_.contains("/");
   }
 
-  void update_file(const std::string& path, const FileVersion& version) {
+  void update_file(const std::string& path, const Version& version) {
     drop_rows_before(path);
     const bool is_listed = row() != nullptr && row()->path == path;
-    FileVersion remounted = is_listed ? row()->version : FileVersion();
-    if (is_listed && (remounted.inode == version.inode || remounted.modified_ns == version.modified_ns))
+    Version::Stamp remounted = is_listed ? row()->version.stamp() : Version::Stamp();
+    if (is_listed && (remounted.inode == version.stamp().inode || remounted.modified_ns == version.stamp().modified_ns))
       devices_met_.insert(remounted.device);
-    remounted.device = version.device;
-    const bool unchanged = is_listed && row()->was_settled && remounted == version;
+    remounted.device = version.stamp().device;
+    const bool unchanged = is_listed && row()->was_settled && remounted == version.stamp();
     if (unchanged && row()->version != version) index_.put({path, version, true, row()->digest});
     if (is_listed) next_row();
     if (unchanged) {
       ++counts.unchanged;
-      context_.engine.runtime().progress += version.size;
+      context_.engine.count_done(version.size());
       return;
     }
     if (is_listed) index_.erase(path);
-    queue_->add({path, Naming::kFound, function_,
+    queue_->add({path, NameOrigin::kFound, function_,
                  [this, asked_ns = file_clock_ns()](const std::string& name, FileOutcome& outcome) {
                    outcome.require_stated_size();
                    if (outcome.error) {

@@ -49,8 +49,7 @@ class LineCopy::Job {
     for (; input_ < target_.end_input; ++input_, blocks_.reset(), drops_.reset()) {
       const ScannedFile& file = copy_.inputs_[input_];
       const bool has_block = with_error_prefix(file.path, [&] {
-        if (!blocks_)
-          blocks_.emplace(file, copy_.options_.cut, copy_.engine_.runtime().progress, FileSystem::of_this_process());
+        if (!blocks_) blocks_.emplace(file, copy_.options_.cut, copy_.engine_, FileSystem::of_this_process());
         return blocks_->next(block);
       });
       compression_ = blocks_->compression();
@@ -120,7 +119,7 @@ void LineCopy::write(OutputFolder& output) {
   }
   // The largest first, so that none is left to run alone at the end.
   std::ranges::stable_sort(targets, std::greater{},
-                           [&](const Target& target) { return inputs_[target.first_input].version.size; });
+                           [&](const Target& target) { return inputs_[target.first_input].version.size(); });
   run(targets);
 }
 
@@ -132,7 +131,7 @@ void LineCopy::run(const std::vector<Target>& targets) {
   std::atomic<size_t> next = 0;
   std::atomic<bool> stop = false;
   // Once every job has a thread, those that are free join the ones still running.
-  engine_.runtime().workers.for_each(LineBlocks::most_at_once(options_.cut, engine_), [&](size_t /*thread*/) {
+  engine_.for_each(LineBlocks::most_at_once(options_.cut, engine_), [&](size_t /*thread*/) {
     try {
       for (size_t turn = 0; (turn = next++) < 2 * jobs.size();) jobs[turn % jobs.size()].work(stop);
     } catch (...) {

@@ -82,7 +82,7 @@ class LineCutter {
     std::vector<std::optional<Desk>> desks(threads_);
     while (next_file_ < files_.size() || !streams_.empty()) {
       round_text_ = round_results_ = 0;
-      engine_.runtime().workers.for_each(threads_, [&](size_t thread) {
+      engine_.for_each(threads_, [&](size_t thread) {
         while (LineStream* stream = claim()) work_on(*stream, desks[thread]);
       });
       while (!streams_.empty() && hand_over(streams_.front(), sink)) streams_.pop_front();
@@ -122,8 +122,7 @@ class LineCutter {
     Batch* batch = nullptr;
     try {
       if (!desk) desk.emplace(options_);
-      if (!stream.blocks)
-        stream.blocks.emplace(files_[stream.file], options_, engine_.runtime().progress, file_system_);
+      if (!stream.blocks) stream.blocks.emplace(files_[stream.file], options_, engine_, file_system_);
       stream.starts_as_array = stream.blocks->starts_as_array();
       if (stream.blocks->next(desk->block)) batch = &stream.batches.emplace_back(Batch{{options_.cuts[0]}});
     } catch (const Error& error) {
@@ -247,7 +246,7 @@ class LineCutter {
   const size_t threads_ = LineBlocks::most_at_once(options_, engine_);
   const uint64_t max_round_results_ = threads_ * kRoundResultsPerThread;
   // Parsing costs more than hashing, so sending keys elsewhere never pays, and is done only if it was asked for.
-  const bool hashes_here_ = engine_.options().backend != Backend::kGpu && !engine_.runtime().daemons;
+  const bool hashes_here_ = engine_.options().backend != Backend::kGpu && !engine_.uses_daemons();
 
   std::mutex mutex_;  // guards all below, during a round
   std::condition_variable released_;

@@ -93,7 +93,7 @@ std::string OutputFolder::mark_in(const std::string& folder) { return text_work_
 void OutputFolder::undo_unfinished(const std::string& folder) {
   if (!FileId::of(mark_in(folder))) return;
   const WorkFile lock(with_slash(folder) + kLockName, kTextPart);
-  const std::shared_ptr<File> mark = File::open(mark_in(folder), Naming::kFound);
+  const std::shared_ptr<File> mark = File::open(mark_in(folder), NameOrigin::kFound);
   RecordReader records(mark->descriptor());
   for (records.starts_with(kNamesMagic); records.next();) {
     const std::optional<ByteView> payload = records.payload();

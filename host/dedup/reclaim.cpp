@@ -67,7 +67,7 @@ class Extents {
 // How much of the target is stored, and not where the source is.
 uint64_t bytes_apart(const File& source, const File& target) {
   Extents theirs(source.descriptor()), own(target.descriptor());
-  const uint64_t size = target.version().size;
+  const uint64_t size = target.version().size();
   uint64_t apart = 0;
   for (uint64_t offset = 0; const fiemap_extent* extent = own.from(offset);) {
     offset = std::max<uint64_t>(offset, extent->fe_logical);
@@ -85,7 +85,7 @@ uint64_t bytes_apart(const File& source, const File& target) {
 
 // Btrfs gives each subvolume a device number, and mixes only the subvolume's number into the second half of this id.
 bool may_be_on_one_file_system(const File& a, const File& b) {
-  if (a.version().device == b.version().device) return true;
+  if (a.version().stamp().device == b.version().stamp().device) return true;
   struct statfs first{}, second{};
   return fstatfs(a.descriptor(), &first) == 0 && fstatfs(b.descriptor(), &second) == 0 &&
          first.f_type == BTRFS_SUPER_MAGIC && second.f_type == BTRFS_SUPER_MAGIC &&
@@ -108,7 +108,7 @@ bool reclaim_from(const Twin& source, const Twin& target, bool is_dry_run,
   };
   try {
     if (before > 0 && !is_dry_run &&
-        !share_storage(source.file->descriptor(), target.file->descriptor(), target.file->version().size))
+        !share_storage(source.file->descriptor(), target.file->descriptor(), target.file->version().size()))
       return false;
   } catch (const Error&) {
     report_gain();
@@ -126,20 +126,20 @@ int call_dedupe(int source, file_dedupe_range& range) { return ioctl(source, FID
 void keep_files_that_can_share(Scan& scanned, const Context& context, const DedupeCall& call) {
   std::map<uint64_t, bool> can_share;  // by device
   for (const ScannedFile& file : scanned.files) {
-    if (file.version.size == 0 || can_share.contains(file.version.device)) continue;
+    if (file.version.size() == 0 || can_share.contains(file.version.stamp().device)) continue;
     const Descriptor probe = FileSystem::of_this_process().try_open(file.path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
     if (!probe) continue;
     // A range cannot be shared with itself, but a file system that has the call says so with another error.
     const int error = -dedupe(probe.get(), probe.get(), 0, 1, call).status;
     if (error == EPERM || error == EACCES) continue;
-    can_share[file.version.device] = error != EOPNOTSUPP && error != ENOTTY && error != EROFS;
-    if (can_share[file.version.device]) continue;
+    can_share[file.version.stamp().device] = error != EOPNOTSUPP && error != ENOTTY && error != EROFS;
+    if (can_share[file.version.stamp().device]) continue;
     context.on_failure(file.path, error == EROFS ? "its file system is read-only"
                                                  : "its file system cannot share storage between files, as Btrfs and "
                                                    "XFS with reflink can");
   }
   std::erase_if(scanned.files, [&](const ScannedFile& file) {
-    const auto known = can_share.find(file.version.device);
+    const auto known = can_share.find(file.version.stamp().device);
     return known != can_share.end() && !known->second;
   });
 }

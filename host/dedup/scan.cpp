@@ -28,9 +28,9 @@ Comparison Comparison::of(Scan inputs, const std::vector<std::string>& input_pat
   if (others.files.empty()) return {std::move(inputs)};
   const std::vector<std::string> input_roots = real_paths(input_paths, storage),
                                  other_roots = real_paths(other_paths, storage);
-  std::map<FileVersion, const ScannedFile*> by_version;
+  std::map<Version::Stamp, const ScannedFile*> by_version;
   for (const ScannedFile& other : others.files) by_version.emplace(other.version, &other);
-  std::set<FileVersion> inner_inputs;
+  std::set<Version> inner_inputs;
   std::erase_if(inputs.files, [&](const ScannedFile& input) {
     const auto same = by_version.find(input.version);
     if (same == by_version.end()) return false;
@@ -70,7 +70,7 @@ std::optional<PathStatus> Context::status_or_failure(const std::string& path) co
     if (S_ISDIR(status.mode) || S_ISREG(status.mode)) return status;
     on_failure(path, "it is neither a regular file nor a folder");
   } catch (const Error& error) {
-    if (error.kind() == ErrorKind::kUnavailable) throw;
+    if (error.ends_the_job()) throw;
     on_failure(path, error.what());
   }
   return std::nullopt;
@@ -78,7 +78,7 @@ std::optional<PathStatus> Context::status_or_failure(const std::string& path) co
 
 uint64_t Scan::total_size() const {
   uint64_t total = 0;
-  for (const ScannedFile& file : files) total += file.version.size;
+  for (const ScannedFile& file : files) total += file.version.size();
   return total;
 }
 
@@ -97,10 +97,10 @@ Scan scan(const std::vector<std::string>& paths, WalkOptions options, const Cont
       folder = found.folders.size() - 1;
     } else if (entry.kind == Kind::kFolderEnd) {
       folder = found.folders[folder].parent;
-    } else if (entry.kind == Kind::kFile &&
-               seen.emplace(entry.version.device, entry.version.inode, entry.version.size, entry.version.modified_ns)
-                   .second) {
-      found.files.push_back({entry.path, entry.version, folder, entry.naming(), argument});
+    } else if (entry.kind == Kind::kFile && seen.emplace(entry.version.stamp().device, entry.version.stamp().inode,
+                                                         entry.version.size(), entry.version.stamp().modified_ns)
+                                                .second) {
+      found.files.push_back({entry.path, entry.version, folder, entry.origin(), argument});
     } else {
       skip();
       found.repeats += entry.kind == Kind::kFile ? 1 : 0;
@@ -127,18 +127,18 @@ Scan scan(const std::vector<std::string>& paths, WalkOptions options, const Cont
 void drop_second_views(Scan& scanned, Storage& storage) {
   std::map<uint64_t, bool> is_view;  // by device
   const auto is_on_view = [&](const ScannedFile& file) {
-    if (!is_view.contains(file.version.device))
-      is_view[file.version.device] = storage.footprints({file.path})[0].may_be_a_view;
-    return is_view[file.version.device];
+    if (!is_view.contains(file.version.stamp().device))
+      is_view[file.version.stamp().device] = storage.disk_use({file.path})[0].may_be_a_view;
+    return is_view[file.version.stamp().device];
   };
-  std::map<FileVersion, const ScannedFile*> firsts;
+  std::map<Version, const ScannedFile*> firsts;
   std::vector<ScannedFile> kept;
   for (const ScannedFile& file : scanned.files) {
-    FileVersion anywhere = file.version;
+    Version::Stamp anywhere = file.version.stamp();
     anywhere.device = 0;
     anywhere.inode &= UINT32_MAX;  // an overlay may mark the layer in the high bits
     const auto [first, is_new] = firsts.emplace(anywhere, &file);
-    if (is_new || first->second->version.device == file.version.device ||
+    if (is_new || first->second->version.stamp().device == file.version.stamp().device ||
         !(is_on_view(file) || is_on_view(*first->second)))
       kept.push_back(file);
   }
@@ -148,7 +148,7 @@ void drop_second_views(Scan& scanned, Storage& storage) {
 
 std::shared_ptr<File> open_scanned(const ScannedFile& scanned, const FileSystem& files) {
   if (scanned.open_stream) return scanned.open_stream();
-  std::shared_ptr<File> file = File::open(scanned.path, scanned.naming, Caching::kAuto, files);
+  std::shared_ptr<File> file = File::open(scanned.path, scanned.origin, Caching::kAuto, files);
   if (!file->version().is_same_on_any_mount(scanned.version)) throw file_changed();
   return file;
 }

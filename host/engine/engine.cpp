@@ -153,6 +153,32 @@ void Engine::run_on_gpu(std::function<void(int gpu)> work, std::optional<int> gp
   if (error) std::rethrow_exception(error);
 }
 
+void Engine::cancel() { runtime_->is_cancelled = true; }
+
+void Engine::check_not_cancelled() const {
+  if (runtime_->is_cancelled) std::rethrow_exception(cancellation());
+}
+
+uint64_t Engine::done_bytes() const { return runtime_->done_bytes; }
+void Engine::count_done(int64_t bytes) { runtime_->done_bytes += bytes; }
+
+void Engine::post(std::function<void()> task) { runtime_->workers.post(std::move(task)); }
+void Engine::work_until(const std::function<bool()>& is_done) { runtime_->workers.work_until(is_done); }
+
+void Engine::for_each(size_t count, const std::function<void(size_t)>& work) {
+  runtime_->workers.for_each(count, work);
+}
+
+BufferPool& Engine::buffers() { return runtime_->readers.buffers(); }
+size_t Engine::slices_at_once() const { return runtime_->runner().window(); }
+size_t Engine::slices_in_transit() const { return runtime_->runner().slices_in_transit(); }
+
+void Engine::use_daemons(const std::function<std::unique_ptr<SliceRunner>(Runtime&)>& connect) {
+  runtime_->daemons = connect(*runtime_);
+}
+
+bool Engine::uses_daemons() const { return runtime_->daemons != nullptr; }
+
 const EngineOptions& Engine::options() const { return runtime_->options; }
 
 EngineStatus Engine::status() const {

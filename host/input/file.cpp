@@ -40,38 +40,17 @@ bool read_at(int descriptor, uint64_t offset, MutableBytes into, size_t wanted, 
 
 }  // namespace
 
-FileVersion FileVersion::of(const struct stat& status) {
-  // Unsigned, so that a time past the year 2262 wraps around.
-  const auto nanoseconds = [](const timespec& time) {
-    return static_cast<int64_t>(static_cast<uint64_t>(time.tv_sec) * 1'000'000'000 + time.tv_nsec);
-  };
-  return {status.st_dev, status.st_ino, static_cast<uint64_t>(status.st_size), nanoseconds(status.st_mtim),
-          nanoseconds(status.st_ctim)};
-}
-
-bool FileVersion::was_settled_at(int64_t now_ns) const {
-  // Round times come from file systems with a coarse clock: 10 ms on exFAT, and up to 2 s on others.
-  const auto tick = [](int64_t time) {
-    return time % 1'000'000'000 == 0 ? 2'000'000'000 : time % 1'000'000 == 0 ? 10'000'000 : 0;
-  };
-  return modified_ns < now_ns - tick(modified_ns) && changed_ns < now_ns - tick(changed_ns);
-}
-
-int64_t file_clock_ns() {
-  timespec now{};
-  clock_gettime(CLOCK_REALTIME_COARSE, &now);
-  return now.tv_sec * 1'000'000'000 + now.tv_nsec;
-}
-
 std::shared_ptr<Source> open_file(const std::string& path, Caching caching) {
-  return File::open(path, Naming::kGiven, caching);
+  return File::open(path, NameOrigin::kGiven, caching);
 }
 
-std::shared_ptr<File> File::open(const std::string& path, Naming naming, Caching caching, const FileSystem& files) {
+std::shared_ptr<File> File::open(const std::string& path, NameOrigin origin, Caching caching, const FileSystem& files) {
   // Not blocking, in case a FIFO has taken the file's place.
-  const int flags = naming == Naming::kGiven ? 0 : naming == Naming::kFound ? O_NONBLOCK | O_NOFOLLOW : O_NONBLOCK;
+  const int flags = origin == NameOrigin::kGiven   ? 0
+                    : origin == NameOrigin::kFound ? O_NONBLOCK | O_NOFOLLOW
+                                                   : O_NONBLOCK;
   auto file = std::make_shared<File>(files.open(path, O_RDONLY | O_NOCTTY | flags), caching);
-  if (naming != Naming::kGiven && !file->is_regular())
+  if (origin != NameOrigin::kGiven && !file->is_regular())
     throw Error(ErrorKind::kChanged, "it is no longer a regular file");
   return file;
 }
@@ -103,8 +82,9 @@ File::File(Descriptor descriptor, Caching caching) : descriptor_(std::move(descr
   if (S_ISDIR(status.st_mode)) throw system_error(EISDIR);
   mode_ = status.st_mode;
   disk_ = is_block_device() ? status.st_rdev : status.st_dev;
-  version_ = FileVersion::of(status);
-  may_have_holes_ = is_regular() && status.st_blocks * 512 < status.st_size;
+  version_ = Version::of(status);
+  allocated_bytes_ = status.st_blocks * 512;
+  may_have_holes_ = is_regular() && allocated_bytes_ < version_.size();
   if (S_ISFIFO(mode_)) fcntl(descriptor_.get(), F_SETPIPE_SZ, kPipeSize);  // only a matter of speed
 }
 
@@ -135,7 +115,7 @@ std::optional<uint64_t> File::true_size() const {
   if (is_block_device()) return check_system(lseek(descriptor_.get(), 0, SEEK_END));
   if (!is_regular()) return std::nullopt;
   // Only file systems with no disk of their own, such as /proc, misstate sizes. Elsewhere the test would cost a seek.
-  const uint64_t size = version_.size;
+  const uint64_t size = version_.size();
   if (major(disk_) != 0 || (is_borrowed_ && caching_ == Caching::kDirect)) return size;
   // An unreadable last sector says nothing about the size, and is reported when its turn comes.
   uint8_t last[2];
@@ -182,7 +162,7 @@ size_t File::read_next(MutableBytes into, const std::atomic<bool>* stop) {
   }
   // A read of one byte more than the stated size, that stops just short, has met the end. That spares a small file a
   // call.
-  const bool tests_size = is_regular() && position_ == 0 && into.size() == version_.size + 1;
+  const bool tests_size = is_regular() && position_ == 0 && into.size() == version_.size() + 1;
   size_t done = 0;
   for (bool must_poll = stop != nullptr; done < into.size() && (stop == nullptr || !*stop);) {
     pollfd readable{descriptor_.get(), POLLIN, 0};
@@ -191,7 +171,7 @@ size_t File::read_next(MutableBytes into, const std::atomic<bool>* stop) {
     if (count > 0) {
       done += count;
       position_ += count;
-      if (tests_size && done == version_.size) break;
+      if (tests_size && done == version_.size()) break;
     } else if (count == 0) {
       break;
     } else if (errno == EAGAIN && !is_regular()) {
@@ -207,7 +187,7 @@ void File::check_unchanged() const {
   if (!is_regular()) return;
   struct stat status{};
   check_system(fstat(descriptor_.get(), &status));
-  if (FileVersion::of(status) != version_) throw file_changed();
+  if (Version::of(status) != version_) throw file_changed();
 }
 
 Extent File::extent_at(uint64_t offset) const {
@@ -238,8 +218,8 @@ Bytes read_whole(File& file, size_t limit) {
   const auto too_long = [&] {
     return Error(ErrorKind::kLimit, "it is over the limit of " + std::to_string(limit) + " bytes");
   };
-  if (file.is_regular() && file.version().size > limit) throw too_long();
-  Bytes bytes(file.is_regular() ? file.version().size + 1 : kPageSize);
+  if (file.is_regular() && file.version().size() > limit) throw too_long();
+  Bytes bytes(file.is_regular() ? file.version().size() + 1 : kPageSize);
   size_t size = file.read_next(bytes);
   while (size == bytes.size() && size <= limit) {
     bytes.resize(std::min(2 * size + kPageSize, limit + 1));

@@ -30,7 +30,7 @@ std::optional<std::string_view> LineReader::next() {
 }
 
 std::shared_ptr<File> open_input(const std::string& path, Caching caching) {
-  return path == "-" ? File::standard_input(caching) : File::open(path, Naming::kGiven, caching);
+  return path == "-" ? File::standard_input(caching) : File::open(path, NameOrigin::kGiven, caching);
 }
 
 }  // namespace hopsum

@@ -6,10 +6,12 @@
 #include <cstdio>
 #include <filesystem>
 
+#include "hopsum/remedies.h"
+
 namespace hopsum {
 namespace {
 
-Error exists(const std::string& path) { return {ErrorKind::kIo, path + ": it exists; use --force to replace it"}; }
+Error exists(const std::string& path) { return {ErrorKind::kIo, path + ": it exists", remedy::kOverwrite}; }
 
 // The real name of what is to be written, so that a link to it stays a link.
 std::string checked_target(const std::string& path, bool may_replace) {

@@ -23,12 +23,9 @@ Packer& Packer::raw(ByteView more) {
   return *this;
 }
 
-Packer& Packer::version(const FileVersion& version) {
-  return number(version.device)
-      .number(version.inode)
-      .number(version.size)
-      .number(version.modified_ns)
-      .number(version.changed_ns);
+Packer& Packer::version(const Version& version) {
+  const auto& [device, inode, size, modified_ns, changed_ns] = version.stamp();
+  return number(device).number(inode).number(size).number(modified_ns).number(changed_ns);
 }
 
 ByteView Unpacker::raw(uint64_t size) {
@@ -36,8 +33,8 @@ ByteView Unpacker::raw(uint64_t size) {
   return std::exchange(bytes, bytes.subspan(size)).first(size);
 }
 
-FileVersion Unpacker::version() {
-  return {number<uint64_t>(), number<uint64_t>(), number<uint64_t>(), number<int64_t>(), number<int64_t>()};
+Version Unpacker::version() {
+  return Version({number<uint64_t>(), number<uint64_t>(), number<uint64_t>(), number<int64_t>(), number<int64_t>()});
 }
 
 RecordWriter::RecordWriter(int descriptor, uint64_t offset, std::string_view magic)

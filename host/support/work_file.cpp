@@ -41,15 +41,6 @@ bool is_file_with_magic(const std::string& path, std::string_view magic, const F
 
 }  // namespace
 
-std::optional<FileId> FileId::of(const std::string& path) {
-  return path == "-" ? of(STDIN_FILENO) : of(FileSystem::of_this_process().try_open(path, O_PATH).get());
-}
-
-std::optional<FileId> FileId::of(int descriptor) {
-  struct stat status{};
-  return fstat(descriptor, &status) == 0 ? std::optional(FileId{status.st_dev, status.st_ino}) : std::nullopt;
-}
-
 bool is_work_file(const std::string& path, const FileSystem& files) {
   const std::string_view name = std::string_view(path).substr(path.rfind('/') + 1);
   const std::string_view stem = name.substr(0, name.size() - std::min(name.size(), kNameChecksumSize));

@@ -56,7 +56,7 @@ Status Status::of(const std::exception_ptr& error) {
   try {
     std::rethrow_exception(error);
   } catch (const Error& known) {
-    return {code_of(known.kind()), known.what()};
+    return {code_of(known.kind()), known.what(), known.remedy()};
   } catch (const std::exception& other) {
     return {Code::kInternal, other.what()};
   }
@@ -77,7 +77,7 @@ void Call::on_request(Range request) {
     Range held{std::make_shared<HeldSource>(std::move(request), hold(size)), 0, size};
     if (const std::optional<Range> data = lone_field(held, kDataField); data && handle_data(*data)) return;
     // Parsing, and opening files, are for the workers.
-    context_.engine.runtime().workers.post([self = shared_from_this(), held = std::move(held)]() mutable {
+    context_.engine.post([self = shared_from_this(), held = std::move(held)]() mutable {
       self->guard([&] { self->handle(std::move(held)); });
       self->done_handling();
     });
@@ -213,7 +213,7 @@ void Call::proceed(const Lock& /*lock*/) {
     return;
   }
   const bool has_room =
-      held_ == 0 || (held_ < context_.engine.runtime().runner().window() * kSliceSize && !context_.held.is_tight());
+      held_ == 0 || (held_ < context_.engine.slices_at_once() * kSliceSize && !context_.held.is_tight());
   if (has_room && !reading_ && !handling_ && !input_closed_) {
     reading_ = true;
     port_.read();

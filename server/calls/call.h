@@ -30,6 +30,7 @@ enum class Code {
 struct Status {
   Code code = Code::kOk;
   std::string message;
+  std::string remedy = {};
 
   static Status of(const std::exception_ptr& error);
 };

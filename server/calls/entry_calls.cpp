@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "calls/threaded_call.h"
-#include "dataset/storage.h"
-#include "dataset/tree_digest.h"
+#include "manifest/tree_digest.h"
+#include "storage/local_storage.h"
 
 namespace hopsum::server {
 namespace {
@@ -38,12 +38,10 @@ class GatheringCall : public ThreadedCall {
   using ThreadedCall::ThreadedCall;
 
  protected:
-  std::unique_ptr<FileQueue> make_queue(bool direct, const FileSystem& files) {
-    return make_file_queue(context_.engine,
-                           {.caching = caching_of(direct),
-                            .before_waiting = [this] { flush(); },
-                            .on_progress = [this](uint64_t bytes) { note_progress<Response>(bytes); }},
-                           files);
+  std::unique_ptr<FileQueue> make_queue(bool direct, Storage& storage) {
+    return storage.queue({.caching = caching_of(direct),
+                          .before_waiting = [this] { flush(); },
+                          .on_progress = [this](uint64_t bytes) { note_progress<Response>(bytes); }});
   }
 
   // `size` is about what it will take, beside a file's usual fields.
@@ -85,7 +83,8 @@ class WalkCall : public GatheringCall<v1::WalkResponse> {
     prefix_size_ = with_slash(folder).size();
 
     const std::unique_ptr<FileSystem> files = context_.roots.for_walk_of(folder);
-    const std::unique_ptr<FileQueue> queue = make_queue(request.direct(), *files);
+    LocalStorage storage(context_.engine, *files);
+    const std::unique_ptr<FileQueue> queue = make_queue(request.direct(), storage);
     bool is_told_already = false;
     const auto visit = [&](const WalkEntry& found) {
       check_running();
@@ -93,15 +92,16 @@ class WalkCall : public GatheringCall<v1::WalkResponse> {
           found.kind == Kind::kFolderEnd)
         return;
       if (!function_) return add(found);
-      if (found.kind == Kind::kFile && found.version.size < below) {
+      if (found.kind == Kind::kFile && found.version.size() < below) {
         queue->add(FileRequest::of(found, function_,
                                    [this, is_linked = found.is_linked](const std::string& path, FileOutcome& outcome) {
                                      add(path, is_linked, outcome);
                                    }));
       } else {
-        queue->then([this, path = found.path, kind = found.kind, version = found.version, why = found.why,
-                     is_linked = found.is_linked,
-                     target = found.target] { add({kind, path, "", version, why, is_linked, target}); });
+        queue->then([this, path = found.path, kind = found.kind, version = found.version, error = found.error(),
+                     is_linked = found.is_linked, target = found.target] {
+          add({kind, path, "", version, error.what(), is_linked, target, error.kind(), nullptr, error.remedy()});
+        });
       }
     };
     walk(folder, options, context_.engine, visit, *files);
@@ -126,11 +126,11 @@ class WalkCall : public GatheringCall<v1::WalkResponse> {
     v1::Entry& entry = new_entry(found.path, found.is_linked, found.target.size());
     entry.set_kind(
         std::ranges::find(wire::kEntryKinds, found.kind, [](const auto& kinds) { return kinds.first; })->second);
-    if (found.version != FileVersion()) wire::put(found.version, *entry.mutable_version());
+    if (found.version != Version()) wire::put(found.version, *entry.mutable_version());
     if (found.kind == Kind::kLink) entry.set_target(found.target);
     if (found.kind == Kind::kLink || found.kind == Kind::kSpecial) entry.set_description(found.why);
     if (found.kind != Kind::kFiltered && entry.description().empty() && !found.why.empty())
-      put_failure(std::make_exception_ptr(Error(found.failure, found.why)), *entry.mutable_failure());
+      put_failure(std::make_exception_ptr(found.error()), *entry.mutable_failure());
   }
 
   std::shared_ptr<const HashFunction> function_;
@@ -157,7 +157,7 @@ class DescribeCall : public GatheringCall<v1::DescribeFilesResponse> {
 
   void hash_all() {
     const auto function = std::make_shared<const HashFunction>(parameters_of(request_.function()));
-    const std::unique_ptr<FileQueue> queue = make_queue(request_.direct(), context_.roots);
+    const std::unique_ptr<FileQueue> queue = make_queue(request_.direct(), storage_);
     const auto done = [&](const std::string& /*path*/, FileOutcome& outcome) {
       v1::Entry& entry = *with_room_for(function->parameters().length).add_files()->mutable_entry();
       entry.set_kind(v1::Entry::KIND_FILE);
@@ -166,7 +166,8 @@ class DescribeCall : public GatheringCall<v1::DescribeFilesResponse> {
     for (const v1::DescribeFilesRequest::File& file : request_.files()) {
       const std::string path = request_.prefix() + file.path();
       // A queue would take "-" for standard input.
-      queue->add({path == "-" ? "./-" : path, file.no_follow() ? Naming::kFound : Naming::kGiven, function, done});
+      queue->add(
+          {path == "-" ? "./-" : path, file.no_follow() ? NameOrigin::kFound : NameOrigin::kGiven, function, done});
     }
     queue->finish();
   }
@@ -176,11 +177,11 @@ class DescribeCall : public GatheringCall<v1::DescribeFilesResponse> {
     v1::Entry& entry = *found.mutable_entry();
     try {
       if (request_.footprints()) {
-        const Footprint footprint = Footprint::of(path, context_.roots);
+        const DiskUse footprint = DiskUse::of(path, context_.roots);
         found.mutable_footprint()->set_own_bytes(static_cast<int64_t>(footprint.own_bytes));
         found.mutable_footprint()->set_may_be_view(footprint.may_be_a_view);
       } else {
-        const PathStatus status = LocalStorage(context_.engine, context_.roots).status(path);
+        const PathStatus status = storage_.status(path);
         entry.set_kind(S_ISREG(status.mode)   ? v1::Entry::KIND_FILE
                        : S_ISDIR(status.mode) ? v1::Entry::KIND_FOLDER
                                               : v1::Entry::KIND_SPECIAL);
@@ -198,6 +199,7 @@ class DescribeCall : public GatheringCall<v1::DescribeFilesResponse> {
   }
 
   v1::DescribeFilesRequest request_;
+  LocalStorage storage_{context_.engine, context_.roots};
 };
 
 class TreeCall : public ThreadedCall {
@@ -213,16 +215,13 @@ class TreeCall : public ThreadedCall {
     TreeDigest tree(std::make_shared<const HashFunction>(parameters));
     const std::string& folder = request.folder().path();
     const std::unique_ptr<FileSystem> files = context_.roots.for_walk_of(folder);
-    const std::unique_ptr<FileQueue> queue = make_file_queue(
-        context_.engine,
-        {.caching = caching_of(request.direct()), .on_progress = [this](uint64_t /*bytes*/) { check_running(); }},
-        *files);
-    const auto fail = [](const std::string& path, const Error& error) {
-      throw Error(error.kind(), path + ": " + error.what());
-    };
+    LocalStorage storage(context_.engine, *files);
+    const std::unique_ptr<FileQueue> queue = storage.queue(
+        {.caching = caching_of(request.direct()), .on_progress = [this](uint64_t /*bytes*/) { check_running(); }});
+    const auto fail = [](const std::string& path, const Error& error) { throw error.about(path); };
     const auto visit = [&](const WalkEntry& entry) {
       check_running();
-      if (entry.kind == Kind::kUnreadable) fail(entry.path, Error(entry.failure, entry.why));
+      if (entry.kind == Kind::kUnreadable) fail(entry.path, entry.error());
       tree.add(entry, *queue, fail);
     };
     walk(folder, walk_options_of(request.folder(), Links::kRefuseOutside), context_.engine, visit, *files);

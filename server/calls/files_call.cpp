@@ -1,5 +1,5 @@
 #include "calls/wire.h"
-#include "dataset/file_batch.h"
+#include "storage/file_batch.h"
 
 namespace hopsum::server {
 namespace {
@@ -24,14 +24,14 @@ class FilesCall : public Call {
    private:
     const std::string& path() const { return call_->request_.paths(index_); }
 
-    FileBatch::Opened open() override {
+    Opened open() override {
       const std::shared_ptr<File> file = call_->context_.roots.open_file(path());
-      FileVersion version = file->version();
-      if (file->is_block_device()) version.size = *file->size();
-      return {file, version};
+      Version::Stamp stamp = file->version().stamp();
+      if (file->is_block_device()) stamp.size = *file->size();
+      return {file, Version(stamp)};
     }
 
-    Operation start(Engine& engine, FileBatch::Opened opened, OperationOptions options) override {
+    Operation start(Engine& engine, Opened opened, OperationOptions options) override {
       const ServedFile served = ServedFile::of(std::static_pointer_cast<File>(opened.source), path());
       const uint64_t total = served.whole.size;
       const uint64_t step = std::max(kMinProgressStep, std::bit_ceil(total / kMaxProgressSteps));

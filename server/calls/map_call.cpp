@@ -1,8 +1,9 @@
 #include "calls/threaded_call.h"
 #include "core/sponges.h"
-#include "dataset/footprint.h"
-#include "dataset/map_check.h"
-#include "dataset/qcow2_disk.h"
+#include "image/local_image.h"
+#include "image/map_check.h"
+#include "storage/disk_use.h"
+#include "storage/local_storage.h"
 
 namespace hopsum::server {
 namespace {
@@ -81,7 +82,8 @@ class MapCall : public ThreadedCall {
     const std::shared_ptr<File> file = header_.has_ticket() ? File::borrowed(std::move(passed.descriptor))
                                                             : context_.roots.open_file(header_.path(), caching());
     if (header_.has_version()) check_version(file->version(), header_.version());
-    LocalImage image(context_.engine, message_in(file));
+    LocalStorage storage(context_.engine, context_.roots);
+    LocalImage image(context_.engine, open_disk(Opened::of(file), header_.path(), view(), storage, caching()));
     check_layers(image);
     const std::optional<uint64_t> whole_size = image.size;
     if (header_.has_range()) image.narrow_to(byte_range_of(header_.range()));
@@ -99,14 +101,13 @@ class MapCall : public ThreadedCall {
 
   Caching caching() const { return header_.direct() ? Caching::kDirect : Caching::kAuto; }
 
-  std::shared_ptr<Source> message_in(const std::shared_ptr<File>& file) const {
+  ImageView view() const {
     if (!v1::ImageFormat_IsValid(header_.format())) refuse("the image format is unknown");
-    if (wire::format_of(header_.format()) == ImageFormat::kRaw) return file;
-    if (header_.has_ticket()) refuse("a qcow2 image needs a path, by which to find its backing files");
+    const ImageFormat format = wire::format_of(header_.format());
+    if (header_.has_ticket() && format != ImageFormat::kRaw)
+      refuse("a qcow2 image needs a path, by which to find its backing files");
     check_limit(header_.allowed_backing_size(), kMaxAllowedBacking, "paths in allowed_backing");
-    return std::make_shared<Qcow2Disk>(file, header_.path(),
-                                       std::vector(header_.allowed_backing().begin(), header_.allowed_backing().end()),
-                                       caching(), context_.roots);
+    return {format, {header_.allowed_backing().begin(), header_.allowed_backing().end()}};
   }
 
   void check_layers(const Image& image) const {
@@ -195,7 +196,7 @@ class MapCall : public ThreadedCall {
     }
   }
 
-  void send_end(const ImageReport& report, const FileVersion& version, std::optional<uint64_t> size,
+  void send_end(const ImageReport& report, const Version& version, std::optional<uint64_t> size,
                 const std::vector<ImageLayer>& layers) {
     constexpr size_t kMaxUnreadable = 100'000;
     v1::MapFileResponse response;

@@ -45,7 +45,7 @@ class PiecesCall : public ThreadedCall, dedup::PieceSink {
     for (const v1::HashPiecesRequest::File& file : request.files()) {
       if (!file.has_version()) refuse("each file needs its version, as Walk or DescribeFiles gives it");
       non_negative(file.version().size_bytes(), "size_bytes");
-      files.push_back({file.path(), wire::version_of(file.version()), dedup::kNoFolder, Naming::kFoundLink});
+      files.push_back({file.path(), wire::version_of(file.version()), dedup::kNoFolder, NameOrigin::kFoundLink});
     }
     dedup::LocalCutter(context_.engine, context_.roots).cut(files, options, *this);
     send(response_);

@@ -16,7 +16,7 @@ class Roots : public FileSystem {
   explicit Roots(const std::vector<std::string>& paths = {});
 
   std::shared_ptr<File> open_file(const std::string& path, Caching caching = Caching::kAuto) const {
-    return File::open(path, Naming::kGiven, caching, *this);
+    return File::open(path, NameOrigin::kGiven, caching, *this);
   }
 
   // The same for paths that start with `folder` and that a walk found, with the root looked up only once.

@@ -114,9 +114,10 @@ void put_failure(const std::exception_ptr& error, v1::Failure& into) {
   const Status status = Status::of(error);
   into.set_code(static_cast<int>(status.code));
   into.set_message(status.message);
+  into.set_remedy(status.remedy);
 }
 
-void check_version(const FileVersion& found, const v1::FileVersion& wanted) {
+void check_version(const Version& found, const v1::FileVersion& wanted) {
   if (!found.is_same_on_any_mount(wire::version_of(wanted)))
     throw Error(ErrorKind::kChanged, "the file has changed, or the daemons see different copies of it");
 }

@@ -42,7 +42,7 @@ void put_usage(const Usage& usage, google::protobuf::RepeatedPtrField<v1::Backen
 void put_digest(const HashOutput& digest, const Parameters& parameters, v1::HashResponse& into);
 void put_failure(const std::exception_ptr& error, v1::Failure& into);
 
-void check_version(const FileVersion& found, const v1::FileVersion& wanted);
+void check_version(const Version& found, const v1::FileVersion& wanted);
 
 // A file under a root, ready for ranges.
 struct ServedFile {

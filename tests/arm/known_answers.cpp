@@ -3,9 +3,9 @@
 
 #include "core/kernel.h"
 #include "core/self_test.h"
+#include "helpers/reference.h"
 #include "hopsum/engine.h"
 #include "hopsum/koala.h"
-#include "support/reference.h"
 
 int main() {
   using namespace hopsum;

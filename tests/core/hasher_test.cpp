@@ -1,8 +1,8 @@
 #include "core/batch_plan.h"
 #include "core/kernels.h"
 #include "core/self_test.h"
+#include "helpers/reference.h"
 #include "hopsum/hopmac.h"
-#include "support/reference.h"
 
 namespace hopsum::test {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/kernel.h"
-#include "support/support.h"
+#include "helpers/support.h"
 
 namespace hopsum::test {
 

@@ -1,6 +1,6 @@
 #include <unistd.h>
 
-#include "support/process.h"
+#include "helpers/process.h"
 
 namespace hopsum::test {
 namespace {

@@ -1,5 +1,5 @@
 // hopsum-dedup on a corpus as it is shipped, against other data, and getting space back.
-#include "support/process.h"
+#include "helpers/process.h"
 
 namespace hopsum::test {
 namespace {

@@ -1,9 +1,9 @@
 #include <csignal>
 #include <thread>
 
+#include "helpers/process.h"
 #include "hopsum/client.h"
 #include "hopsum/cuda.h"
-#include "support/process.h"
 
 namespace hopsum::test {
 namespace {

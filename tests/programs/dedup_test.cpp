@@ -3,7 +3,7 @@
 #include <csignal>
 #include <thread>
 
-#include "support/process.h"
+#include "helpers/process.h"
 
 namespace hopsum::test {
 namespace {

@@ -10,8 +10,8 @@
 #include <list>
 #include <thread>
 
+#include "helpers/process.h"
 #include "hopsum/client.h"
-#include "support/process.h"
 
 namespace hopsum::test {
 namespace {

@@ -2,8 +2,8 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
+#include "helpers/process.h"
 #include "input/descriptor.h"
-#include "support/process.h"
 
 namespace hopsum::test {
 namespace {

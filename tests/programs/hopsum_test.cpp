@@ -1,8 +1,8 @@
 #include <csignal>
 
+#include "helpers/process.h"
 #include "hopsum/hopmac.h"
 #include "hopsum/koala.h"
-#include "support/process.h"
 
 namespace hopsum::test {
 namespace {

@@ -1,8 +1,8 @@
 // The daemon does the whole job, for data that the client cannot see.
 #include <csignal>
 
+#include "helpers/process.h"
 #include "hopsum/client.h"
-#include "support/process.h"
 
 namespace hopsum::test {
 namespace {

@@ -1,5 +1,5 @@
 // What the programs write, and what they leave alone.
-#include "support/process.h"
+#include "helpers/process.h"
 
 namespace hopsum::test {
 namespace {

@@ -1,5 +1,5 @@
-#include "support/process.h"
-#include "support/qcow2_builder.h"
+#include "helpers/process.h"
+#include "helpers/qcow2_builder.h"
 
 namespace hopsum::test {
 namespace {

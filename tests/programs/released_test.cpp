@@ -1,5 +1,5 @@
 // What a release stored opens whole. tests/data/released/README.md says how each file was made.
-#include "support/process.h"
+#include "helpers/process.h"
 
 namespace hopsum::test {
 namespace {

@@ -1,4 +1,4 @@
-#include "support/process.h"
+#include "helpers/process.h"
 
 namespace hopsum::test {
 namespace {

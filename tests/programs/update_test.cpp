@@ -1,5 +1,5 @@
 // Digests and manifests that are brought up to date.
-#include "support/process.h"
+#include "helpers/process.h"
 
 namespace hopsum::test {
 namespace {

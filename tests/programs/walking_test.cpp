@@ -3,8 +3,8 @@
 
 #include <csignal>
 
+#include "helpers/process.h"
 #include "input/descriptor.h"
-#include "support/process.h"
 
 namespace hopsum::test {
 namespace {

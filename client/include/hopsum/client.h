@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "hopsum/engine.h"
 #include "hopsum/links.h"
+#include "hopsum/session.h"
 
 namespace hopsum {
 
@@ -30,6 +30,15 @@ struct ClientOptions {
   // Hears of a daemon that the work goes on without. Called on any thread.
   std::function<void(const std::string&)> on_warning = {};
 };
+
+// Makes daemons do the engine's hashing, and throws unless one answers. It has a C name, so that it can be loaded on
+// demand.
+extern "C" Daemons* hopsum_connect(const ClientOptions& options, Engine& engine);
+
+// For SessionOptions::daemons.
+inline DaemonConnector daemons_at(ClientOptions options) {
+  return [options = std::move(options)](Engine& engine) -> Daemons& { return *hopsum_connect(options, engine); };
+}
 
 // A folder that the daemons read themselves, and what to take of it. Patterns are those of `hopsum --include`.
 struct ServerFolder {
@@ -71,6 +80,9 @@ class Client : public Engine {
 
   // The indices of each set of two or more equal digests.
   std::vector<std::vector<uint32_t>> find_duplicates(ByteView digests, size_t digest_size);
+
+ private:
+  Daemons& daemons_;
 };
 
 }  // namespace hopsum

@@ -4,10 +4,10 @@
 #include <nanobind/stl/string.h>
 
 #include "column.h"
-#include "dataset/checkpoint.h"
 #include "hash_object.h"
 #include "input/file.h"
 #include "items.h"
+#include "manifest/checkpoint.h"
 #include "tensors.h"
 
 namespace hopsum::python {

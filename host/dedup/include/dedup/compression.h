@@ -1,6 +1,7 @@
 // Streams in gzip and zstd.
 #pragma once
 
+#include "hopsum/engine.h"
 #include "input/file.h"
 
 namespace hopsum::dedup {
@@ -14,8 +15,8 @@ Compression compression_for_name(std::string_view path);
 // A file's content, decompressed if its first bytes call for that. Several streams in a row count as one.
 class Decoder {
  public:
-  // A zstd window may take half of `memory`. `progress` counts the file's own bytes.
-  Decoder(std::shared_ptr<File> file, uint64_t memory, std::atomic<uint64_t>& progress);
+  // A zstd window may take half of `memory`. `engine` counts the file's own bytes.
+  Decoder(std::shared_ptr<File> file, uint64_t memory, Engine& engine);
   ~Decoder();
 
   Compression compression() const { return compression_; }
@@ -29,7 +30,7 @@ class Decoder {
   size_t read_file(MutableBytes into);
 
   std::shared_ptr<File> file_;
-  std::atomic<uint64_t>& progress_;
+  Engine& engine_;
   Compression compression_;
   std::unique_ptr<Codec> codec_;
   Bytes input_;

@@ -22,7 +22,7 @@ void sort_by_waste(std::vector<DuplicateSet>& sets);
 struct FindOptions {
   bool with_empty_files = false;
   // The digest that this version of a file is said to have. It can only rule the file out.
-  std::function<std::optional<Bytes>(const FileVersion&)> recall = {};
+  std::function<std::optional<Bytes>(const Version&)> recall = {};
   // Hears how many bytes will be hashed in full.
   std::function<void(uint64_t)> on_planned = {};
   // Hears of a name that is left out, since it may be another way to a file in its group.

@@ -12,7 +12,7 @@ namespace hopsum::dedup {
 // "This version of this file had this digest", which stays true whatever happens to the file.
 struct IndexRow {
   std::string path;
-  FileVersion version;
+  Version version;
   bool was_settled;  // so any later change gives another version
   Bytes digest;
 };

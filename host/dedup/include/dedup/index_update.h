@@ -19,6 +19,6 @@ std::vector<DuplicateSet> find_indexed_duplicates(std::span<const std::unique_pt
                                                   const Context& context, bool with_empty_files);
 
 // For FindOptions::recall.
-std::function<std::optional<Bytes>(const FileVersion&)> recall_from(std::span<const std::unique_ptr<Index>> indexes);
+std::function<std::optional<Bytes>(const Version&)> recall_from(std::span<const std::unique_ptr<Index>> indexes);
 
 }  // namespace hopsum::dedup

@@ -19,8 +19,7 @@ struct LineBlock {
 class LineBlocks {
  public:
   // Throws unless it is text.
-  LineBlocks(const ScannedFile& scanned, const CutOptions& options, std::atomic<uint64_t>& progress,
-             const FileSystem& files);
+  LineBlocks(const ScannedFile& scanned, const CutOptions& options, Engine& engine, const FileSystem& files);
 
   // How many files may be open at once, within the options' memory.
   static size_t most_at_once(const CutOptions& options, const Engine& engine);

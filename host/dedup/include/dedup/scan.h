@@ -1,8 +1,8 @@
 #pragma once
 
-#include "dataset/storage.h"
 #include "dedup/grouping.h"
 #include "engine/io_tasks.h"
+#include "storage/storage.h"
 
 namespace hopsum::dedup {
 
@@ -23,9 +23,9 @@ struct Context {
 
 struct ScannedFile {
   std::string path;
-  FileVersion version;
+  Version version;
   size_t folder;  // kNoFolder for a file that was named
-  Naming naming = Naming::kFound;
+  NameOrigin origin = NameOrigin::kFound;
   size_t argument = 0;                                      // which of the scan's paths led to it
   std::function<std::shared_ptr<File>()> open_stream = {};  // for standard input, which has no path or version
 };

@@ -11,7 +11,7 @@ class IoTasks : public std::enable_shared_from_this<IoTasks> {
   // Gives the bytes that it read. It must not throw.
   using Work = std::function<uint64_t(bool is_cold)>;
 
-  explicit IoTasks(Runtime& runtime) : runtime_(runtime) {}
+  explicit IoTasks(Engine& engine) : runtime_(*engine.runtime_) {}
 
   // `then` follows on a worker.
   void post(Work work, Workers::Task then);
@@ -23,6 +23,11 @@ class IoTasks : public std::enable_shared_from_this<IoTasks> {
 
   // How many are worth having under way.
   unsigned width() const;
+
+  // What the readers are getting from this disk, as Source::disk numbers it.
+  Readers::Delivery delivery_of(uint64_t disk) const {
+    return runtime_.readers.delivery(*runtime_.readers.queue_of(disk));
+  }
 
  private:
   static constexpr unsigned kRunsToWarm = 4;

@@ -22,7 +22,8 @@ class OperationState : public std::enable_shared_from_this<OperationState> {
 
   void count_done(uint64_t bytes) {
     done_bytes_ += bytes;
-    runtime_.progress += bytes;
+    runtime_.done_bytes += bytes;
+    if (runtime_.is_cancelled) job_->fail(cancellation());
   }
 
   // On a worker, once.

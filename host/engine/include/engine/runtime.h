@@ -13,7 +13,8 @@ struct Runtime {
   SliceRunner& runner() { return daemons ? *daemons : dispatcher; }
 
   const EngineOptions options;
-  std::atomic<uint64_t> progress = 0;  // input bytes dealt with so far, for a display
+  std::atomic<uint64_t> done_bytes = 0;
+  std::atomic<bool> is_cancelled = false;
   Workers workers{options.threads, options.caller_works};
   Readers readers;
   const std::shared_ptr<GpuPool> gpus = std::make_shared<GpuPool>(options, workers);

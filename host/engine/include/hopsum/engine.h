@@ -63,6 +63,9 @@ struct EngineStatus {
   uint64_t queued_slices = 0, pinned_bytes = 0, pinned_bytes_in_use = 0;
 };
 
+class BufferPool;
+class IoTasks;
+class SliceRunner;
 struct Runtime;
 
 // Hashes on all cores and GPUs. Any number of threads may call one engine at once.
@@ -102,10 +105,32 @@ class Engine {
   const EngineOptions& options() const;  // with the number of threads filled in
   EngineStatus status() const;
 
-  // For hopsum's own programs.
-  Runtime& runtime() const { return *runtime_; }
+  // Ends the work that is under way, and all later work, with ErrorKind::kCancelled. It does not wait.
+  void cancel();
+  void check_not_cancelled() const;
+
+  // The bytes of input that have been dealt with. A job adds what it passes over, and takes off what it hashes twice.
+  uint64_t done_bytes() const;
+  void count_done(int64_t bytes);
+
+  // These run other work on the engine's threads. A task must not throw, nor wait for other tasks.
+  void post(std::function<void()> task);
+  void work_until(const std::function<bool()>& is_done);                 // which only a task may make true
+  void for_each(size_t count, const std::function<void(size_t)>& work);  // waits, and rethrows what `work` threw
+
+  // For code that feeds the engine: its buffers, how many slices keep it busy, and how many of those are on the way to
+  // distant daemons.
+  BufferPool& buffers();
+  size_t slices_at_once() const;
+  size_t slices_in_transit() const;
+
+  // Before any work, puts daemons in the place of this machine's cores and GPUs.
+  void use_daemons(const std::function<std::unique_ptr<SliceRunner>(Runtime&)>& connect);
+  bool uses_daemons() const;
 
  private:
+  friend IoTasks;
+
   bool is_too_small_to_share(uint64_t size) const;
 
   std::unique_ptr<Runtime> runtime_;

@@ -30,6 +30,13 @@ struct Memory {
   bool is_on_device() const { return kind == Kind::kDevice; }
 };
 
+// How another process could read a source for itself. At most one of the two ways is given.
+struct Location {
+  int descriptor = -1;  // of a file that is open here, in which the source's bytes begin at `start`
+  uint64_t start = 0;
+  std::string path = {}, version = {};  // of a file that only daemons can see, as they describe it
+};
+
 // Any number of threads may call the const methods at once. Failures throw Error.
 class Source {
  public:
@@ -63,6 +70,8 @@ class Source {
 
   // Sources with the same number share a queue of reads.
   virtual uint64_t disk() const { return 0; }
+
+  virtual Location location() const { return {}; }
 
   // How much of it makes a good unit of work.
   virtual uint64_t slice_size() const { return kSliceSize; }

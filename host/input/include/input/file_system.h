@@ -37,4 +37,9 @@ std::string real_path(const std::string& path, std::string real_folder = "");
 
 inline std::string with_slash(const std::string& folder) { return folder.ends_with('/') ? folder : folder + '/'; }
 
+// With its slash, or empty if `path` has no folder. A slash at the end of `path` does not count.
+inline std::string_view folder_above(std::string_view path) {
+  return path.substr(0, path.substr(0, path.size() - 1).rfind('/') + 1);
+}
+
 }  // namespace hopsum

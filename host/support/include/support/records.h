@@ -19,7 +19,7 @@ struct Packer {
   }
   Packer& raw(ByteView more);
   Packer& sized(ByteView more) { return number<uint64_t>(more.size()).raw(more); }
-  Packer& version(const FileVersion& version);
+  Packer& version(const Version& version);
 };
 
 // Throws at the end of its bytes.
@@ -34,7 +34,7 @@ struct Unpacker {
   }
   ByteView raw(uint64_t size);
   ByteView sized() { return raw(number<uint64_t>()); }
-  FileVersion version();
+  Version version();
 };
 
 // Appends to a file that it does not own. What it is given reaches the file within a second, if more follows.

@@ -1,22 +1,10 @@
 // The files that hopsum keeps beside an output.
 #pragma once
 
-#include <compare>
-#include <cstdint>
-#include <optional>
-
 #include "input/file_system.h"
+#include "input/version.h"
 
 namespace hopsum {
-
-// Which file a name leads to.
-struct FileId {
-  uint64_t device = 0, inode = 0;
-
-  static std::optional<FileId> of(const std::string& path);  // "-" is standard input
-  static std::optional<FileId> of(int descriptor);
-  auto operator<=>(const FileId&) const = default;
-};
 
 inline constexpr std::string_view kMapMagic = "\x89HOPMAP\n", kJournalMagic = "hopsum journal 1\n",
                                   kVersionsMagic = "hopsum versions 1\n";

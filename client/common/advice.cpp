@@ -1,0 +1,39 @@
+#include "common/advice.h"
+
+#include "hopsum/remedies.h"
+
+namespace hopsum::cli {
+namespace {
+
+constexpr std::pair<std::string_view, std::string_view> kAdvice[] = {
+    {remedy::kAllowBacking, "to read it, give --allow-backing"},
+    {remedy::kAudit, "--audit names the others"},
+    {remedy::kChangeList, "give it with --changed"},
+    {remedy::kCheckMap, "see --check-map"},
+    {remedy::kCustomization, "give the same --custom"},
+    {remedy::kDropAbsent, "if the data is gone, give --drop-absent"},
+    {remedy::kExpect, "check one file against it with: hopsum FILE --expect DIGEST"},
+    {remedy::kFilter, "see --include and --exclude"},
+    {remedy::kFunction, "see -a (which also takes sha256), --custom and --key-file"},
+    {remedy::kImageFormat, "see --image"},
+    {remedy::kKey, "give it with --key-file"},
+    {remedy::kLength, "to accept that, give its length with --length"},
+    {remedy::kLinks, "give -L to follow links, or -P not to"},
+    {remedy::kOverwrite, "use --force to replace it"},
+    {remedy::kResume, "mend or --exclude what failed, and add --resume"},
+    {remedy::kSha256, "check it with -a sha256 -c"},
+    {remedy::kTensors, "if it lists tensors, give --tensors"},
+    {remedy::kZeroTerminated, "give -z for lines that end in zero bytes, and only for those"},
+};
+
+}  // namespace
+
+std::string with_advice(std::string_view message, std::string_view remedy) {
+  std::string text(message);
+  for (const auto& [name, advice] : kAdvice) {
+    if (name == remedy) text.append("; ").append(advice);
+  }
+  return text;
+}
+
+}  // namespace hopsum::cli

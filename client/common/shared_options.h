@@ -1,0 +1,42 @@
+#pragma once
+
+#include "common/console.h"
+#include "hopsum/client.h"
+#include "hopsum/job.h"
+
+namespace CLI {
+class App;
+}
+
+namespace hopsum::cli {
+
+// The options that hopsum and hopsum-dedup share.
+struct SharedOptions {
+  EngineOptions engine;
+  ClientOptions client{.servers = {}};
+  std::string token_file, server_dir;
+  bool on_server = false;
+  Selection selection;
+  std::optional<bool> progress;
+
+  std::optional<std::string> algorithm, custom, custom_file;
+
+  // With `also_sha256`, the caller must take that name out of `algorithm`.
+  void add_function_options(CLI::App& app, bool also_sha256 = false);
+  void add_filter_options(CLI::App& app);
+  void add_route_options(CLI::App& app);
+
+  // After parsing: fills in what the environment says of the route, unless the work `stays_here`, and checks the
+  // result.
+  void settle_route(const CLI::App& app, bool stays_here);
+
+  FunctionChoice function() const;
+
+  // The files that these options name, which no output may replace.
+  std::vector<std::string> files_to_read() const;
+
+  // It lasts until the process ends, and shows its progress on the console.
+  Session& open_session(Console& console) const;
+};
+
+}  // namespace hopsum::cli

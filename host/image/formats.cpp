@@ -1,0 +1,46 @@
+#include "image/formats.h"
+
+#include <algorithm>
+
+#include "image/qcow2_disk.h"
+
+namespace hopsum {
+namespace {
+
+Disk open_raw(const Opened& file, const std::string& /*path*/, const ImageView& /*view*/, Storage& /*storage*/,
+              Caching /*caching*/) {
+  return {file.source, {{file.version_of_content()}}};
+}
+
+Disk open_qcow2(const Opened& file, const std::string& path, const ImageView& view, Storage& storage, Caching caching) {
+  const auto disk = std::make_shared<Qcow2Disk>(file, path, [&](const std::string& backing) {
+    return storage.open_backing(backing, path == "-" ? nullptr : &file, view.allowed_backing, caching);
+  });
+  return {disk, disk->layers(), [disk] { return disk->overlay(); }};
+}
+
+struct FormatRow {
+  ImageFormat format;
+  std::string_view name;
+  decltype(&open_disk) open;
+};
+
+constexpr FormatRow kImageFormats[] = {{ImageFormat::kRaw, "raw", open_raw},
+                                       {ImageFormat::kQcow2, "qcow2", open_qcow2}};
+
+}  // namespace
+
+ImageFormat image_format_named(std::string_view name) {
+  std::string names;
+  for (const FormatRow& row : kImageFormats) {
+    if (row.name == name) return row.format;
+    (names += names.empty() ? "" : ", ") += row.name;
+  }
+  throw RequestError("there is no image format " + std::string(name) + "; there are " + names);
+}
+
+Disk open_disk(const Opened& file, const std::string& path, const ImageView& view, Storage& storage, Caching caching) {
+  return std::ranges::find(kImageFormats, view.format, &FormatRow::format)->open(file, path, view, storage, caching);
+}
+
+}  // namespace hopsum

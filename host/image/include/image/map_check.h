@@ -1,0 +1,40 @@
+#pragma once
+
+#include "image/image.h"
+
+namespace hopsum {
+
+// Of a file whose map is to be proven. A few bytes of a forged map could otherwise ask for weeks of zeros.
+inline constexpr uint64_t kMaxMissingSize = uint64_t{1} << 44;
+
+// A whole, well-framed map. Errors name it.
+class LeafMap {
+ public:
+  explicit LeafMap(const std::string& path);
+
+  const MapHeader& header() const { return start_.header(); }
+  const Algorithm& algorithm() const { return start_.header().algorithm; }
+  uint64_t size() const { return end_.size; }
+  const std::string& path() const { return path_; }
+  MapReader leaves() const { return start_; }
+
+  void check_customization(ByteView customization) const;
+
+  // Compares the chunks of `image` that overlap `part` with the map, and reads no others.
+  Damage check(Image& image, ByteView customization, ByteRange part = {0, UINT64_MAX}) const;
+
+  // Where the input of `later` differs from this one's.
+  Damage compare(const LeafMap& later) const;
+
+  // Runs the final node over the first chunk of `image` and this map's chaining values. If that gives a trusted digest,
+  // the map is the true one. Nothing that a map could choose freely, such as a sponge state, goes into it.
+  std::optional<HashOutput> implied_digest(Image& image, const Parameters& parameters) const;
+
+ private:
+  std::string path_;
+  Descriptor descriptor_;
+  MapReader start_;
+  MapEnd end_;
+};
+
+}  // namespace hopsum

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "manifest/tally.h"
+#include "storage/storage.h"
+#include "support/output_file.h"
+
+namespace hopsum {
+
+// Where a job's digests go: to a manifest, which appears whole or not at all, or without one to the listener.
+class ManifestWriter {
+ public:
+  ManifestWriter(const std::optional<Output>& output, const LineFormat& format, const HashFunction& function,
+                 Tally& tally);
+
+  // Null without a manifest.
+  OutputFile* file() { return file_ ? &*file_ : nullptr; }
+
+  // These throw if the manifest would replace an input: that file, or a file in those folders that is no manifest.
+  void check_is_not(const std::string& input);
+  void check_is_no_data_in(const std::vector<std::string>& folders) const;
+
+  void add(const std::string& name, const HashOutput& output);
+
+  // Before the job waits, so that the listener's reader does not wait too.
+  void flush();
+
+  // Gives the manifest its name.
+  void commit();
+
+  // The same, unless something has failed. `remedy` is for the note that it then gives.
+  void commit_if_whole(std::string_view remedy = {});
+
+ private:
+  bool replaces_a_manifest() const;
+
+  const LineFormat format_;
+  const std::string tag_;
+  const uint64_t length_;
+  Tally& tally_;
+  std::optional<OutputFile> file_;
+  std::string unwritten_;
+};
+
+}  // namespace hopsum

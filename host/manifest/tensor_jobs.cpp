@@ -1,0 +1,153 @@
+// Lists with a line for each tensor of a safetensors checkpoint, named CHECKPOINT#TENSOR.
+#include <fmt/format.h>
+
+#include "hopsum/hopmac.h"
+#include "manifest/checkpoint.h"
+#include "manifest/reader.h"
+#include "manifest/writer.h"
+#include "storage/function_policy.h"
+#include "storage/progress_scope.h"
+#include "support/ascii.h"
+
+namespace hopsum {
+namespace {
+
+// All of a checkpoint's digests are held at once.
+constexpr uint64_t kMaxTensorDigestSize = 1024;
+
+struct TensorDigest {
+  Bytes digest;
+  uint64_t size;
+};
+
+// By their listed names, so that the order does not depend on the sharding.
+using TensorDigests = std::map<std::string, TensorDigest>;
+
+void check_can_read_tensors(Session& session, const FunctionChoice& function) {
+  if (function.algorithm == kKoala) throw RequestError("tensors are not hashed with Koala");
+  if (session.server_storage() != nullptr)
+    throw RequestError("a checkpoint's header cannot be read on the server, since a daemon returns no file's bytes");
+}
+
+// So that the last # of a line ends the checkpoint's path.
+std::string listed_name(const std::string& tensor) {
+  return replace_all(tensor, {{"%", "%25"}, {"#", "%23"}, {std::string_view("\0", 1), "%00"}});
+}
+
+TensorDigests hash_checkpoint(Session& session, const std::string& path, const HashFunction& function, Caching caching,
+                              Tally& tally, ManifestWriter* writer = nullptr) {
+  const uint64_t length = function.parameters().length, inner_length = function.unkeyed()->length;
+  if (length > kMaxTensorDigestSize)
+    throw Error(ErrorKind::kLimit, fmt::format("a tensor's digest has at most {} bytes", kMaxTensorDigestSize));
+  TensorDigests tensors;
+  const auto hash_shard = [&](const Shard& shard) {
+    if (writer != nullptr) writer->check_is_not(shard.path);
+    const Bytes all = session.hash_runs({shard.tensors}, *function.unkeyed()).digest;
+    for (size_t index = 0; index < shard.names.size(); ++index) {
+      const uint64_t size = shard.tensors.lengths[index];
+      const ByteView inner = ByteView(all).subspan(index * inner_length, inner_length);
+      tally.count_file(size);
+      tensors[listed_name(shard.names[index])] = {
+          function.apply_key(HashOutput::of(copy_of(inner), size, {})).first(length), size};
+    }
+  };
+  for_each_shard(path, hash_shard, caching);
+  return tensors;
+}
+
+// The lines of a list that are of one checkpoint and one function.
+struct ListedCheckpoint {
+  std::string path;
+  std::shared_ptr<const HashFunction> function;
+  std::vector<std::pair<std::string, Bytes>> tensors = {};
+};
+
+std::vector<ListedCheckpoint> read_tensor_list(const std::string& list, const CheckTensorsRequest& request,
+                                               CheckPolicy& policy, Tally& tally) {
+  std::vector<ListedCheckpoint> checkpoints;
+  std::map<std::tuple<std::string, std::string, size_t>, size_t> places;
+  const auto add = [&](ManifestLine line) {
+    const size_t mark = line.name.rfind('#');
+    if (mark == std::string::npos) refuse("its name is not CHECKPOINT#TENSOR");
+    const std::shared_ptr<const HashFunction> function = policy.function_for(line.tag, line.digest.size());
+    if (!function->unkeyed()) refuse("tensors are not hashed with Koala");
+    const std::string path = request.audited.value_or(line.name.substr(0, mark));
+    const auto [place, is_new] = places.try_emplace({path, function->tag(), line.digest.size()}, checkpoints.size());
+    if (is_new) checkpoints.push_back({path, function});
+    checkpoints[place->second].tensors.emplace_back(line.name.substr(mark + 1), std::move(line.digest));
+  };
+  read_manifest(list, request.zero_terminated, add,
+                [&](const Error& error) { tally.add({Status::kMalformed, list, "", error}); });
+  if (checkpoints.empty()) refuse(list + ": no tensor was verified");
+  if (request.audited && checkpoints.size() > 1) refuse(list + ": its lines are of several functions");
+  return checkpoints;
+}
+
+void check_listed_tensors(const ListedCheckpoint& listed, const TensorDigests& found, Tally& tally) {
+  for (const auto& [name, digest] : listed.tensors) {
+    const std::string whole_name = listed.path + "#" + name;
+    if (const auto tensor = found.find(name); tensor == found.end()) {
+      tally.add({Status::kMissing, whole_name, "", Error(ErrorKind::kNotFound, "there is no such tensor")});
+    } else {
+      const bool is_unchanged = equal_in_constant_time(tensor->second.digest, digest);
+      tally.add({is_unchanged ? Status::kUnchanged : Status::kChanged, whole_name});
+    }
+  }
+  if (found.size() > listed.tensors.size()) {
+    tally.note(
+        fmt::format("{}: the list has only {} of its {} tensors", listed.path, listed.tensors.size(), found.size()),
+        remedy::kAudit);
+  }
+}
+
+void audit_all_tensors(const ListedCheckpoint& listed, const TensorDigests& found, Tally& tally) {
+  std::vector<InventoryEntry> before, after;
+  for (const auto& [name, digest] : listed.tensors) before.push_back({name, std::string(chars_of(digest))});
+  for (const auto& [name, tensor] : found)
+    after.push_back({name, std::string(chars_of(tensor.digest)), tensor.size == 0});
+  sort_inventory(before);
+  sort_inventory(after);
+  tally.add(compare_inventories(before, after));
+}
+
+}  // namespace
+
+Totals hash_tensors(Session& session, const TensorRequest& request, ManifestListener& listener) {
+  check_can_read_tensors(session, request.function);
+  Tally tally(listener);
+  const std::shared_ptr<const HashFunction> function = function_of(request.function, session);
+  ManifestWriter writer(request.manifest, request.format, *function, tally);
+  for (const std::string& path : request.checkpoints) writer.check_is_not(path);
+  writer.check_is_no_data_in(request.checkpoints);
+  const ProgressScope progress(session, 0);
+  for (const std::string& path : request.checkpoints) {
+    tally.attempt([&] {
+      for (const auto& [name, tensor] : hash_checkpoint(session, path, *function, request.caching, tally, &writer))
+        writer.add(fmt::format("{}#{}", path, name), HashOutput::of(tensor.digest, tensor.size, {}));
+    });
+    writer.flush();
+  }
+  writer.commit_if_whole();
+  return tally.totals;
+}
+
+Totals check_tensors(Session& session, const CheckTensorsRequest& request, ManifestListener& listener) {
+  check_can_read_tensors(session, request.function);
+  if (request.manifests.empty()) throw RequestError("there is no manifest to check");
+  Tally tally(listener);
+  CheckPolicy policy(request.function, session);
+  const ProgressScope progress(session, 0);
+  for (const std::string& list : request.manifests) {
+    std::vector<ListedCheckpoint> checkpoints;
+    tally.attempt([&] { checkpoints = read_tensor_list(list, request, policy, tally); });
+    for (const ListedCheckpoint& listed : checkpoints) {
+      tally.attempt([&] {
+        const TensorDigests found = hash_checkpoint(session, listed.path, *listed.function, request.caching, tally);
+        (request.audited ? audit_all_tensors : check_listed_tensors)(listed, found, tally);
+      });
+    }
+  }
+  return tally.totals;
+}
+
+}  // namespace hopsum

@@ -1,0 +1,311 @@
+// Brings a manifest up to date, and reads only the files that are new or may have changed.
+#include <algorithm>
+#include <filesystem>
+#include <unordered_map>
+
+#include "manifest/file_versions.h"
+#include "manifest/reader.h"
+#include "manifest/resumption.h"
+#include "storage/absent_drives.h"
+#include "storage/function_policy.h"
+#include "storage/progress_scope.h"
+
+namespace hopsum {
+namespace {
+
+using Kind = WalkEntry::Kind;
+
+bool lies_under(std::string_view name, const std::string& path) {
+  return name.starts_with(path) && (name.size() == path.size() || path.ends_with('/') || name[path.size()] == '/');
+}
+
+class UpdateJob {
+ public:
+  UpdateJob(Session& session, const UpdateRequest& request, ManifestListener& listener)
+      : session_(session), request_(request), tally_(listener, false) {}
+
+  Totals run() {
+    load();
+    const ProgressScope progress(
+        session_, [&](const std::atomic<bool>& stop) { return storage_.measure(paths_, walk_options(), stop); });
+    for (argument_ = 0; argument_ < paths_.size(); ++argument_) add_argument(paths_[argument_]);
+    queue_->finish();
+    resumption_.end_hashing();
+    check_function();
+    keep_what_may_still_be_there();
+    check_moved_files();
+    if (!lines_.empty() || tally_.totals.ok) write();
+    report();
+    return tally_.totals;
+  }
+
+ private:
+  // A name that the old manifest lists, or that a walk found.
+  struct Entry {
+    std::string name;
+    Bytes digest = {};
+    std::optional<Version> version = {};  // that the digest stands for
+    Status status = Status::kDropped;     // until it is found or kept
+    bool is_listed = false, is_reported = false;
+  };
+
+  struct Line {
+    size_t argument;
+    Entry* entry;
+  };
+
+  WalkOptions walk_options() const {
+    return {request_.selection.filter, true, request_.selection.links.value_or(Links::kFilesOutside)};
+  }
+
+  Entry& entry_for(std::string_view name) {
+    if (next_ < entries_.size() && entries_[next_].name == name) return entries_[next_++];  // the usual order
+    if (const auto found = index_.find(name); found != index_.end()) return entries_[(next_ = found->second + 1) - 1];
+    Entry& added = entries_.emplace_back(std::string(name));
+    index_.emplace(added.name, entries_.size() - 1);
+    return added;
+  }
+
+  std::optional<size_t> argument_of(std::string_view name) const {
+    const auto found = std::ranges::find_if(paths_, [&](const std::string& path) { return lies_under(name, path); });
+    return found == paths_.end() ? std::nullopt : std::optional<size_t>(found - paths_.begin());
+  }
+
+  [[noreturn]] void refuse_update(const std::string& why, std::string_view remedy = remedy::kOverwrite) const {
+    throw Error(ErrorKind::kIo, request_.manifest.path + ": not updated, since " + why, remedy);
+  }
+
+  void load() {
+    if (std::filesystem::exists(path_)) {
+      read_manifest(path_ == "-" ? "./-" : path_, request_.format.zero_terminated,
+                    std::bind_front(&UpdateJob::add_listed, this), [](const Error& error) {
+                      throw Error(ErrorKind::kIo, error.what() + std::string(", so it is not updated"), error.remedy());
+                    });
+    }
+    next_ = 0;
+    knows_function_ = read_file_versions(path_, function_->fingerprint(), [&](const VersionedName& saved) {
+      ++saved_count_;
+      if (saved.digest.empty()) {
+        drives_.saved_folders.emplace(saved.name, saved.version);
+      } else if (Entry& entry = entry_for(saved.name); std::ranges::equal(entry.digest, saved.digest)) {
+        entry.version = saved.version;
+      }
+    });
+    next_ = 0;
+  }
+
+  void add_listed(ManifestLine line) {
+    const bool fits = line.digest.size() == length_ && (line.tag.empty() || line.tag == tag_);
+    if (!fits && !may_replace_) refuse_update("it is for another function or length than was asked for");
+    // As `sha256sum *` spells what a walk of "." finds.
+    if (!argument_of(line.name) && !line.name.starts_with('/') && !line.name.starts_with("../") &&
+        argument_of("./" + line.name))
+      line.name.insert(0, "./");
+    if (!may_replace_ && !argument_of(line.name))
+      refuse_update("it lists " + line.name + ", which is in none of the folders given, as they are spelt now");
+    Entry& entry = entry_for(line.name);
+    entry.digest = std::move(line.digest);
+    entry.is_listed = true;
+    has_other_function_ = has_other_function_ || !fits;
+  }
+
+  void add_argument(const std::string& path) {
+    const PathStatus status = storage_.find(path).value_or(PathStatus());
+    if (!S_ISDIR(status.mode)) return add_file({.path = path, .version = status.version});
+    filters_[argument_] = storage_.filter_under(path, request_.selection.filter);
+    EmptyWalk empty(request_.selection.filter, false);
+    storage_.walk(path, walk_options(), [&](const WalkEntry& entry) {
+      if (entry.kind == Kind::kFile && own_file_.is(entry, storage_)) return;
+      drives_.note(entry);
+      empty.note(entry);
+      if (entry.kind == Kind::kFile) add_file(FileRequest::of(entry, nullptr, nullptr));
+      if (entry.kind == Kind::kUnreadable)
+        queue_->then([this, name = entry.path, error = entry.error()] { fail(name, error); });
+      if (entry.kind == Kind::kSpecial || entry.kind == Kind::kLink) skip(entry);
+    });
+    if (const std::optional<Error> error = empty.failure())
+      queue_->then(
+          [this, path, error] { request_.drops_absent ? tally_.note(error->about(path)) : fail(path, *error); });
+  }
+
+  void skip(const WalkEntry& entry) {
+    queue_->then([this, name = entry.path, what = entry.why] { tally_.listener.on_skipped(name, what); });
+    if (entry.kind == Kind::kLink && request_.selection.links != Links::kNone && index_.contains(entry.path) &&
+        !storage_.find(entry.path))
+      dangling_.insert(entry.path);
+  }
+
+  void add_file(FileRequest file) {
+    Entry& entry = entry_for(file.path);
+    lines_.push_back({argument_, &entry});
+    if (entry.version == file.version) {
+      if (entry.status == Status::kDropped) entry.status = Status::kTrusted;
+      tally_.count_file(file.version.size());
+      session_.count_done(file.version.size());
+      return;
+    }
+    if (const std::optional<HashOutput> digest = resumption_.recall({argument_, file.path}, file.version))
+      return take(entry, *digest, file.version);
+    file.function = function_;
+    file.done = [this, &entry, argument = argument_](const std::string& name, FileOutcome& outcome) {
+      if (outcome.error) return fail(name, *outcome.error);
+      resumption_.remember({argument, name}, outcome);
+      const bool can_be_trusted = outcome.has_version_of_content() && outcome.version.was_settled_at(started_ns_);
+      take(entry, outcome.output, can_be_trusted ? std::optional(outcome.version) : std::nullopt);
+    };
+    queue_->add(std::move(file));
+  }
+
+  void take(Entry& entry, const HashOutput& output, const std::optional<Version>& version) {
+    Bytes digest = output.first(length_);
+    tally_.count_file(output.size);
+    if (entry.is_listed && digest != entry.digest && !request_.drops_absent &&
+        drives_.is_in_bare_mount_point(entry.name))
+      return;
+    if (entry.status == Status::kDropped)
+      entry.status = !entry.is_listed ? Status::kNew : digest == entry.digest ? Status::kUnchanged : Status::kChanged;
+    has_new_versions_ = has_new_versions_ || version;
+    entry.digest = std::move(digest);
+    entry.version = version;
+  }
+
+  void fail(const std::string& name, const Error& error) {
+    tally_.fail(name, error);
+    failed_.insert(name);
+    failed_.insert(with_slash(name));
+  }
+
+  bool has(Status status) const { return std::ranges::count(entries_, status, &Entry::status) > 0; }
+
+  // Otherwise a list of SHA-256 digests, or one with another key, would be replaced as if every file had changed.
+  void check_function() {
+    if (has(Status::kTrusted) || has(Status::kUnchanged) || !has(Status::kChanged)) return;
+    has_other_function_ = has_other_function_ || !knows_function_;
+    if (!knows_function_ && !may_replace_) refuse_other_function();
+  }
+
+  // The same, where no listed name is left to compare.
+  void check_moved_files() const {
+    if (knows_function_ || may_replace_ || has(Status::kUnchanged) || !has(Status::kNew)) return;
+    std::set<std::string_view> dropped;
+    for (const Entry& entry : entries_) {
+      if (entry.is_listed && entry.status == Status::kDropped) dropped.insert(chars_of(entry.digest));
+    }
+    const auto has_moved = [&](const Entry& entry) {
+      return entry.status == Status::kNew && dropped.contains(chars_of(entry.digest));
+    };
+    if (!dropped.empty() && std::ranges::none_of(entries_, has_moved)) refuse_other_function();
+  }
+
+  [[noreturn]] void refuse_other_function() const {
+    refuse_update(other_function_error("no digest in it matches", length_).what());
+  }
+
+  bool has_failed_above(std::string_view name) const {
+    for (; !name.empty(); name = folder_above(name)) {
+      if (failed_.contains(name)) return true;
+    }
+    return false;
+  }
+
+  bool is_filtered_out(const std::string& name, size_t argument) const {
+    const auto filter = filters_.find(argument);
+    return filter != filters_.end() &&
+           !filter->second.admits_with_its_folders(name.substr(with_slash(paths_[argument]).size()));
+  }
+
+  void keep_what_may_still_be_there() {
+    std::erase_if(lines_, [](const Line& line) { return line.entry->status == Status::kDropped; });
+    const size_t found = lines_.size();
+    std::map<std::string, uint64_t> unmounted;
+    for (Entry& entry : entries_) {
+      const std::optional<size_t> argument =
+          entry.is_listed && entry.status == Status::kDropped ? argument_of(entry.name) : std::nullopt;
+      if (!argument || (entry.name != paths_[*argument] && is_filtered_out(entry.name, *argument))) continue;
+      if (!has_failed_above(entry.name)) {
+        const std::optional<std::string_view> place =
+            dangling_.contains(entry.name) ? entry.name : drives_.mount_point_of(entry.name, std::nullopt);
+        if (!place || request_.drops_absent) continue;
+        ++unmounted[std::string(*place)];
+      }
+      entry.status = Status::kKept;
+      lines_.push_back({*argument, &entry});
+      drives_.keep(entry.name);
+    }
+    for (const auto& [place, count] : unmounted) tally_.fail("", AbsentDrives::failure(count).about(place));
+    if (lines_.size() == found) return;
+    if (has_other_function_) refuse_update("it would mix digests of two functions", {});
+    std::ranges::stable_sort(lines_, {}, [](const Line& line) { return std::tie(line.argument, line.entry->name); });
+  }
+
+  // The versions go first, and count only where their digests are the manifest's, so a run may die between the two.
+  void write() {
+    for (const Line& line : lines_) writer_.add(line.entry->name, HashOutput::of(line.entry->digest, 0, {}));
+    writer_.flush();
+    const AbsentDrives::Folders folders = drives_.folders_to_save();
+    const auto is_saved = [](const Entry& entry) { return entry.version && entry.status != Status::kDropped; };
+    if (has_new_versions_ || !knows_function_ || folders != drives_.saved_folders ||
+        folders.size() + std::ranges::count_if(entries_, is_saved) != saved_count_) {
+      FileVersionsWriter versions(path_, function_->fingerprint());
+      for (const auto& [name, version] : folders) versions.add({name, version, {}});
+      for (const Line& line : lines_) {
+        if (is_saved(*line.entry)) versions.add({line.entry->name, *line.entry->version, line.entry->digest});
+      }
+      versions.commit();
+    }
+    writer_.commit();
+    resumption_.discard();
+  }
+
+  void report() {
+    const auto tell = [&](Entry& entry) {
+      if (!std::exchange(entry.is_reported, true)) tally_.add({entry.status, entry.name});
+    };
+    for (const Line& line : lines_) tell(*line.entry);
+    for (Entry& entry : entries_) {
+      if (entry.is_listed) tell(entry);
+    }
+  }
+
+  Session& session_;
+  Storage& storage_ = session_.storage();
+  const UpdateRequest& request_;
+  const std::vector<std::string>& paths_ = request_.paths;
+  const bool may_replace_ = request_.manifest.overwrite;
+  Tally tally_;
+  const std::shared_ptr<const HashFunction> function_ = function_of(request_.function, session_);
+  const std::string tag_ = function_->tag();
+  const uint64_t length_ = function_->parameters().length;
+  const int64_t started_ns_ = file_clock_ns();
+
+  ManifestWriter writer_{Output{request_.manifest.path, true, false, request_.manifest.never_over}, request_.format,
+                         *function_, tally_};
+  Resumption resumption_{
+      session_, writer_, tally_, {paths_, function_, request_.caching, true, request_.manifest.resume}};
+  const std::string path_ = writer_.file()->path();
+  const OwnFile own_file_{path_};
+
+  std::deque<Entry> entries_;
+  std::unordered_map<std::string_view, size_t> index_;
+  size_t next_ = 0, argument_ = 0, saved_count_ = 0;
+  std::vector<Line> lines_;
+  bool knows_function_ = false, has_other_function_ = false, has_new_versions_ = false;
+
+  AbsentDrives drives_;
+  std::map<size_t, Filter> filters_;  // by argument
+  std::set<std::string, std::less<>> failed_, dangling_;
+
+  const std::unique_ptr<FileQueue> queue_ = storage_.queue(resumption_.queue_options());
+};
+
+}  // namespace
+
+Totals update_manifest(Session& session, const UpdateRequest& request, ManifestListener& listener) {
+  if (request.paths.empty() || std::ranges::count(request.paths, "-") > 0)
+    throw RequestError("an update needs files or folders, and cannot read standard input");
+  if (request.format.form != LineFormat::Form::kPlain && request.format.form != LineFormat::Form::kTagged)
+    throw RequestError("only a manifest of plain or tagged lines can be updated");
+  return UpdateJob(session, request, listener).run();
+}
+
+}  // namespace hopsum

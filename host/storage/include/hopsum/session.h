@@ -1,0 +1,58 @@
+#pragma once
+
+#include <mutex>
+
+#include "hopsum/engine.h"
+
+namespace hopsum {
+
+class Daemons;
+class ProgressScope;
+class ServerStorage;
+class Storage;
+
+// Makes daemons do an engine's hashing. `daemons_at` in hopsum/client.h gives one.
+using DaemonConnector = std::function<Daemons&(Engine&)>;
+
+struct SessionOptions {
+  EngineOptions engine = {};
+  DaemonConnector daemons = {};
+
+  // If set, the daemons read the data themselves, and relative names start at this absolute folder of theirs.
+  std::optional<std::string> server_folder = {};
+};
+
+// How far a job has read.
+struct Progress {
+  uint64_t done_bytes = 0;
+  std::optional<uint64_t> total_bytes;  // once it is known
+  std::chrono::duration<double> elapsed{};
+};
+
+// Where jobs run, one at a time: an engine, and the storage that their names refer to. `cancel` stops the job.
+class Session : public Engine {
+ public:
+  // Throws if the back end, or every daemon, is unavailable.
+  explicit Session(const SessionOptions& options = {});
+  ~Session() override;
+
+  // Any thread may ask. Nothing while no job is reading. The total is worked out only once someone has asked.
+  std::optional<Progress> progress();
+
+  // For the jobs. The last two are null unless the options ask for them.
+  Storage& storage() { return *storage_; }
+  Daemons* daemons() { return daemons_; }
+  ServerStorage* server_storage() { return server_storage_; }
+
+ private:
+  friend ProgressScope;
+
+  std::unique_ptr<Storage> storage_;
+  Daemons* daemons_ = nullptr;
+  ServerStorage* server_storage_ = nullptr;
+
+  std::mutex mutex_;  // guards the one below
+  ProgressScope* reading_ = nullptr;
+};
+
+}  // namespace hopsum

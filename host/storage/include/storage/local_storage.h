@@ -1,0 +1,30 @@
+#pragma once
+
+#include "storage/storage.h"
+
+namespace hopsum {
+
+// This machine's files, as this process sees them or within a daemon's roots.
+class LocalStorage : public Storage {
+ public:
+  explicit LocalStorage(Engine& engine, const FileSystem& files = FileSystem::of_this_process())
+      : Storage(engine), files_(files) {}
+
+  Opened open(const std::string& path, NameOrigin origin = NameOrigin::kGiven,
+              Caching caching = Caching::kAuto) override;
+  Opened open_backing(const std::string& path, const Opened* image, const std::vector<std::string>& allowed,
+                      Caching caching) override;
+  bool may_open_ahead(const std::string& path) override { return path != "-" && S_ISREG(files_.status(path).st_mode); }
+  PathStatus status(const std::string& path) override;
+  std::vector<DiskUse> disk_use(const std::vector<std::string>& paths) override;
+  std::string absolute(const std::string& path) const override;
+
+ private:
+  void walk_exactly(const std::string& folder, const WalkOptions& options, const Visit& visit) override {
+    hopsum::walk(folder, options, engine(), visit, files_);
+  }
+
+  const FileSystem& files_;
+};
+
+}  // namespace hopsum

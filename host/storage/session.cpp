@@ -1,0 +1,66 @@
+#include "hopsum/session.h"
+
+#include <filesystem>
+
+#include "hopsum/job.h"
+#include "storage/daemons.h"
+#include "storage/local_storage.h"
+#include "storage/progress_scope.h"
+
+namespace hopsum {
+namespace {
+
+// The thread that runs a job spends its time waiting for the engine, so it is one of the engine's.
+EngineOptions engine_options_of(const SessionOptions& options) {
+  EngineOptions engine = options.daemons ? EngineOptions{.backend = Backend::kCpu} : options.engine;
+  engine.caller_works = true;
+  return engine;
+}
+
+}  // namespace
+
+Session::Session(const SessionOptions& options) : Engine(engine_options_of(options)) {
+  if (options.server_folder && (!options.daemons || !options.server_folder->starts_with('/')))
+    throw RequestError("reading on the server needs a daemon, and an absolute folder there");
+  if (options.daemons) daemons_ = &options.daemons(*this);
+  if (options.server_folder) {
+    std::unique_ptr<ServerStorage> there =
+        daemons_->storage(std::filesystem::path(*options.server_folder).lexically_normal());
+    server_storage_ = there.get();
+    storage_ = std::move(there);
+  } else {
+    storage_ = std::make_unique<LocalStorage>(*this);
+  }
+}
+
+Session::~Session() = default;
+
+std::optional<Progress> Session::progress() {
+  const std::lock_guard lock(mutex_);
+  return reading_ != nullptr ? std::optional(reading_->now()) : std::nullopt;
+}
+
+ProgressScope::ProgressScope(Session& session, Measure measure) : session_(session), measure_(std::move(measure)) {
+  const std::lock_guard lock(session_.mutex_);
+  session_.reading_ = this;
+}
+
+ProgressScope::ProgressScope(Session& session, uint64_t total_bytes) : ProgressScope(session, nullptr) {
+  total_ = total_bytes;
+}
+
+ProgressScope::~ProgressScope() {
+  stop_ = true;
+  const std::lock_guard lock(session_.mutex_);
+  session_.reading_ = nullptr;
+}
+
+// What the measuring throws is dropped, since the job itself reports what is wrong.
+Progress ProgressScope::now() {
+  if (measure_) measuring_ = std::async([this, measure = std::exchange(measure_, {})] { total_ = measure(stop_); });
+  const uint64_t total = total_;
+  return {session_.done_bytes() - done_before_, total > 0 ? std::optional(total) : std::nullopt,
+          std::chrono::steady_clock::now() - start_};
+}
+
+}  // namespace hopsum

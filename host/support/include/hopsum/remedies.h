@@ -1,0 +1,25 @@
+// What a caller could change to get past an Error. The programs turn these into advice about their own options.
+#pragma once
+
+namespace hopsum::remedy {
+
+inline constexpr const char* kAllowBacking = "allow_backing";
+inline constexpr const char* kAudit = "audit";
+inline constexpr const char* kChangeList = "change_list";
+inline constexpr const char* kCheckMap = "check_map";
+inline constexpr const char* kCustomization = "customization";
+inline constexpr const char* kDropAbsent = "drop_absent";
+inline constexpr const char* kExpect = "expect";
+inline constexpr const char* kFilter = "filter";
+inline constexpr const char* kFunction = "function";
+inline constexpr const char* kImageFormat = "image_format";
+inline constexpr const char* kKey = "key";
+inline constexpr const char* kLength = "length";
+inline constexpr const char* kLinks = "links";
+inline constexpr const char* kOverwrite = "overwrite";
+inline constexpr const char* kResume = "resume";
+inline constexpr const char* kSha256 = "sha256";
+inline constexpr const char* kTensors = "tensors";
+inline constexpr const char* kZeroTerminated = "zero_terminated";
+
+}  // namespace hopsum::remedy

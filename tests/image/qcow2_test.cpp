@@ -1,0 +1,200 @@
+#include "helpers/qcow2_builder.h"
+#include "image/image.h"
+#include "image/qcow2_file.h"
+
+namespace hopsum::test {
+namespace {
+
+const Qcow2Layout kLayouts[] = {{.size = 101 * 1536, .cluster_bits = 9},
+                                {.size = 200 * kKiB, .version = 2, .cluster_bits = 12},
+                                {.size = 301 * 512, .is_zstd = true},
+                                {.size = 400 * kKiB, .has_subclusters = true}};
+
+class Qcow2 : public ::testing::Test {
+ protected:
+  std::shared_ptr<Image> open(const std::string& name, std::vector<std::string> allowed = {},
+                              Caching caching = Caching::kAuto) {
+    for (std::string& path : allowed) path = scratch_.path(path);
+    return open_image(session_, scratch_.path(name), NameOrigin::kGiven, caching, {ImageFormat::kQcow2, allowed});
+  }
+
+  static Bytes digest_of(const std::shared_ptr<Image>& image) {
+    return image->hash({}, nullptr, nullptr).digest.first(32);
+  }
+
+  Bytes write_overlay(const std::string& name, const std::string& backing, const std::string& format,
+                      const Bytes& below = {}) {
+    const Qcow2Builder image({.backing = backing, .backing_format = format}, 1, below);
+    scratch_.write(name, image.file);
+    return hash(image.disk);
+  }
+
+  Scratch scratch_;
+  Session session_;
+};
+
+TEST_F(Qcow2, ChainsOfAnyLayoutsAndSizesGiveTheGuestsDisk) {
+  std::mt19937_64 random(3);
+  for (int trial = 0; trial < 24; ++trial) {
+    Bytes disk = random_bytes(random() % (300 * kKiB), trial);
+    std::string name = "raw";
+    scratch_.write(name, disk);
+    for (int depth = 0; depth < 3; ++depth) {
+      Qcow2Layout layout = kLayouts[random() % 4];
+      if (trial == 0) layout.size *= 16;  // many slices
+      layout.backing = std::exchange(name, "layer" + std::to_string(depth));
+      layout.backing_format = depth == 0 ? "raw" : "qcow2";
+      const Qcow2Builder image(layout, random(), disk);
+      const std::string path = scratch_.write(name, image.file);
+      if (trial % 4 == 0) evict(path);
+      const std::shared_ptr<Image> opened = open(name);
+      ASSERT_EQ(digest_of(opened), hash(image.disk)) << trial << " " << depth;
+      EXPECT_EQ(opened->layers.size(), depth + 2);
+
+      disk.resize(image.disk.size());
+      for (const ByteRange range : opened->overlay())
+        std::copy_n(&image.disk[range.offset], range.length, &disk[range.offset]);
+      ASSERT_TRUE(disk == image.disk) << "a change lies outside the overlay";
+
+      const ByteRange part{random() % 50'000, 1 + random() % 100'000};
+      opened->narrow_to(part);
+      EXPECT_EQ(digest_of(opened), hash(ByteView(disk).subspan(part.offset, part.length)));
+    }
+  }
+}
+
+TEST_F(Qcow2, WhatCannotBeReadIsRefusedByName) {
+  struct Edit {
+    size_t offset, size;
+    uint64_t value;
+    const char* words;
+  };
+  const Qcow2Builder sound({.size = 101 * 1536, .cluster_bits = 9});
+  const uint64_t table = sound.file[517] << 16 | sound.file[518] << 8;
+  for (const Edit& edit : {Edit{0, 1, 0, "not a qcow2 image"},
+                           {4, 4, 1, "qcow version 1"},
+                           {20, 4, 40, "cluster size"},
+                           {24, 8, uint64_t{1} << 62, "limit of 64 TiB"},
+                           {24, 8, uint64_t{1} << 30, "L1 table is too small"},
+                           {32, 4, 2, "encrypted"},
+                           {36, 4, UINT32_MAX, "over 32 MiB"},
+                           {40, 8, uint64_t{1} << 63, "past the end"},
+                           {72, 8, 2, "marked as corrupt"},
+                           {72, 8, 4, "external data file"},
+                           {72, 8, 16, "smaller than a sector"},
+                           {72, 8, 1 << 9, "unknown incompatible feature 9"},
+                           {100, 4, 1 << 30, "impossible length"},
+                           {104, 1, 7, "compression type 7"},
+                           {104, 1, 1, "disagree"},
+                           {520, 8, table, "share an L2 table"},
+                           {520, 8, uint64_t{1} << 50, "L2 table at offset"},
+                           {table, 8, uint64_t{1} << 50, "cluster at offset"},
+                           {table, 8, uint64_t{1} << 62, "does not decompress"}}) {
+    Bytes file = sound.file;
+    put_big_endian(file, edit.offset, edit.size, edit.value);
+    scratch_.write("image", file);
+    EXPECT_THAT([&] { digest_of(open("image")); }, fails_with(edit.words));
+  }
+  Bytes dirty = sound.file;
+  put_big_endian(dirty, 72, 8, 1);
+  scratch_.write("image", dirty);
+  EXPECT_EQ(digest_of(open("image")), hash(sound.disk));
+}
+
+TEST_F(Qcow2, ABackingFileIsInTheImagesFolderOrIsNamed) {
+  const Bytes secret = random_bytes(100 * kKiB);
+  for (const char* name : {"vm-other/secret", "vm/below/base"}) scratch_.write(name, secret);
+  std::filesystem::create_symlink("../vm-other/secret", scratch_.path("vm/link"));
+  std::filesystem::create_symlink("vm/image", scratch_.path("alias"));
+  ASSERT_EQ(mkfifo(scratch_.path("vm/fifo").c_str(), 0600), 0);
+  const Bytes expected = write_overlay("vm/image", "below/base", "raw", secret);
+  EXPECT_EQ(digest_of(open("vm/image")), expected);
+
+  for (const std::string& name : {std::string("../vm-other/secret"), {"link"}, scratch_.path("vm-other/secret")}) {
+    write_overlay("vm/image", name, "raw", secret);
+    EXPECT_THAT([&] { open("vm/image"); }, fails_with("outside the image's folder")) << name;
+    EXPECT_THAT([&] { open("vm/image", {"vm/below"}); }, fails_with("outside the image's folder")) << name;
+    for (const char* allowed : {"vm-other", "vm/link"}) EXPECT_EQ(digest_of(open("vm/image", {allowed})), expected);
+  }
+  write_overlay("vm/image", "vm-other/secret", "raw");
+  EXPECT_THAT([&] { open("alias"); }, fails_with("outside the image's folder"));
+
+  write_overlay("vm/second", "image", "qcow2");
+  for (const auto& [name, format, words] : {std::array{"fifo", "raw", "not a regular file"},
+                                            {"below", "raw", "not a regular file"},
+                                            {"missing", "raw", "No such file"},
+                                            {"below/base", "", "records no format"},
+                                            {"below/base", "vmdk", "the format vmdk"},
+                                            {"below/base", "qcow2", "base: it is not a qcow2 image"},
+                                            {"json:{}", "raw", "protocol"},
+                                            {"image", "raw", "loop"},
+                                            {"second", "qcow2", "loop"}}) {
+    write_overlay("vm/image", name, format);
+    EXPECT_THAT([&] { open("vm/image"); }, fails_with(words)) << name;
+  }
+}
+
+TEST_F(Qcow2, ARawBackingFileIsNeverTakenForQcow2) {
+  const Bytes guest_wrote = Qcow2Builder({.backing = "secret", .backing_format = "raw"}).file;
+  scratch_.write("base", guest_wrote);
+  const Bytes expected = write_overlay("image", "base", "raw", guest_wrote);
+  const std::shared_ptr<Image> image = open("image");
+  EXPECT_EQ(digest_of(image), expected);
+  scratch_.overwrite("base", guest_wrote.size(), bytes_of("more"));
+  EXPECT_THAT([&] { digest_of(image); }, fails_with("base: the file changed"));
+}
+
+// A damaged file is read to its end or refused with an Error, and is never read outside its bounds.
+TEST(Qcow2Parser, SurvivesFuzzing) {
+  struct Bounded : Source {
+    std::optional<uint64_t> size() const override { return bytes.size(); }
+    void read(uint64_t offset, MutableBytes into) const override {
+      if (offset > bytes.size() || into.size() > bytes.size() - offset) throw std::logic_error("out of bounds");
+      std::copy_n(bytes.data() + offset, into.size(), into.data());
+    }
+    Bytes bytes;
+  };
+  const auto read_all = [](const std::shared_ptr<Bounded>& file) {
+    const Qcow2File image(file);
+    Bytes cluster(image.cluster_size());
+    for (uint64_t offset = 0; offset < image.disk_size();) {
+      const Qcow2File::Run run = image.run_at(offset, UINT64_MAX);
+      if (run.size == 0 || run.size > image.disk_size() - offset) throw std::logic_error("a run of the wrong size");
+      if (run.kind == Qcow2File::Run::Kind::kData) file->read(run.place + run.size - 1, {cluster.data(), 1});
+      if (run.kind == Qcow2File::Run::Kind::kCompressed) image.decompress(offset, cluster);
+      offset += run.size;
+    }
+  };
+  std::mt19937_64 random(5);
+  int refused = 0, read = 0;
+  for (Qcow2Layout layout : kLayouts) {
+    layout.backing = "base";
+    layout.backing_format = "raw";
+    const Bytes sound = Qcow2Builder(layout).file;
+    const size_t cluster = size_t{1} << layout.cluster_bits;
+    const auto file = std::make_shared<Bounded>();
+    for (int trial = 0; trial < 2500; ++trial) {
+      file->bytes = sound;
+      for (uint64_t edits = 1 + random() % 3; edits > 0; --edits) {
+        const size_t places[] = {random() % 170, cluster + random() % 40, 2 * cluster + random() % 200,
+                                 random() % (sound.size() - 8)};
+        const size_t place = places[random() % 4], size = size_t{1} << random() % 4;
+        const uint64_t values[] = {random(), uint64_t{1} << random() % 64, UINT64_MAX, random() % 32,
+                                   random() % sound.size() / cluster * cluster};
+        put_big_endian(file->bytes, place / size * size, size, values[random() % 5]);
+      }
+      if (trial % 10 == 0) file->bytes.resize(random() % (trial % 20 == 0 ? 200 : sound.size()));
+      try {
+        read_all(file);
+        ++read;
+      } catch (const Error&) {
+        ++refused;
+      }
+    }
+  }
+  EXPECT_GT(read, 1000);
+  EXPECT_GT(refused, 1000);
+}
+
+}  // namespace
+}  // namespace hopsum::test
