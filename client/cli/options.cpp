@@ -121,7 +121,8 @@ void check_values(const CLI::App& app, const Options& options) {
             "--on-server needs a FILE, since the daemon cannot read this process's standard input");
   refuse_if(
       (is_koala || options.sha256) && (!options.client.servers.empty() || options.engine.backend == Backend::kGpu),
-      "Koala and SHA-256 run only on this process's CPU");
+      is_koala ? "Koala runs only on this process's CPU, since the key never leaves it"
+               : "SHA-256 runs only on this process's CPU, and daemons do not compute it");
 }
 
 }  // namespace

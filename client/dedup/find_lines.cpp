@@ -42,7 +42,7 @@ void add_standard_input(const DedupOptions& options, const std::string& temporar
       count = with_error_prefix("-", [&] { return stream->read_next(part); });
       spool->append(ByteView(part).first(count));
     }
-    input.version.size() = spool->size();
+    input.version = Version({.size = spool->size()});
     input.open_stream = [spool] { return spool->open(); };
   }
   std::vector<dedup::ScannedFile>& files = data.scanned.files;

@@ -36,7 +36,7 @@ dedup::Context make_context(const DedupOptions& options, Console& console, const
   Session& session = options.open_session(console);
   const auto group = [&](ByteView digests, size_t digest_size) {
     try {
-      if (session.daemons() != nullptr) return session.remote()->find_duplicates(digests, digest_size);
+      if (session.daemons() != nullptr) return session.daemons()->find_duplicates(digests, digest_size);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::kLimit) throw;
       console.note(std::string("grouping here, since the daemon is ") + error.what());
@@ -44,7 +44,7 @@ dedup::Context make_context(const DedupOptions& options, Console& console, const
     return group_digests(session, digests, digest_size, {cuda::gpu_grouping()});
   };
   static dedup::LocalCutter here(session);
-  if (session.daemons() != nullptr) session.remote()->check(parameters);
+  if (session.daemons() != nullptr) session.daemons()->check(parameters);
   return {session,
           session.storage(),
           options.on_server ? session.server_storage()->cutter() : here,

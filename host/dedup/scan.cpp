@@ -28,7 +28,7 @@ Comparison Comparison::of(Scan inputs, const std::vector<std::string>& input_pat
   if (others.files.empty()) return {std::move(inputs)};
   const std::vector<std::string> input_roots = real_paths(input_paths, storage),
                                  other_roots = real_paths(other_paths, storage);
-  std::map<Version::Stamp, const ScannedFile*> by_version;
+  std::map<Version, const ScannedFile*> by_version;
   for (const ScannedFile& other : others.files) by_version.emplace(other.version, &other);
   std::set<Version> inner_inputs;
   std::erase_if(inputs.files, [&](const ScannedFile& input) {
@@ -131,7 +131,7 @@ void drop_second_views(Scan& scanned, Storage& storage) {
       is_view[file.version.stamp().device] = storage.disk_use({file.path})[0].may_be_a_view;
     return is_view[file.version.stamp().device];
   };
-  std::map<Version, const ScannedFile*> firsts;
+  std::map<Version::Stamp, const ScannedFile*> firsts;
   std::vector<ScannedFile> kept;
   for (const ScannedFile& file : scanned.files) {
     Version::Stamp anywhere = file.version.stamp();

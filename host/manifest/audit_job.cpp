@@ -68,8 +68,6 @@ class AuditJob {
     std::ranges::stable_sort(found_, {}, &InventoryEntry::name);
     found_.erase(std::ranges::unique(found_, {}, &InventoryEntry::name).begin(), found_.end());
     report_differences(listed_, found_, tally_);
-    if (tally_.totals.count(Status::kUnchanged) == 0 && tally_.totals.count(Status::kMoved) > 0)
-      tally_.note("no name matches: names are taken as relative to " + folder_);
     return tally_.totals;
   }
 

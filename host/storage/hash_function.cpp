@@ -32,10 +32,10 @@ struct KoalaHash : SerialHash {
 }  // namespace
 
 Key::Key(const std::function<size_t(MutableBytes)>& fill) : buffer_(kMaxKeySize + 1), size_(fill(buffer_.bytes())) {
-  if (size_ == 0) refuse("the key is empty");
+  if (size_ == 0) throw RequestError("the key is empty");
   if (size_ <= kMaxKeySize) return;
   wipe(buffer_.data(), size_);
-  refuse("a key is limited to 1 MiB");
+  throw RequestError("a key is limited to 1 MiB");
 }
 
 std::shared_ptr<const Key> make_key(ByteView bytes) {
@@ -47,9 +47,8 @@ std::shared_ptr<const Key> make_key(ByteView bytes) {
 }
 
 std::shared_ptr<const Key> read_key(const std::string& path) {
-  return with_error_prefix(path, [&] {
-    return std::make_shared<const Key>([&](MutableBytes room) { return File::open(path)->read_next(room); });
-  });
+  return std::make_shared<const Key>(
+      [&](MutableBytes room) { return with_error_prefix(path, [&] { return File::open(path)->read_next(room); }); });
 }
 
 Key::~Key() { wipe(buffer_.data(), size_); }

@@ -143,9 +143,9 @@ TEST(LineBlocks, GiveEveryLineOfAnyStreamOrFail) {
   for (int line = 0; line < 30'000; ++line) text += std::to_string(random() % 1000) + '\n';
   const auto read = [&](const std::string& bytes, size_t limit) {
     const std::string path = scratch.write("in", bytes);
-    std::atomic<uint64_t> progress = 0;
+    Engine engine;
     dedup::LineBlocks blocks({path, File::open(path)->version(), dedup::kNoFolder},
-                             {.cuts = {dedup::Cut::kLines}, .max_line_size = limit}, progress,
+                             {.cuts = {dedup::Cut::kLines}, .max_line_size = limit}, engine,
                              FileSystem::of_this_process());
     std::string lines;
     for (dedup::LineBlock block; blocks.next(block);) lines.append(block.room, 0, block.starts.back());

@@ -117,8 +117,8 @@ TEST_F(LeafMapTest, AnUpdateReadsTheChangesAndASampleAndNoMore) {
   for (uint64_t leaf = 1; leaf < 40'000; leaf += 2) changed.push_back({leaf * kChunkSize, 1});
   LocalImage on_disk(engine_, {disk});
   const UpdatedDigest updated = update_digest(on_disk, {}, base, changed, nullptr);
-  EXPECT_EQ(updated.read_bytes(), 20'001 * kChunkSize);
-  EXPECT_EQ(disk->bytes_read, updated.read_bytes() + 256 * kChunkSize);
+  EXPECT_EQ((updated.digest.size - updated.reused_bytes), 20'001 * kChunkSize);
+  EXPECT_EQ(disk->bytes_read, (updated.digest.size - updated.reused_bytes) + 256 * kChunkSize);
   EXPECT_EQ(updated.digest.first(32), on_disk.hash({}, nullptr, nullptr).digest.first(32));
   changed.resize(10'000);
   EXPECT_THAT([&] { update_digest(on_disk, {}, base, changed, nullptr); }, fails_with("not among the changes"));

@@ -45,7 +45,7 @@ TEST_F(Check, NeverPassesByAccident) {
       {"hopsum -c /dev/null", "no file was verified"},
       {"echo '# nothing' | hopsum -c", "no file was verified"},
       {"(hopsum a; echo junk) | hopsum -c", "line 2: it is neither"},
-      {"hopsum -l 31 a | hopsum -c", "--length 31"},
+      {"hopsum -l 31 a | hopsum -c", "has 31 bytes"},
       {"hopsum -a kt256 -l 32 --tag a | hopsum -c", "64 are expected"},
       {"hopsum a | sed s/a$/gone/ | hopsum -c --ignore-missing", "no file was verified"},
       {"hopsum a --no-names | hopsum -c", "--expect"},
@@ -54,7 +54,7 @@ TEST_F(Check, NeverPassesByAccident) {
       {"sha256sum --tag a | hopsum -c", "tagged SHA256"},
       {"hopsum --tag a | hopsum -c --key-file key", "did NOT match"},
       {"hopsum --tag -a turboshake128 a | hopsum -c --key-file key", "did NOT match"},
-      {"hopsum --tag a --key-file key | hopsum -c", "needs --key-file"},
+      {"hopsum --tag a --key-file key | hopsum -c", "give it with --key-file"},
       {"hopsum </dev/null | hopsum -c", "standard input"},
       {"yes | hopsum -c", "not a list"},
       {"hopsum -c /dev/zero", "over the limit"}};

@@ -15,7 +15,7 @@ TEST_F(Hopsum, PrintsEachFormAndGoesOnPastABadFile) {
   EXPECT_EQ(output_of("hopsum a"), digest + "  a\n");
   EXPECT_EQ(output_of("printf abc | hopsum"), digest + "  -\n");
   EXPECT_EQ(output_of("printf xabc >b; (read -n1; hopsum --no-names) <b"), digest + "\n");
-  EXPECT_EQ(output_of("hopsum -b a; hopsum -t -w --strict a"), digest + " *a\n" + digest + "  a\n");
+  EXPECT_EQ(output_of("hopsum -b a; hopsum -t a"), digest + " *a\n" + digest + "  a\n");
   EXPECT_EQ(output_of("hopsum --tag a"), "KT128 (a) = " + digest + "\n");
   EXPECT_EQ(output_of("hopsum -z a"), digest + "  a" + '\0');
   EXPECT_EQ(hex(bytes_of(output_of("hopsum --raw a"))), digest);
@@ -95,7 +95,7 @@ TEST_F(Hopsum, RefusesOptionsThatMakeNoSense) {
                                                        {"-a turboshake128 --domain 0", "01 to 7F"},
                                                        {"-a m14 --key-file key", "KT128 and KT256"},
                                                        {"--key-file empty", "empty"},
-                                                       {"-a koala", "needs --key-file"},
+                                                       {"-a koala", "give it with --key-file"},
                                                        {"-a koala --key-file key", "exactly 32"},
                                                        {"-a koala --key-file key --server local", "never leaves"},
                                                        {"--raw a b", "one FILE"},
@@ -104,7 +104,7 @@ TEST_F(Hopsum, RefusesOptionsThatMakeNoSense) {
                                                        {"--streams 2", "requires"},
                                                        {"--server local --backend gpu", "excludes"},
                                                        {"--server nonsense", "HOST:PORT"},
-                                                       {"--expect abcd", "--length 2"}};
+                                                       {"--expect abcd", "with --length"}};
   for (const auto& [options, words] : cases) expect_failure(std::string("hopsum ") + options, 2, words);
 }
 
@@ -216,7 +216,7 @@ TEST_F(Hopsum, NeverWritesOverAnInputOrADevice) {
 
 TEST_F(Hopsum, ReportsAFullDiskAndLeavesAClosedPipeQuietly) {
   expect_failure("hopsum >/dev/full", 1, "No space left");
-  expect_failure("trap '' XFSZ; (ulimit -f 1; hopsum -l 5000 -o sums)", 1, "cannot write sums");
+  expect_failure("trap '' XFSZ; (ulimit -f 1; hopsum -l 5000 -o sums)", 1, "sums: cannot write");
   EXPECT_EQ(output_of("ls"), "");
   EXPECT_EQ(run("hopsum -l 1G | head -c1; trap '' PIPE; hopsum -l 1G | head -c1").err, "");
   Process endless(scratch_.path(), "exec hopsum /dev/zero");

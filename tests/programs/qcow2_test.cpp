@@ -51,7 +51,7 @@ TEST_F(Qcow2Image, IsASourceLikeAnyOtherByEveryRoute) {
 TEST_F(Qcow2Image, TakesOnlyTheMapOfItsBackingFileAsTheGuestSeesIt) {
   const std::string update = "; hopsum --image qcow2 vm/top --base-map map";
   const std::string write = "hopsum --force --write-map map ";
-  expect_failure(write + "vm/middle" + update, 1, "write it with --image qcow2");
+  expect_failure(write + "vm/middle" + update, 1, "another image format; see --image");
   expect_failure(write + "vm/base" + update, 1, "not the map of its backing file");
   expect_failure("cp vm/middle vm/copy; " + write + "--image qcow2 vm/copy" + update, 1, "not the map of its backing");
   expect_failure(write + "--image qcow2 vm/middle --range 0:1M" + update, 1, "a range");

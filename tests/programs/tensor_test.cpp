@@ -35,7 +35,7 @@ TEST_F(Tensors, GetALineEachByAnyRoute) {
   EXPECT_EQ(output_of("hopsum --tensors whole* --no-names"), output_of("hopsum --tensors shards --no-names"));
   EXPECT_EQ(output_of("hopsum --tensors shards/2* --key-file two -l 40 --no-names"),
             output_of("hopsum two --key-file two -l 40 --no-names"));
-  expect_failure("hopsum --tensors shards --on-server --server " + daemon.address(), 2, "cannot read");
+  expect_failure("hopsum --tensors shards --on-server --server " + daemon.address(), 2, "cannot be read");
   expect_failure("hopsum --tensors", 2, "needs a FILE");
   expect_failure("hopsum --tensors shards --force -o shards/1.safetensors", 1, "1.safetensors");
   EXPECT_EQ(output_of("hopsum --tensors shards"), lines);

@@ -73,7 +73,7 @@ TEST_F(ChangedImage, HasItsMapRenewedInPlaceByEveryRoute) {
   EXPECT_THAT(run("hopsum image --write-map m; hopsum image --base-map m --changed <(echo 0 0) --write-map n; mv n "
                   "n.hopsum-part; hopsum image --write-map n --resume")
                   .err,
-              HasSubstr("starting over: the earlier run took leaves from --base-map"));
+              HasSubstr("starting over: the earlier run took leaves from a base map"));
 }
 
 TEST_F(ChangedImage, IsCheckedOnALargerDevice) {
@@ -195,7 +195,7 @@ TEST_F(Update, MovesAListOfSha256OverOnlyIfAllPassed) {
   }
   expect_failure("hopsum -a sha256 -c sums -o sums --force", 1, "also an input");
   expect_failure("sha256sum d/a | hopsum -a sha256 -c -o d/a --force", 1, "also an input");
-  expect_failure("hopsum -a sha256 d/a", 2, "only checks lists");
+  expect_failure("hopsum -a sha256 d/a", 2, "needs --check");
   expect_failure("hopsum -a sha256 -c sums --server local", 2, "daemons do not compute it");
 }
 
