@@ -23,7 +23,7 @@ std::string daemon_command(const Scratch& scratch, const std::string& arguments)
 }  // namespace
 
 Process::Process(const std::string& folder, const std::string& command) {
-  std::string script = "cd '" + folder + "' && export PATH='" + bin_directory().string() +
+  std::string script = "set -e -o pipefail; cd '" + folder + "' && export PATH='" + bin_directory().string() +
                        "':$PATH XDG_RUNTIME_DIR=$PWD && exec </dev/null >'" + streams_.write("out", "") + "' 2>'" +
                        streams_.write("err", "") + "'\n" + command;
   std::string shell = "bash", option = "-c";

@@ -15,7 +15,8 @@ struct Outcome {
   std::string out, err;
 };
 
-// A shell command in `folder`, with the programs on its PATH. It is killed if it outlives this.
+// A shell command in `folder`, with the programs on its PATH. It ends at the first step that fails, even in a pipeline,
+// and is killed if it outlives this.
 class Process {
  public:
   Process(const std::string& folder, const std::string& command);

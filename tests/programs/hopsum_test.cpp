@@ -100,8 +100,8 @@ TEST_F(Hopsum, RefusesOptionsThatMakeNoSense) {
                                                        {"-a koala --key-file key --server local", "never leaves"},
                                                        {"--raw a b", "one FILE"},
                                                        {"--tag --json", "excludes"},
-                                                       {"--quiet", "requires"},
-                                                       {"--streams 2", "requires"},
+                                                       {"--quiet", "does not take"},
+                                                       {"--streams 2", "does not take"},
                                                        {"--server local --backend gpu", "excludes"},
                                                        {"--server nonsense", "HOST:PORT"},
                                                        {"--expect abcd", "with --length"}};

@@ -196,7 +196,7 @@ TEST_F(Update, MovesAListOfSha256OverOnlyIfAllPassed) {
   expect_failure("hopsum -a sha256 -c sums -o sums --force", 1, "also an input");
   expect_failure("sha256sum d/a | hopsum -a sha256 -c -o d/a --force", 1, "also an input");
   expect_failure("hopsum -a sha256 d/a", 2, "needs --check");
-  expect_failure("hopsum -a sha256 -c sums --server local", 2, "daemons do not compute it");
+  expect_failure("hopsum -a sha256 -c sums --server local", 2, "does not take --server");
 }
 
 TEST_F(Update, ReportsProgressToALogOnlyIfAsked) {

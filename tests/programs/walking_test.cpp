@@ -58,7 +58,7 @@ TEST_F(Walking, FollowsEveryLinkAsACopyWould) {
 TEST_F(Walking, FailsWhenNothingWasHashed) {
   expect_failure("mkdir -p drive/empty; hopsum -r snap drive", 1, "drive: nothing was hashed: it has no files");
   expect_failure("hopsum -r drive -o m", 1, "not written");
-  expect_failure("hopsum --tree blobs --include '*.jpg'", 1, "--include and --exclude leave no file");
+  expect_failure("hopsum --tree blobs --include '*.jpg'", 1, "leave no file in it; see --include");
   expect_failure("hopsum --files-from /dev/null", 1, "lists no file");
   expect_failure("hopsum-dedup find --lines drive -o out", 1, "no file was found");
   EXPECT_EQ(output_of("ls; hopsum --tree drive; true"), "blobs\ndrive\nsnap\n");
