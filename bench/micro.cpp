@@ -1,7 +1,7 @@
 // The inner loops, one at a time, for tuning.
 #include <benchmark/benchmark.h>
 
-#include "dedup/chunker.h"
+#include "dedup/chunks/chunker.h"
 #include "hopsum/engine.h"
 #include "hopsum/hopmac.h"
 #include "hopsum/koala.h"

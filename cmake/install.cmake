@@ -20,7 +20,7 @@ install(DIRECTORY docs DESTINATION share/doc/hopsum)
 
 if(HOPSUM_PROGRAMS)
   set(programs hopsum hopsumd hopsum-dedup hopsum-bench)
-  install_library(jobs hopsum-targets host/support host/storage host/image host/manifest)
+  install_library(jobs hopsum-targets host/support host/storage host/image host/manifest host/dedup)
   install_library(client hopsum-targets client)
   install(TARGETS ${programs} hopsum-sha256 LIBRARY DESTINATION lib)
   install(DIRECTORY proto/hopsum DESTINATION share/hopsum/proto)

@@ -1,7 +1,7 @@
 // hopsum-dedup find --lines and --records.
+#include "dedup/corpus/line_copy.h"
+#include "dedup/corpus/memory_limit.h"
 #include "dedup/job.h"
-#include "dedup/line_copy.h"
-#include "dedup/memory_limit.h"
 #include "dedup/report.h"
 
 namespace hopsum::cli {

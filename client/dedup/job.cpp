@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "dedup/output_folder.h"
+#include "dedup/corpus/output_folder.h"
 #include "dedup/report.h"
 #include "gpu/grouping.h"
 #include "storage/daemons.h"

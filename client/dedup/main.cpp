@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "dedup/against.h"
-#include "dedup/chunker.h"
+#include "dedup/chunks/chunker.h"
+#include "dedup/files/against.h"
 #include "dedup/job.h"
 #include "dedup/report.h"
 #include "hopsum/cuda.h"

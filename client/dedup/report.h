@@ -3,11 +3,11 @@
 
 #include <unordered_map>
 
-#include "dedup/estimate.h"
-#include "dedup/index_update.h"
-#include "dedup/lines.h"
+#include "dedup/chunks/estimate.h"
+#include "dedup/corpus/lines.h"
+#include "dedup/files/reclaim.h"
+#include "dedup/index/index_update.h"
 #include "dedup/options.h"
-#include "dedup/reclaim.h"
 
 namespace hopsum::cli {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "dedup/grouping.h"
+#include "dedup/grouping/grouping.h"
 #include "image/image.h"
 #include "storage/daemons.h"
 

@@ -2,7 +2,7 @@
 #include <thrust/system/cuda/execution_policy.h>
 
 #include "../resources.h"
-#include "dedup/group_thrust.h"
+#include "dedup/grouping/group_thrust.h"
 #include "gpu/grouping.h"
 
 namespace hopsum::cuda {

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "core/batch_plan.h"
-#include "dedup/grouping.h"
+#include "dedup/grouping/grouping.h"
 
 namespace hopsum::server {
 

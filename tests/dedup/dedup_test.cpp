@@ -2,10 +2,10 @@
 #include <set>
 
 #include "core/kernel.h"
-#include "dedup/chunker.h"
+#include "dedup/chunks/chunker.h"
+#include "dedup/chunks/estimate.h"
 #include "dedup/cutter.h"
-#include "dedup/estimate.h"
-#include "dedup/find.h"
+#include "dedup/files/find.h"
 #include "helpers/support.h"
 #include "storage/local_storage.h"
 

@@ -5,11 +5,11 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
-#include "dedup/json_record.h"
-#include "dedup/line_blocks.h"
-#include "dedup/memory_limit.h"
-#include "dedup/partitions.h"
-#include "dedup/reclaim.h"
+#include "dedup/corpus/json_record.h"
+#include "dedup/corpus/line_blocks.h"
+#include "dedup/corpus/memory_limit.h"
+#include "dedup/corpus/partitions.h"
+#include "dedup/files/reclaim.h"
 #include "helpers/support.h"
 
 namespace hopsum::test {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "dedup/grouping.h"
+#include "dedup/grouping/grouping.h"
 
 namespace hopsum::cuda {
 

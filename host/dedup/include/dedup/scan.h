@@ -1,6 +1,6 @@
 #pragma once
 
-#include "dedup/grouping.h"
+#include "dedup/grouping/grouping.h"
 #include "engine/io_tasks.h"
 #include "storage/storage.h"
 

@@ -1,0 +1,214 @@
+#include <algorithm>
+#include <cstring>
+
+#include "dedup/chunks/chunker.h"
+#include "dedup/cutter.h"
+
+namespace hopsum::dedup {
+namespace {
+
+constexpr size_t kReadSize = size_t{256} << 10;
+constexpr size_t kRoundSizePerThread = size_t{2} << 20, kMinRoundSize = size_t{8} << 20, kMaxRoundReads = 8192;
+constexpr uint64_t kPrefetchSize = uint64_t{32} << 20;
+
+// Works in rounds over one buffer: all threads read and find boundaries, one cuts, and all threads hash.
+// A file that spans rounds carries its uncut end to the front of the next.
+class ChunkCutter {
+ public:
+  ChunkCutter(std::span<const ScannedFile> files, const CutOptions& options, PieceSink& sink, Engine& engine,
+              const FileSystem& file_system)
+      : files_(files),
+        options_(options),
+        sink_(sink),
+        engine_(engine),
+        file_system_(file_system),
+        chunker_(options.chunk_size) {
+    for (const Cut cut : options.cuts) streams_.push_back({cut});
+    buffer_ = Buffer(std::max(kMinRoundSize, kRoundSizePerThread * engine.options().threads) +
+                     std::max(options.block_size, chunker_.max_size()));
+  }
+
+  void run() {
+    while (file_ < files_.size()) {
+      plan_round();
+      prefetch();
+      engine_.for_each(reads_.size(), [&](size_t index) { read(reads_[index]); });
+      for (Part& part : parts_) gather(part);
+      for (Stream& stream : streams_) cut_and_hash(stream);
+      for (size_t index = 0; index < parts_.size(); ++index) account(index);
+    }
+  }
+
+ private:
+  // What the buffer holds of one file.
+  struct Part {
+    const ScannedFile* file;
+    uint8_t* data;
+    uint64_t begin, end;
+    size_t first_read = 0, end_read = 0;
+    std::vector<Chunker::Boundary> boundaries = {};
+    std::optional<Error> error = {};
+
+    uint8_t* at(uint64_t offset) const { return data + (offset - begin); }
+    bool ends_file() const { return end == file->version.size(); }
+  };
+
+  struct Read {
+    size_t part;
+    uint64_t offset, size;
+    std::vector<Chunker::Boundary> boundaries = {};
+    std::optional<Error> error = {};
+  };
+
+  struct Stream {
+    Cut cut;
+    uint64_t cut_to = 0;  // in the file that spans rounds
+    std::vector<ByteView> round = {};
+    std::vector<size_t> part_starts = {};  // in `round`
+    Bytes round_digests = {};
+  };
+
+  void plan_round() {
+    std::optional<Part> carried;
+    if (offset_ > 0) carried = std::move(parts_.back());
+    parts_.clear();
+    reads_.clear();
+    for (uint8_t *next = buffer_.data(), *end = next + buffer_.size();
+         file_ < files_.size() && next < end && reads_.size() < kMaxRoundReads;) {
+      Part& part = parts_.emplace_back(Part{&files_[file_], next, offset_, offset_, reads_.size()});
+      if (offset_ > 0) {
+        // With a window's worth at least, for the boundaries just after it.
+        part.begin = offset_ - std::min<uint64_t>(offset_, Chunker::kWindow);
+        for (const Stream& stream : streams_) part.begin = std::min(part.begin, stream.cut_to);
+        std::memmove(next, carried->at(part.begin), offset_ - part.begin);
+        std::ranges::copy_if(carried->boundaries, std::back_inserter(part.boundaries),
+                             [&](const auto& each) { return each.end > part.begin; });
+      }
+      part.end = std::min<uint64_t>(part.file->version.size(), part.begin + (end - next));
+      for (; offset_ < part.end; offset_ += reads_.back().size)
+        reads_.push_back({parts_.size() - 1, offset_, std::min<uint64_t>(kReadSize, part.end - offset_)});
+      if (part.end == 0) reads_.push_back({parts_.size() - 1, 0, 0});  // it must still be that empty file
+      part.end_read = reads_.size();
+      next = part.at(part.end);
+      if (part.ends_file()) next_file();
+    }
+  }
+
+  // Has readers bring what the next rounds need into the page cache, in order, so that the cores need not wait.
+  void prefetch() {
+    for (const Read& read : reads_) bytes_planned_ += read.size + kPageSize;
+    while (ahead_file_ < files_.size() && bytes_ahead_ < bytes_planned_ + kPrefetchSize) {
+      const ScannedFile& file = files_[ahead_file_];
+      const uint64_t size = std::min<uint64_t>(kMinRoundSize, file.version.size() - ahead_offset_);
+      const auto fetch = [&files = file_system_, path = file.path, offset = ahead_offset_,
+                          size](bool /*is_cold*/) -> uint64_t {
+        try {
+          File::open(path, NameOrigin::kFoundLink, Caching::kAuto, files)->prefetch(offset, size);
+          return size;
+        } catch (const Error&) {
+          return 0;  // its own round will say why
+        }
+      };
+      prefetchers_->post(fetch, [] {});
+      bytes_ahead_ += size + (size + kReadSize - 1) / kReadSize * kPageSize;
+      ahead_offset_ += size;
+      if (ahead_offset_ < file.version.size()) continue;
+      ++ahead_file_;
+      ahead_offset_ = 0;
+    }
+  }
+
+  void next_file() {
+    ++file_;
+    offset_ = 0;
+  }
+
+  void read(Read& read) const {
+    const Part& part = parts_[read.part];
+    const MutableBytes into(part.at(read.offset), read.size);
+    try {
+      read_scanned(*part.file, {{read.offset, into}}, file_system_);
+      if (wants_chunks_) chunker_.find_boundaries(into, read.offset, read.boundaries);
+    } catch (const Error& error) {
+      read.error = error;
+    }
+  }
+
+  // Adds the boundaries whose windows straddle two reads.
+  void gather(Part& part) const {
+    for (const Read& read : std::span(reads_).first(part.end_read).subspan(part.first_read)) {
+      if (read.error) part.error = read.error;
+      if (part.error || !wants_chunks_) continue;
+      const uint64_t from = read.offset - std::min<uint64_t>(read.offset, Chunker::kWindow - 1);
+      chunker_.find_boundaries(
+          {part.at(from), part.at(read.offset + std::min<uint64_t>(read.size, Chunker::kWindow - 1))}, from,
+          part.boundaries);
+      part.boundaries.insert(part.boundaries.end(), read.boundaries.begin(), read.boundaries.end());
+    }
+  }
+
+  // 0 if the piece goes on past this part.
+  uint64_t piece_end(Cut cut, const Part& part, uint64_t start) const {
+    if (cut == Cut::kChunks) return chunker_.chunk_end(start, part.boundaries, part.end, part.ends_file());
+    return start + options_.block_size <= part.end ? start + options_.block_size : part.ends_file() ? part.end : 0;
+  }
+
+  void cut_and_hash(Stream& stream) const {
+    stream.round.clear();
+    stream.part_starts.clear();
+    for (const Part& part : parts_) {
+      stream.part_starts.push_back(stream.round.size());
+      for (uint64_t end = 0;
+           !part.error && stream.cut_to < part.end && (end = piece_end(stream.cut, part, stream.cut_to)) > 0;) {
+        stream.round.emplace_back(part.at(stream.cut_to), part.at(end));
+        stream.cut_to = end;
+      }
+      if (part.ends_file() || part.error) stream.cut_to = 0;
+    }
+    stream.part_starts.push_back(stream.round.size());
+    Result hashed = engine_.hash_batch(stream.round, options_.parameters);
+    stream.round_digests = std::move(hashed.digest);
+    if (&stream != streams_.data()) engine_.count_done(-static_cast<int64_t>(hashed.size));  // each byte counts once
+  }
+
+  void account(size_t index) {
+    const Part& part = parts_[index];
+    const size_t length = options_.parameters.length, file = part.file - files_.data();
+    for (const Stream& stream : streams_) {
+      const size_t begin = stream.part_starts[index], end = stream.part_starts[index + 1];
+      Pieces pieces{
+          stream.cut, {}, copy_of(ByteView(stream.round_digests).subspan(begin * length, (end - begin) * length))};
+      for (size_t piece = begin; piece < end; ++piece) pieces.lengths.push_back(stream.round[piece].size());
+      if (begin < end) sink_.on_pieces(file, pieces);
+    }
+    if (part.error || part.ends_file()) sink_.on_end(file, part.error);
+    if (part.error && !part.ends_file()) next_file();
+  }
+
+  const std::span<const ScannedFile> files_;
+  const CutOptions& options_;
+  PieceSink& sink_;
+  Engine& engine_;
+  const FileSystem& file_system_;
+  const bool wants_chunks_ = std::ranges::count(options_.cuts, Cut::kChunks) > 0;
+  const Chunker chunker_;
+  std::vector<Stream> streams_;
+  Buffer buffer_;
+  std::vector<Part> parts_;
+  std::vector<Read> reads_;
+  size_t file_ = 0;      // the next to read
+  uint64_t offset_ = 0;  // in it
+
+  const std::shared_ptr<IoTasks> prefetchers_ = std::make_shared<IoTasks>(engine_);
+  size_t ahead_file_ = 0;
+  uint64_t ahead_offset_ = 0, bytes_ahead_ = 0, bytes_planned_ = 0;
+};
+
+}  // namespace
+
+void cut_blocks_and_chunks(std::span<const ScannedFile> files, const CutOptions& options, PieceSink& sink,
+                           Engine& engine, const FileSystem& file_system) {
+  ChunkCutter(files, options, sink, engine, file_system).run();
+}
+
+}  // namespace hopsum::dedup

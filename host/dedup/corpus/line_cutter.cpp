@@ -1,0 +1,266 @@
+// Each thread takes a block from the earliest file that no other is reading, and parses and hashes it while it is in
+// the cache. So one file uses all cores, and compressed ones are decoded side by side. Between rounds of that, the
+// calling thread hands over what is next in order.
+#include <absl/strings/ascii.h>
+
+#include <algorithm>
+#include <deque>
+#include <list>
+
+#include "core/batch_plan.h"
+#include "dedup/corpus/json_record.h"
+#include "dedup/corpus/line_blocks.h"
+
+namespace hopsum::dedup {
+namespace {
+
+constexpr uint64_t kRoundTextPerThread = uint64_t{32} << 20, kRoundResultsPerThread = uint64_t{2} << 20;
+
+// The keys of a block's pieces, apart by the function that hashes them.
+struct Keys {
+  struct Packed {
+    std::string bytes;
+    std::vector<uint32_t> lengths;
+
+    std::vector<ByteView> views() const { return unpack(bytes_of(bytes).data(), lengths); }
+  };
+
+  Packed plain, canonical;
+  std::vector<bool> is_canonical;
+
+  void add(std::string_view key, bool canonical_key) {
+    Packed& packed = canonical_key ? canonical : plain;
+    packed.bytes += key;
+    packed.lengths.push_back(key.size());
+    is_canonical.push_back(canonical_key);
+  }
+
+  void clear() {
+    for (Packed* packed : {&plain, &canonical}) {
+      packed->bytes.clear();
+      packed->lengths.clear();
+    }
+    is_canonical.clear();
+  }
+};
+
+struct Batch {
+  Pieces pieces;
+  Keys unhashed = {};
+  std::optional<Error> error = {};  // of the row that ended it
+  uint64_t rows = 0, memory = 0;
+  bool starts_badly = false;
+};
+
+struct LineStream {
+  explicit LineStream(size_t index) : file(index) {}
+
+  size_t file;
+  std::optional<LineBlocks> blocks = {};
+  std::deque<Batch> batches = {};
+  std::optional<Error> read_error = {}, row_error = {};
+  uint64_t rows = 0;  // handed over
+  bool is_busy = false, is_spoiled = false, has_ended = false, starts_as_array = false, starts_badly = false;
+};
+
+// What a thread reuses from block to block.
+struct Desk {
+  explicit Desk(const CutOptions& options) : parser(options.fields) {}
+
+  RecordKeys parser;
+  LineBlock block;
+  Keys keys;
+};
+
+class LineCutter {
+ public:
+  LineCutter(std::span<const ScannedFile> files, const CutOptions& options, Engine& engine,
+             const FileSystem& file_system)
+      : files_(files), options_(options), engine_(engine), file_system_(file_system) {}
+
+  void run(PieceSink& sink) {
+    std::vector<std::optional<Desk>> desks(threads_);
+    while (next_file_ < files_.size() || !streams_.empty()) {
+      round_text_ = round_results_ = 0;
+      engine_.for_each(threads_, [&](size_t thread) {
+        while (LineStream* stream = claim()) work_on(*stream, desks[thread]);
+      });
+      while (!streams_.empty() && hand_over(streams_.front(), sink)) streams_.pop_front();
+    }
+  }
+
+ private:
+  static constexpr uint64_t kStreamMemory = 4096;
+
+  // Null once the round is over.
+  LineStream* claim() {
+    std::unique_lock lock(mutex_);
+    while (round_text_ < threads_ * kRoundTextPerThread && round_results_ < max_round_results_) {
+      const bool may_run_ahead = held_ < options_.memory / 16;
+      auto idle = std::ranges::find(open_, false, &LineStream::is_busy);
+      if (idle == open_.end() && next_file_ < files_.size() && open_.size() < threads_ &&
+          (may_run_ahead || open_.empty())) {
+        idle = open_.insert(idle, &streams_.emplace_back(next_file_++));
+        hold(kStreamMemory);
+      }
+      if (open_.empty()) break;
+      if (idle != open_.end() && (may_run_ahead || idle == open_.begin())) {
+        (*idle)->is_busy = true;
+        return *idle;
+      }
+      released_.wait(lock);
+    }
+    return nullptr;
+  }
+
+  void hold(uint64_t memory) {
+    held_ += memory;
+    round_results_ += memory;
+  }
+
+  void work_on(LineStream& stream, std::optional<Desk>& desk) {
+    Batch* batch = nullptr;
+    try {
+      if (!desk) desk.emplace(options_);
+      if (!stream.blocks) stream.blocks.emplace(files_[stream.file], options_, engine_, file_system_);
+      stream.starts_as_array = stream.blocks->starts_as_array();
+      if (stream.blocks->next(desk->block)) batch = &stream.batches.emplace_back(Batch{{options_.cuts[0]}});
+    } catch (const Error& error) {
+      stream.read_error = error;
+    } catch (...) {
+      release(stream, false);
+      throw;
+    }
+    release(stream, batch != nullptr);
+    if (batch == nullptr) return;
+    cut(*desk, *batch);
+    const std::lock_guard lock(mutex_);
+    stream.is_spoiled = stream.is_spoiled || batch->error;
+    round_text_ += desk->block.starts.back();
+    hold(batch->memory);
+  }
+
+  void release(LineStream& stream, bool has_more) {
+    const std::lock_guard lock(mutex_);
+    stream.is_busy = false;
+    stream.has_ended = !has_more || stream.is_spoiled;
+    if (stream.has_ended) {
+      stream.blocks.reset();
+      std::erase(open_, &stream);
+    }
+    released_.notify_all();
+  }
+
+  void cut(Desk& desk, Batch& batch) const {
+    const LineBlock& block = desk.block;
+    Pieces& pieces = batch.pieces;
+    pieces.lengths.reserve(block.count());
+    pieces.line_numbers.reserve(block.count());
+    desk.keys.clear();
+    for (size_t index = 0; index < block.count() && !batch.error; ++index) {
+      const std::string_view line = block.line(index);
+      const uint64_t number = block.first_number + index;
+      const RecordKey key = pieces.cut == Cut::kLines ? RecordKey{RecordKey::Kind::kString, line, 0}
+                                                      : key_of_row(desk.parser, line, number, batch);
+      if (key.kind == RecordKey::Kind::kNone) continue;
+      desk.keys.add(key.bytes, key.kind == RecordKey::Kind::kCanonical);
+      pieces.lengths.push_back(line.size());
+      pieces.line_numbers.push_back(number);
+    }
+    batch.memory = sizeof batch + block.count() * (16 + options_.parameters.length);
+    if (hashes_here_) {
+      pieces.digests = digests_of(desk.keys);
+    } else {
+      batch.unhashed = std::exchange(desk.keys, {});
+      batch.memory += block.starts.back();
+    }
+  }
+
+  RecordKey key_of_row(RecordKeys& parser, std::string_view line, uint64_t number, Batch& batch) const {
+    constexpr RecordKey kNoKey{RecordKey::Kind::kNone, {}, 0};
+    if (absl::StripLeadingAsciiWhitespace(line).empty()) return kNoKey;
+    ++batch.rows;
+    try {
+      const RecordKey key = parser.of(line);
+      batch.pieces.fields_met |= key.fields_met;
+      if (key.kind == RecordKey::Kind::kNone) ++batch.pieces.keyless_records;
+      return key;
+    } catch (const Error& error) {
+      if (batch.rows == 1) batch.starts_badly = true;
+      batch.pieces.bad_rows.push_back(number);
+      // A row over a limit may be sound, so it is never dropped as bad.
+      if (!options_.lists_bad_rows || error.kind() == ErrorKind::kLimit)
+        batch.error = Error(error.kind(), "line " + std::to_string(number) + ": " + error.what());
+      return kNoKey;
+    }
+  }
+
+  Bytes digests_of(const Keys& keys) const {
+    const auto hash_all = [&](const Keys::Packed& packed, const Parameters& parameters) {
+      if (packed.lengths.empty()) return Bytes();
+      return hashes_here_ ? hash_batch(packed.views(), parameters)
+                          : engine_.hash_batch(packed.views(), parameters).digest;
+    };
+    std::array digests{hash_all(keys.plain, options_.parameters), hash_all(keys.canonical, canonical_parameters_)};
+    if (digests[0].empty() || digests[1].empty()) return std::move(digests[digests[0].empty() ? 1 : 0]);
+    Bytes merged;
+    std::array next{digests[0].begin(), digests[1].begin()};
+    for (const bool is_canonical : keys.is_canonical) {
+      auto& from = next[is_canonical ? 1 : 0];
+      merged.insert(merged.end(), from, from + options_.parameters.length);
+      from += options_.parameters.length;
+    }
+    return merged;
+  }
+
+  // Returns whether that was all of the file.
+  bool hand_over(LineStream& stream, PieceSink& sink) {
+    for (; !stream.batches.empty(); stream.batches.pop_front()) {
+      Batch& batch = stream.batches.front();
+      held_ -= batch.memory;
+      if (stream.row_error) continue;
+      if (stream.rows == 0) stream.starts_badly = batch.starts_badly;
+      stream.rows += batch.rows;
+      stream.row_error = batch.error;
+      if (batch.error) continue;
+      if (!hashes_here_) batch.pieces.digests = digests_of(batch.unhashed);
+      sink.on_pieces(stream.file, batch.pieces);
+    }
+    if (!stream.has_ended) return false;
+    std::optional<Error> error = stream.row_error ? stream.row_error : stream.read_error;
+    // Rows may be arrays, but then there are several, and the first is whole on its line.
+    const bool is_too_long = error && error->kind() == ErrorKind::kLimit && stream.rows == 0;
+    if (stream.starts_as_array && (stream.starts_badly || is_too_long || (stream.rows == 1 && !error)))
+      error =
+          Error(ErrorKind::kInvalidArgument, "it is one JSON array, and not JSON Lines; convert it with: jq -c '.[]'");
+    sink.on_end(stream.file, error);
+    held_ -= kStreamMemory;
+    return true;
+  }
+
+  const std::span<const ScannedFile> files_;
+  const CutOptions& options_;
+  Engine& engine_;
+  const FileSystem& file_system_;
+  const Parameters canonical_parameters_ = canonical_parameters(options_.parameters);
+  const size_t threads_ = LineBlocks::most_at_once(options_, engine_);
+  const uint64_t max_round_results_ = threads_ * kRoundResultsPerThread;
+  // Parsing costs more than hashing, so sending keys elsewhere never pays, and is done only if it was asked for.
+  const bool hashes_here_ = engine_.options().backend != Backend::kGpu && !engine_.uses_daemons();
+
+  std::mutex mutex_;  // guards all below, during a round
+  std::condition_variable released_;
+  std::list<LineStream> streams_;  // not yet handed over
+  std::vector<LineStream*> open_;
+  size_t next_file_ = 0;
+  uint64_t held_ = 0, round_text_ = 0, round_results_ = 0;
+};
+
+}  // namespace
+
+void cut_lines(std::span<const ScannedFile> files, const CutOptions& options, PieceSink& sink, Engine& engine,
+               const FileSystem& file_system) {
+  LineCutter(files, options, engine, file_system).run(sink);
+}
+
+}  // namespace hopsum::dedup

@@ -1,0 +1,170 @@
+#include "dedup/corpus/lines.h"
+
+#include <fmt/format.h>
+
+namespace hopsum::dedup {
+namespace {
+
+constexpr uint64_t kNoPlace = UINT64_MAX;
+
+// The rest is for the program itself, and for reading.
+uint64_t memory_for_digests(const LineOptions& options) {
+  return options.cut.memory * 3 / 4 - std::min<uint64_t>(options.cut.memory / 2, uint64_t{24} << 20);
+}
+
+}  // namespace
+
+DigestKind LineOptions::digest_kind() const {
+  return {cut.cuts[0] == Cut::kRecords ? DigestKind::Unit::kRecords : DigestKind::Unit::kLines, cut.parameters,
+          cut.fields};
+}
+
+RepeatedLines::RepeatedLines(const Comparison& data, const Context& context, const LineOptions& options)
+    : data_(data),
+      context_(context),
+      options_(options),
+      partitions_(std::in_place, options.cut.parameters.length, options.temporary_folder,
+                  memory_for_digests(options) * 3 / 4),
+      drops_(options.temporary_folder, memory_for_digests(options) / 8),
+      groups_(options.temporary_folder, memory_for_digests(options) / 8),
+      starts_{options.digest_sets.size()} {
+  for (uint64_t set = 0; set < options.digest_sets.size(); ++set) {
+    read_digest_set(options.digest_sets[set], options.digest_kind(),
+                    [&](ByteView digest) { partitions_->add(digest, {set, 0}); });
+  }
+  context.cutter.cut(data.scanned.files, options.cut, *this);
+  require_fields(totals_, "");
+  for (const auto& [argument, totals] : others_) require_fields(totals, " of " + data.other_paths.at(argument));
+  Partitions::Visitor visitor{context.group, nullptr, std::bind_front(&RepeatedLines::on_group, this),
+                              options.saved != nullptr};
+  if (std::ranges::count(has_failed_, true) > 0)
+    visitor.is_void = [&](uint64_t place) { return place >= starts_[0] && has_failed_[file_of(place)]; };
+  partitions_->visit(visitor);
+  partitions_.reset();
+}
+
+void RepeatedLines::require_fields(const Totals& totals, const std::string& where) const {
+  if (options_.allows_absent_fields) return;
+  if (totals.lines == 0 && totals.bad_rows > 0) refuse("no row" + where + " is JSON");
+  for (size_t index = 0; index < options_.cut.fields.size() && totals.lines > 0; ++index) {
+    if ((totals.fields_met >> index & 1) == 0) {
+      refuse("no record" + where + " has the field " + options_.cut.fields[index]);
+    }
+  }
+}
+
+void RepeatedLines::on_pieces(size_t file, const Pieces& pieces) {
+  const size_t digest_size = options_.cut.parameters.length;
+  const auto place_of = [&](uint64_t line) {
+    last_line_ = std::max(last_line_, line);
+    return starts_.back() + line - 1;
+  };
+  for (size_t index = 0; index < pieces.lengths.size(); ++index) {
+    partitions_->add(ByteView(pieces.digests).subspan(index * digest_size, digest_size),
+                     {place_of(pieces.line_numbers.at(index)), static_cast<uint32_t>(pieces.lengths[index])});
+  }
+  if (options_.drops_bad_rows && options_.lists_drops && file >= data_.first_input) {
+    for (const uint64_t line : pieces.bad_rows) drops_.add({place_of(line), kNoPlace});
+  }
+  of_file_.lines += pieces.lengths.size() + pieces.keyless_records;
+  of_file_.keyless += pieces.keyless_records;
+  of_file_.bad_rows += pieces.bad_rows.size();
+  of_file_.fields_met |= pieces.fields_met;
+}
+
+void RepeatedLines::on_end(size_t file, const std::optional<Error>& error) {
+  starts_.push_back(starts_.back() + std::exchange(last_line_, 0));
+  has_failed_.push_back(error.has_value());
+  const Totals found = std::exchange(of_file_, {});
+  const ScannedFile& scanned = data_.scanned.files[file];
+  if (error) return context_.on_failure(scanned.path, error->what());
+  if (found.bad_rows > found.lines && options_.on_warning) {
+    options_.on_warning(fmt::format("{}: {} of its {} rows are not JSON; if it is no shard, --exclude it", scanned.path,
+                                    found.bad_rows, found.bad_rows + found.lines));
+  }
+  Totals& totals = file < data_.first_input ? others_[scanned.argument] : totals_;
+  totals.lines += found.lines;
+  totals.keyless += found.keyless;
+  totals.bad_rows += found.bad_rows;
+  totals.fields_met |= found.fields_met;
+}
+
+void RepeatedLines::on_group(ByteView digest, const Partitions::Members& members) {
+  const uint64_t first_input = starts_[data_.first_input];
+  uint64_t kept = kNoPlace, repeats = 0, waste = 0;
+  std::optional<uint64_t> size;  // of the first among the inputs
+  members([&](std::span<const Partitions::Member> part) {
+    for (const Partitions::Member member : part) {
+      if (kept == kNoPlace) kept = member.place;
+      if (member.place < first_input) continue;
+      if (!size) size = uint64_t{member.size};
+      if (member.place == kept) continue;
+      ++repeats;
+      waste += member.size + 1;
+      if (options_.lists_drops) drops_.add({member.place, kept});
+    }
+  });
+  if (size && options_.saved != nullptr) options_.saved->add(digest);
+  totals_.repeats += repeats;
+  totals_.repeat_bytes += waste;
+  if (kept < first_input) totals_.known += repeats;
+  if (repeats == 0 || options_.listed_places == 0) return;
+
+  GroupPart part{waste, kept, 0, {}};
+  size_t words = 0;
+  const auto put = [&](uint64_t word) {
+    if (words == part.words.size()) {
+      groups_.add(part);
+      ++part.index;
+      words = 0;
+    }
+    part.words[words++] = word;
+  };
+  put(repeats + 1);
+  put(*size);
+  for (Unpacker rest{digest}; options_.lists_digests && !rest.bytes.empty();) put(rest.number<uint64_t>());
+  uint64_t listed = 0;
+  members([&](std::span<const Partitions::Member> some) {
+    for (const Partitions::Member member : some) {
+      if (listed == options_.listed_places || (listed > 0 && member.place < first_input)) continue;
+      put(member.place);
+      ++listed;
+    }
+  });
+  groups_.add(part);
+}
+
+size_t RepeatedLines::file_of(uint64_t place) const {
+  return std::ranges::upper_bound(starts_, place) - starts_.begin() - 1;
+}
+
+RepeatedLines::Place RepeatedLines::locate(uint64_t place) const {
+  if (place < starts_[0]) return {&options_.digest_sets[place], SIZE_MAX, 0};
+  const size_t file = file_of(place);
+  return {&data_.scanned.files[file].path, file, place - starts_[file] + 1};
+}
+
+void RepeatedLines::take_drops(const std::function<void(const Place&, const std::optional<Place>&)>& take) {
+  drops_.drain([&](const Drop& drop) {
+    take(locate(drop.place), drop.kept == kNoPlace ? std::nullopt : std::optional(locate(drop.kept)));
+  });
+}
+
+void RepeatedLines::take_groups(const std::function<void(const Group&)>& on_group,
+                                const std::function<void(const Place&, bool)>& on_place) {
+  const uint64_t head_words = 2 + (options_.lists_digests ? options_.cut.parameters.length / 8 : 0);
+  Group group{};
+  groups_.drain([&](const GroupPart& part) {
+    if (part.index == 0) group = {part.waste, part.words[0], part.words[1], {}};
+    const uint64_t end = head_words + std::min(group.count, options_.listed_places);
+    for (uint64_t at = part.index * part.words.size(); const uint64_t& word : part.words) {
+      if (at >= 2 && at < head_words)
+        std::ranges::copy(bytes_of_items<uint64_t>({&word, 1}), back_inserter(group.digest));
+      if (at == head_words) on_group(group);
+      if (at >= head_words && at < end) on_place(locate(word), at + 1 == end);
+      ++at;
+    }
+  });
+}
+
+}  // namespace hopsum::dedup

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "dedup/corpus/compression.h"
+#include "dedup/cutter.h"
+
+namespace hopsum::dedup {
+
+// Neighbouring lines. Each ends in a newline, and RecordKeys::kPadding bytes follow the last.
+struct LineBlock {
+  std::string room;
+  std::vector<uint32_t> starts;  // of each line in `room`, and then the end of the last
+  uint64_t first_number = 0;
+
+  size_t count() const { return starts.size() - 1; }
+  std::string_view line(size_t index) const { return {&room[starts[index]], starts[index + 1] - starts[index] - 1}; }
+};
+
+// A text file, plain or compressed, in blocks that fit a core's cache. Records lose their byte order mark.
+class LineBlocks {
+ public:
+  // Throws unless it is text.
+  LineBlocks(const ScannedFile& scanned, const CutOptions& options, Engine& engine, const FileSystem& files);
+
+  // How many files may be open at once, within the options' memory.
+  static size_t most_at_once(const CutOptions& options, const Engine& engine);
+
+  Compression compression() const { return decoder_.compression(); }
+  bool starts_as_array() const { return starts_as_array_; }
+
+  // False at the end. Throws if a line is over the limit.
+  bool next(LineBlock& block);
+
+ private:
+  Decoder decoder_;
+  size_t max_line_size_;
+  std::string rest_;  // read, but in no block yet
+  uint64_t next_number_ = 1;
+  bool has_ended_ = false, starts_as_array_ = false;
+};
+
+}  // namespace hopsum::dedup

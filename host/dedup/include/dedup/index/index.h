@@ -1,0 +1,57 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "dedup/index/database.h"
+#include "hopsum/algorithm.h"
+#include "input/file.h"
+
+namespace hopsum::dedup {
+
+// "This version of this file had this digest", which stays true whatever happens to the file.
+struct IndexRow {
+  std::string path;
+  Version version;
+  bool was_settled;  // so any later change gives another version
+  Bytes digest;
+};
+
+// The lasting index, as docs/formats.md describes it.
+class Index {
+ public:
+  // Throws, and leaves the file alone, unless it is an index of this version.
+  explicit Index(const std::string& path);
+
+  // For one writer at a time. A missing or empty file becomes an index for `parameters`.
+  Index(const std::string& path, const Parameters& parameters);
+
+  const std::string& path() const { return database_.path(); }
+  const std::string& host() const { return host_; }
+
+  // Nothing if the first run was stopped before it wrote anything.
+  const std::optional<Parameters>& parameters() const { return parameters_; }
+
+  // Throws if the index holds digests of another function.
+  void check_function(const Parameters& wanted) const;
+
+  // Up to `limit` rows with `from` <= path < `to`, in order.
+  std::vector<IndexRow> rows(std::string_view from, std::string_view to, int64_t limit) const;
+  void for_each_row(const std::function<void(IndexRow)>& visit) const;
+
+  // Changes wait in memory, so that readers are locked out only while commit runs.
+  void put(IndexRow row) { changes_.push_back(std::move(row)); }
+  void erase(std::string path) { changes_.push_back({std::move(path), {}, false, {}}); }
+  void commit();
+
+ private:
+  void load();
+
+  Descriptor lock_;  // closed after the database, since closing any descriptor of a file drops SQLite's locks on it
+  Database database_;
+  std::optional<Parameters> parameters_;
+  std::string host_;
+  std::vector<IndexRow> changes_;
+};
+
+}  // namespace hopsum::dedup
