@@ -18,8 +18,23 @@ foreach(layer IN ITEMS core input engine)
 endforeach()
 target_link_libraries(hopsum_core PUBLIC Threads::Threads)
 
-# Apart from the rest of its layer, since the Python module needs it and none of that layer's libraries.
+# The bare part of a layer needs no library, so that Python's `_native` module can be built with only a compiler.
+function(add_bare_part layer below)
+  list(TRANSFORM ARGN PREPEND ${layer}/)
+  add_library(hopsum_${layer}_bare STATIC ${ARGN})
+  target_include_directories(hopsum_${layer}_bare PUBLIC ${layer}/include)
+  target_link_libraries(hopsum_${layer}_bare PUBLIC ${below})
+endfunction()
+
 if(HOPSUM_PROGRAMS OR HOPSUM_PYTHON)
+  add_bare_part(support "hopsum_input_layer;$<LINK_ONLY:hopsum_core>"
+    ascii.cpp line_reader.cpp output_file.cpp records.cpp text.cpp work_file.cpp)
+  add_subdirectory(storage)  # all of it is bare
+  add_bare_part(manifest hopsum_storage manifest_file.cpp reader.cpp tally.cpp)
+  target_include_directories(hopsum_manifest_bare PUBLIC image/include)
+  add_bare_part(dedup hopsum_storage corpus/output_folder.cpp)
+
+  # This also needs nlohmann's JSON header, which PyPI has.
   find_path(HOPSUM_JSON_INCLUDE nlohmann/json.hpp REQUIRED)
   add_library(hopsum_checkpoint STATIC manifest/checkpoint.cpp)
   target_include_directories(hopsum_checkpoint PUBLIC manifest/include)
@@ -29,13 +44,13 @@ endif()
 
 if(HOPSUM_PROGRAMS)
   add_subdirectory(support)
-  add_subdirectory(storage)
   add_subdirectory(image)
   add_subdirectory(manifest)
   add_subdirectory(dedup)
 
   # The jobs as users link them: a shared library that keeps what they are built on to itself.
-  set(job_layers hopsum_support hopsum_storage hopsum_image hopsum_checkpoint hopsum_manifest hopsum_grouping hopsum_dedup)
+  set(job_layers hopsum_support hopsum_storage hopsum_image hopsum_checkpoint hopsum_manifest hopsum_grouping hopsum_dedup
+                 hopsum_support_bare hopsum_manifest_bare hopsum_dedup_bare)
   list(TRANSFORM job_layers REPLACE ".+" "$<TARGET_OBJECTS:\\0>" OUTPUT_VARIABLE job_objects)
   add_library(hopsum_jobs SHARED ${job_objects})
   add_library(hopsum::jobs ALIAS hopsum_jobs)

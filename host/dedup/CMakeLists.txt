@@ -8,11 +8,11 @@ add_layer(dedup STATIC
   cutter.cpp digest_set.cpp scan.cpp
   chunks/chunk_cutter.cpp chunks/chunker.cpp chunks/estimate.cpp
   corpus/compression.cpp corpus/json_record.cpp corpus/json_tree.cpp corpus/line_blocks.cpp corpus/line_copy.cpp
-  corpus/line_cutter.cpp corpus/lines.cpp corpus/memory_limit.cpp corpus/output_folder.cpp corpus/partitions.cpp
+  corpus/line_cutter.cpp corpus/lines.cpp corpus/memory_limit.cpp corpus/partitions.cpp
   corpus/spool.cpp corpus/text_format.cpp
   files/against.cpp files/find.cpp files/folders.cpp files/reclaim.cpp
   index/database.cpp index/index.cpp index/index_query.cpp index/index_update.cpp)
-target_link_libraries(hopsum_dedup PUBLIC hopsum_storage hopsum_grouping
+target_link_libraries(hopsum_dedup PUBLIC hopsum_dedup_bare hopsum_support hopsum_grouping
   PRIVATE SQLite3::SQLite3 absl::flat_hash_map absl::flat_hash_set simdjson::simdjson ZLIB::ZLIB ${HOPSUM_ZSTD})
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_sources(hopsum_dedup PRIVATE chunks/gear_sieve_avx512.cpp)

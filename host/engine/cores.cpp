@@ -23,17 +23,24 @@ std::optional<double> quota_of(const std::filesystem::path& group) {
 
 }  // namespace
 
-std::optional<double> cgroup_quota(const std::filesystem::path& membership, const std::filesystem::path& mount) {
-  std::optional<double> tightest;
+std::vector<std::filesystem::path> cgroups_of(const std::string& controller, const std::filesystem::path& membership,
+                                              const std::filesystem::path& mount) {
+  std::vector<std::filesystem::path> groups;
   std::ifstream lines(membership);
   for (std::string id, controllers, path;
        std::getline(lines, id, ':') && std::getline(lines, controllers, ':') && std::getline(lines, path);) {
-    if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos) continue;
-    for (auto group = std::filesystem::path(path).relative_path();; group = group.parent_path()) {
-      const std::optional<double> quota = quota_of(mount / controllers / group);
-      if (quota && (!tightest || *quota < *tightest)) tightest = quota;
-      if (group.empty()) break;
-    }
+    if (!controllers.empty() && (',' + controllers + ',').find(',' + controller + ',') == std::string::npos) continue;
+    groups.push_back(mount / controllers);
+    for (const auto& name : std::filesystem::path(path).relative_path()) groups.push_back(groups.back() / name);
+  }
+  return groups;
+}
+
+std::optional<double> cgroup_quota(const std::filesystem::path& membership, const std::filesystem::path& mount) {
+  std::optional<double> tightest;
+  for (const std::filesystem::path& group : cgroups_of("cpu", membership, mount)) {
+    const std::optional<double> quota = quota_of(group);
+    if (quota && (!tightest || *quota < *tightest)) tightest = quota;
   }
   return tightest;
 }

@@ -1,7 +1,5 @@
 #include "manifest/reader.h"
 
-#include <fmt/format.h>
-
 #include "hopsum/remedies.h"
 #include "support/ascii.h"
 #include "support/line_reader.h"
@@ -71,7 +69,7 @@ void read_manifest(const std::string& path, bool zero_terminated, const std::fun
       if (parsed) on_line(std::move(*parsed));
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::kInvalidArgument) throw;
-      on_malformed(error.about(fmt::format("{}: line {}", path, lines.line_number())));
+      on_malformed(error.about(path + ": line " + std::to_string(lines.line_number())));
       if (++malformed_lines == kMaxLeadingMalformedLines && good_lines == 0)
         refuse(path + ": this is not a list of digests");
     }

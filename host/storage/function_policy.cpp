@@ -1,7 +1,5 @@
 #include "storage/function_policy.h"
 
-#include <fmt/format.h>
-
 #include "hopsum/hopmac.h"
 #include "storage/daemons.h"
 #include "support/ascii.h"
@@ -51,25 +49,27 @@ bool is_sha256(std::string_view name) {
 }
 
 const Algorithm& algorithm_of_tag(std::string_view tag) {
-  if (is_sha256(tag)) refuse(fmt::format("it is tagged {}, which must be asked for", tag), remedy::kSha256);
+  if (is_sha256(tag)) refuse("it is tagged " + std::string(tag) + ", which must be asked for", remedy::kSha256);
   const Algorithm* algorithm = find_algorithm(is_hopmac(tag) ? tag.substr(tag.find('-') + 1) : tag);
-  if (algorithm == nullptr) refuse(fmt::format("it is tagged {:.40}, which hopsum does not compute", tag));
+  if (algorithm == nullptr)
+    refuse("it is tagged " + std::string(tag.substr(0, 40)) + ", which hopsum does not compute");
   return *algorithm;
 }
 
 void check_digest_size(size_t size, uint64_t least, bool is_tagged) {
   if (size >= least) return;
-  const std::string fault = fmt::format("its digest has {} bytes where {} are expected", size, least);
+  const std::string fault =
+      "its digest has " + std::to_string(size) + " bytes where " + std::to_string(least) + " are expected";
   if (const char* other = other_functions_with(size); other != nullptr && !is_tagged && size != 32)
-    refuse(fmt::format("{}: it looks like {}, which hopsum does not compute", fault, other));
+    refuse(fault + ": it looks like " + other + ", which hopsum does not compute");
   refuse(fault, remedy::kLength);
 }
 
 Error other_function_error(const std::string& what, size_t digest_size) {
   const char* likely = other_functions_with(digest_size);
   return {ErrorKind::kIo,
-          fmt::format("{}, so the list may be for another function, key or customization{}", what,
-                      likely != nullptr ? fmt::format(", most likely {}", likely) : ""),
+          what + ", so the list may be for another function, key or customization" +
+              (likely != nullptr ? std::string(", most likely ") + likely : ""),
           remedy::kFunction};
 }
 
@@ -81,7 +81,7 @@ std::shared_ptr<const HashFunction> CheckPolicy::function_for(const std::string&
     if (is_hopmac(tag) && !choice_.key) refuse("it is keyed, and needs the key", remedy::kKey);
     if (!choice_.algorithm && (!choice_.key || tagged.has_hopmac)) algorithm = &tagged;
     if (tagged != *algorithm && !choice_.key)
-      refuse(fmt::format("it is tagged {}, but {} was asked for", tag, asked.algorithm.name));
+      refuse("it is tagged " + tag + ", but " + std::string(asked.algorithm.name) + " was asked for");
   }
   check_digest_size(digest_size, choice_.length.value_or(algorithm->default_length), !tag.empty());
   if (!last_ || last_->parameters().algorithm != *algorithm || last_->parameters().length != digest_size) {

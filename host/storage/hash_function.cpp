@@ -1,7 +1,5 @@
 #include "storage/hash_function.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "core/wipe.h"
@@ -73,9 +71,9 @@ std::string HashFunction::tag() const {
 }
 
 Bytes HashFunction::fingerprint() const {
-  const std::string description =
-      fmt::format("{} {} {} {}", tag(), parameters_.length, parameters_.domain.value_or(kDefaultDomain),
-                  to_hex(parameters_.customization));
+  const std::string description = tag() + ' ' + std::to_string(parameters_.length) + ' ' +
+                                  std::to_string(parameters_.domain.value_or(kDefaultDomain)) + ' ' +
+                                  to_hex(parameters_.customization);
   const Parameters apart{kKt128, 32, copy_of(bytes_of("hopsum recipe fingerprint"))};
   return key_ ? hopmac(key_->bytes(), bytes_of(description), apart) : hopsum::hash(bytes_of(description), apart);
 }

@@ -33,19 +33,21 @@ class Walk {
     engine_.work_until([&] { return *open_ == 0; });
   }
 
-  void run() {
-    enter(reader_->list(path_, true), false);
-    while (!levels_.empty()) {
-      Level& level = levels_.back();
-      path_.resize(level.path_size);
-      if (level.next < level.listing.children.size()) {
-        step(level);
-        continue;
-      }
-      visit_({Kind::kFolderEnd, path_, reader_->relative(path_), level.listing.version});
-      entered_.erase(level.listing.version.file());
-      levels_.pop_back();
+  void start() { enter(reader_->list(path_, true), false); }
+
+  // Visits the next entry. False if none is left.
+  bool advance() {
+    if (levels_.empty()) return false;
+    Level& level = levels_.back();
+    path_.resize(level.path_size);
+    if (level.next < level.listing.children.size()) {
+      step(level);
+      return true;
     }
+    visit_({Kind::kFolderEnd, path_, reader_->relative(path_), level.listing.version});
+    entered_.erase(level.listing.version.file());
+    levels_.pop_back();
+    return true;
   }
 
  private:
@@ -139,7 +141,14 @@ class Walk {
 
 void walk(const std::string& folder, const WalkOptions& options, Engine& engine, const Visit& visit,
           const FileSystem& files) {
-  Walk(folder, options, engine, visit, files).run();
+  for (const auto advance = start_walk(folder, options, engine, visit, files); advance();) continue;
+}
+
+std::function<bool()> start_walk(const std::string& folder, const WalkOptions& options, Engine& engine,
+                                 const Visit& visit, const FileSystem& files) {
+  const auto started = std::make_shared<Walk>(folder, options, engine, visit, files);
+  started->start();
+  return [started] { return started->advance(); };
 }
 
 }  // namespace hopsum

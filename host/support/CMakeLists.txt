@@ -1,5 +1,5 @@
-add_layer(support STATIC address.cpp ascii.cpp line_reader.cpp output_file.cpp records.cpp text.cpp work_file.cpp)
-target_link_libraries(hopsum_support PUBLIC hopsum_input_layer $<LINK_ONLY:hopsum_core> fmt::fmt absl::strings
+add_layer(support STATIC address.cpp crc32.cpp unicode.cpp)
+target_link_libraries(hopsum_support PUBLIC hopsum_support_bare fmt::fmt absl::strings
                                      PRIVATE utf8proc::utf8proc libdeflate::libdeflate_shared)
 
 # Apart, since it sets the engine's options and CLI11 is slow to compile.

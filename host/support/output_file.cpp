@@ -11,7 +11,9 @@
 namespace hopsum {
 namespace {
 
-Error exists(const std::string& path) { return {ErrorKind::kIo, path + ": it exists", remedy::kOverwrite}; }
+Error exists(const std::string& path) {
+  return {ErrorKind::kInvalidArgument, path + ": it exists", remedy::kOverwrite};
+}
 
 // The real name of what is to be written, so that a link to it stays a link.
 std::string checked_target(const std::string& path, bool may_replace) {

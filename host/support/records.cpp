@@ -1,7 +1,5 @@
 #include "support/records.h"
 
-#include <libdeflate.h>
-
 #include <algorithm>
 
 namespace hopsum {
@@ -10,9 +8,8 @@ namespace {
 constexpr size_t kHeadSize = 8, kChecksumSize = 4;
 
 // The offset counts, so that records cannot change places unnoticed.
-uint32_t checksum(uint64_t offset, ByteView head_and_payload) {
-  return libdeflate_crc32(libdeflate_crc32(0, &offset, sizeof offset), head_and_payload.data(),
-                          head_and_payload.size());
+uint32_t checksum(Crc32 crc32, uint64_t offset, ByteView head_and_payload) {
+  return crc32(crc32(0, {reinterpret_cast<const uint8_t*>(&offset), sizeof offset}), head_and_payload);
 }
 
 }  // namespace
@@ -37,8 +34,8 @@ Version Unpacker::version() {
   return Version({number<uint64_t>(), number<uint64_t>(), number<uint64_t>(), number<int64_t>(), number<int64_t>()});
 }
 
-RecordWriter::RecordWriter(int descriptor, uint64_t offset, std::string_view magic)
-    : descriptor_(descriptor), offset_(std::max<uint64_t>(offset, magic.size())) {
+RecordWriter::RecordWriter(int descriptor, uint64_t offset, std::string_view magic, Crc32 crc32)
+    : descriptor_(descriptor), crc32_(crc32), offset_(std::max<uint64_t>(offset, magic.size())) {
   // The magic never leaves, since a work file is known by it.
   check_system(pwrite(descriptor, magic.data(), magic.size(), 0), "cannot write");
   check_system(ftruncate(descriptor, static_cast<off_t>(offset_)));
@@ -48,7 +45,7 @@ RecordWriter::RecordWriter(int descriptor, uint64_t offset, std::string_view mag
 void RecordWriter::append(uint32_t kind, ByteView payload) {
   const size_t start = unwritten_.bytes.size();
   unwritten_.number(kind).number<uint32_t>(payload.size()).raw(payload);
-  unwritten_.number(checksum(offset_ + start, ByteView(unwritten_.bytes).subspan(start)));
+  unwritten_.number(checksum(crc32_, offset_ + start, ByteView(unwritten_.bytes).subspan(start)));
   if (unwritten_.bytes.size() >= size_t{128} << 10 || is_due()) flush();
 }
 
@@ -59,8 +56,8 @@ void RecordWriter::flush() {
   due_ = std::chrono::steady_clock::now() + std::chrono::milliseconds(500);
 }
 
-RecordReader::RecordReader(int descriptor)
-    : descriptor_(descriptor), file_size_(check_system(lseek(descriptor, 0, SEEK_END))) {}
+RecordReader::RecordReader(int descriptor, Crc32 crc32)
+    : descriptor_(descriptor), crc32_(crc32), file_size_(check_system(lseek(descriptor, 0, SEEK_END))) {}
 
 bool RecordReader::starts_with(std::string_view magic) {
   end_ = magic.size();
@@ -79,7 +76,7 @@ bool RecordReader::next() {
 
 std::optional<ByteView> RecordReader::payload() {
   const ByteView record = fetch(start_, end_ - start_), checked = record.first(kHeadSize + size_);
-  if (Unpacker{record.last(kChecksumSize)}.number<uint32_t>() != checksum(start_, checked)) return std::nullopt;
+  if (Unpacker{record.last(kChecksumSize)}.number<uint32_t>() != checksum(crc32_, start_, checked)) return std::nullopt;
   return checked.subspan(kHeadSize);
 }
 

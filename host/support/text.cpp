@@ -1,8 +1,5 @@
 #include "support/text.h"
 
-#include <fmt/format.h>
-#include <utf8proc.h>
-
 #include <bit>
 #include <charconv>
 
@@ -54,26 +51,13 @@ std::optional<std::string> unescape_name(std::string_view escaped) {
   return name;
 }
 
-std::string printable(std::string_view text) {
-  const std::string quoted = fmt::format("{:?}", text);
-  return replace_all(std::string_view(quoted).substr(1, quoted.size() - 2), {{"\\\\", "\\\\"}, {"\\\"", "\""}});
-}
-
-bool is_utf8(std::string_view text) {
-  for (ByteView left = bytes_of(text); !left.empty();) {
-    utf8proc_int32_t code_point = 0;
-    const utf8proc_ssize_t size = utf8proc_iterate(left.data(), std::ssize(left), &code_point);
-    if (size < 0) return false;
-    left = left.subspan(size);
-  }
-  return true;
-}
-
 std::string human_size(uint64_t bytes) {
   constexpr const char* kUnits[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
   const int unit = bytes == 0 ? 0 : (std::bit_width(bytes) - 1) / 10;
-  return fmt::format("{:.{}f} {}", static_cast<double>(bytes) / (uint64_t{1} << 10 * unit), unit == 0 ? 0 : 1,
-                     kUnits[unit]);
+  const double count = static_cast<double>(bytes) / (uint64_t{1} << 10 * unit);
+  char digits[8];
+  char* end = std::to_chars(digits, std::end(digits), count, std::chars_format::fixed, unit == 0 ? 0 : 1).ptr;
+  return std::string(digits, end) + ' ' + kUnits[unit];
 }
 
 std::string_view without_byte_order_mark(std::string_view text) {

@@ -1,14 +1,12 @@
 #include "support/work_file.h"
 
 #include <fcntl.h>
-#include <fmt/format.h>
-#include <libdeflate.h>
 #include <sys/file.h>
 
 #include <algorithm>
 #include <cstdio>
 
-#include "support/records.h"
+#include "support/crc32.h"
 
 namespace hopsum {
 namespace {
@@ -17,7 +15,9 @@ constexpr size_t kNameChecksumSize = 9;  // with its dash
 constexpr size_t kMaxKeptName = 200;     // of the output's, which leaves room for the rest in 255 bytes
 
 std::string checksum_of(std::string_view name) {
-  return fmt::format("-{:08x}", libdeflate_crc32(0, name.data(), name.size()));
+  char text[kNameChecksumSize + 1];
+  std::snprintf(text, sizeof text, "-%08x", bitwise_crc32(0, bytes_of(name)));
+  return text;
 }
 
 std::string checked_name(const std::string& output, std::string_view suffix) {

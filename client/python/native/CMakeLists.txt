@@ -12,7 +12,7 @@ function(add_module_objects name python_headers)
   target_include_directories(${name} SYSTEM PRIVATE ${python_headers} ${nanobind}/include ${nanobind}/ext/robin_map/include)
   target_compile_options(${name} PRIVATE -fvisibility=hidden -fno-strict-aliasing)
   target_compile_definitions(${name} PRIVATE NB_DOMAIN=hopsum NB_COMPACT_ASSERTIONS)
-  target_link_libraries(${name} PUBLIC hopsum_checkpoint hopsum_cuda)
+  target_link_libraries(${name} PUBLIC hopsum_checkpoint hopsum_manifest_bare hopsum_dedup_bare hopsum_cuda)
 endfunction()
 
 # Another package may have loaded an older C++ library first. Some systems lack the static one.

@@ -94,7 +94,7 @@ void OutputFolder::undo_unfinished(const std::string& folder) {
   if (!FileId::of(mark_in(folder))) return;
   const WorkFile lock(with_slash(folder) + kLockName, kTextPart);
   const std::shared_ptr<File> mark = File::open(mark_in(folder), NameOrigin::kFound);
-  RecordReader records(mark->descriptor());
+  RecordReader records(mark->descriptor(), bitwise_crc32);
   for (records.starts_with(kNamesMagic); records.next();) {
     const std::optional<ByteView> payload = records.payload();
     if (!payload) break;
@@ -108,7 +108,7 @@ void OutputFolder::undo_unfinished(const std::string& folder) {
 void OutputFolder::commit() {
   const WorkFile mark(folder_ + kMarkName, kTextPart);
   with_error_prefix(mark.path(), [&] {
-    RecordWriter records(mark.descriptor(), 0, kNamesMagic);
+    RecordWriter records(mark.descriptor(), 0, kNamesMagic, bitwise_crc32);
     for (size_t entry = 0; entry < entries_.size(); ++entry) {
       const std::string name = path(entry).substr(folder_.size());
       records.append(kNameRecord, Packer().sized(bytes_of(name)).raw(identity_of(files_.paths[entry])).bytes);

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "manifest/manifest_file.h"
 #include "manifest/tally.h"
 #include "storage/storage.h"
-#include "support/output_file.h"
 
 namespace hopsum {
 
@@ -31,14 +31,11 @@ class ManifestWriter {
   void commit_if_whole(std::string_view remedy = {});
 
  private:
-  bool replaces_a_manifest() const;
-
   const LineFormat format_;
   const std::string tag_;
   const uint64_t length_;
   Tally& tally_;
-  std::optional<OutputFile> file_;
-  std::string unwritten_;
+  std::optional<ManifestFile> file_;
 };
 
 }  // namespace hopsum

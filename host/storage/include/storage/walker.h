@@ -51,4 +51,8 @@ using Visit = std::function<void(const WalkEntry&)>;
 void walk(const std::string& folder, const WalkOptions& options, Engine& engine, const Visit& visit,
           const FileSystem& files = FileSystem::of_this_process());
 
+// The same walk, in steps. Each call of the result visits one more entry, or gives false. `visit` must outlive it.
+std::function<bool()> start_walk(const std::string& folder, const WalkOptions& options, Engine& engine,
+                                 const Visit& visit, const FileSystem& files = FileSystem::of_this_process());
+
 }  // namespace hopsum

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "input/file.h"
+#include "support/crc32.h"
 
 namespace hopsum {
 
@@ -41,7 +42,7 @@ struct Unpacker {
 class RecordWriter {
  public:
   // Cuts the file off at `offset`.
-  RecordWriter(int descriptor, uint64_t offset, std::string_view magic);
+  RecordWriter(int descriptor, uint64_t offset, std::string_view magic, Crc32 crc32 = fast_crc32);
 
   void append(uint32_t kind, ByteView payload);
   bool is_due() const { return std::chrono::steady_clock::now() >= due_; }
@@ -49,6 +50,7 @@ class RecordWriter {
 
  private:
   int descriptor_;
+  Crc32 crc32_;
   uint64_t offset_;
   Packer unwritten_;
   std::chrono::steady_clock::time_point due_{};
@@ -59,7 +61,7 @@ class RecordReader {
  public:
   static constexpr size_t kMaxPayloadSize = size_t{4} << 20;
 
-  explicit RecordReader(int descriptor);
+  explicit RecordReader(int descriptor, Crc32 crc32 = fast_crc32);
 
   uint64_t file_size() const { return file_size_; }
   bool starts_with(std::string_view magic);
@@ -77,6 +79,7 @@ class RecordReader {
   ByteView fetch(uint64_t offset, size_t size);
 
   int descriptor_;
+  Crc32 crc32_;
   uint64_t file_size_, start_ = 0, end_ = 0, window_offset_ = 0;
   uint32_t kind_ = 0, size_ = 0;
   Bytes window_;
