@@ -1,7 +1,6 @@
 #include "cli/commands.h"
 #include "cli/report.h"
 #include "common/modules.h"
-#include "sha256/module.h"
 
 namespace hopsum::cli {
 namespace {
@@ -27,11 +26,6 @@ HashRequest hash_request(const Options& options, bool walks) {
           .view = options.view(),
           .expected = options.expected(),
           .own_file = walks ? "/proc/self/fd/1" : ""};
-}
-
-MakeSerialHash load_sha256() {
-  void* entry = load_function(path_of_module("libhopsum-sha256.so"), "hopsum_new_sha256");
-  return [entry] { return std::shared_ptr<SerialHash>(reinterpret_cast<decltype(&hopsum_new_sha256)>(entry)()); };
 }
 
 }  // namespace
@@ -66,7 +60,7 @@ void run_check(const Options& options, Console& console) {
                              options.keyed_function(),
                              options.caching(),
                              options.view(),
-                             options.sha256 ? load_sha256() : nullptr,
+                             options.sha256 ? load_sha256(path_of_module("libhopsum-sha256.so")) : nullptr,
                              options.output_to(options.output),
                              options.line_format(true)};
   run_job(check_manifests, request, Style::kVerdicts, options, console);

@@ -6,7 +6,6 @@
 #include "common/progress.h"
 #include "storage/function_policy.h"
 #include "support/address.h"
-#include "support/ascii.h"
 #include "support/command_line.h"
 
 namespace hopsum::cli {
@@ -21,11 +20,6 @@ std::string check_address(const std::string& text) {
   } catch (const Error& error) {
     return error.what();
   }
-}
-
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
 }
 
 }  // namespace
@@ -105,14 +99,11 @@ void SharedOptions::add_route_options(CLI::App& app) {
 
 void SharedOptions::settle_route(const CLI::App& app, bool stays_here) {
   const auto given = [&](const char* name) { return app.count(name) > 0; };
-  if (client.servers.empty() && !stays_here && std::ranges::none_of(kLocalOptions, given)) {
-    const std::string listed = variable("HOPSUM_SERVER");
-    for (const std::string_view word : split_words(listed, ",")) {
-      if (trim(word).empty()) continue;
-      const std::string& address = client.servers.emplace_back(trim(word));
-      if (const std::string error = check_address(address); !error.empty())
-        throw CLI::ValidationError("HOPSUM_SERVER", error);
-    }
+  try {
+    if (client.servers.empty() && !stays_here && std::ranges::none_of(kLocalOptions, given))
+      client.servers = servers_in_environment();
+  } catch (const Error& error) {
+    throw CLI::ValidationError(error.what());
   }
   if (client.servers.empty()) {
     for (const char* name :
@@ -121,12 +112,7 @@ void SharedOptions::settle_route(const CLI::App& app, bool stays_here) {
     }
     return;
   }
-  for (const auto& [setting, name] : {std::pair{&token_file, "HOPSUM_TOKEN_FILE"},
-                                      {&client.tls_ca, "HOPSUM_TLS_CA"},
-                                      {&client.tls_cert, "HOPSUM_TLS_CERT"},
-                                      {&client.tls_key, "HOPSUM_TLS_KEY"}}) {
-    if (setting->empty()) *setting = variable(name);
-  }
+  take_credentials_from_environment(client, token_file);
   if (client.tls_cert.empty() != client.tls_key.empty())
     throw CLI::ValidationError("--tls-cert and --tls-key go together");
 }

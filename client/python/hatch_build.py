@@ -19,7 +19,16 @@ from grpc_tools import protoc
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 CONTRACT = "hopsum/v1/hash.proto"
-NATIVE_SOURCES = ("CMakeLists.txt", "host", "cuda", "client/c", "client/python/native")
+NATIVE_SOURCES = (
+    "CMakeLists.txt",
+    "host",
+    "cuda",
+    "client/c",
+    "client/common",
+    "client/include",
+    "client/sha256",
+    *(f"client/python/{name}" for name in ("CMakeLists.txt", "exports.map", "native", "jobs")),
+)
 # Older compilers lack these parts of C++20.
 PROBE = b"#include <ranges>\n#include <bit>\n#include <span>\n#include <Python.h>\nauto x = std::bit_cast<int>(1.f);\n"
 LAUNCHER = '#!python\nfrom hopsum._launch import launch\n\nlaunch("{}")\n'

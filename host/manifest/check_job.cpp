@@ -86,6 +86,7 @@ class CheckJob {
     bool names_tensors = true;
     const auto add = [&](ManifestLine line) {
       if (line.name == "-" && list == "-") refuse("it names standard input, which is the list itself");
+      if (line.name == "-" && !request_.may_read_standard_input) refuse("it names standard input; a file is ./-");
       const std::shared_ptr<const HashFunction> function = function_for(line);
       names_tensors = names_tensors && line.name.find('#') != std::string::npos;
       untagged_size = line.tag.empty() ? line.digest.size() : 0;

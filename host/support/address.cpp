@@ -64,13 +64,16 @@ void check_default_socket_folder(const Address& address) {
   }
 }
 
+void check_token(std::string_view token) {
+  if (token.size() > 4096) refuse("a token is limited to 4096 characters");
+  if (token.empty() || !std::ranges::all_of(token, [](char letter) { return letter > ' ' && letter <= '~'; }))
+    refuse("a token is one word of printable ASCII, on one line");
+}
+
 std::string read_token(const std::string& path) {
   const std::string token(trim(read_text_file(path)));
-  const auto refuse = [&](const char* why) { return Error(ErrorKind::kInvalidArgument, path + ": " + why); };
-  if (token.empty()) throw refuse("the token file is empty");
-  if (token.size() > 4096) throw refuse("a token is limited to 4096 characters");
-  if (!std::ranges::all_of(token, [](char letter) { return letter > ' ' && letter <= '~'; }))
-    throw refuse("a token is one word of printable ASCII, on one line");
+  if (token.empty()) refuse(path + ": the token file is empty");
+  with_error_prefix(path, [&] { check_token(token); });
   return token;
 }
 

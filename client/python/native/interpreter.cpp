@@ -2,8 +2,6 @@
 
 #include <unistd.h>
 
-#include <cstring>
-
 namespace hopsum::python {
 namespace {
 
@@ -102,10 +100,8 @@ void translate_errors() {
     try {
       std::rethrow_exception(thrown);
     } catch (const Error& error) {
-      const nb::object kind = nb::module_::import_("hopsum._errors").attr(exception_for(error.kind()));
-      const nb::object text =
-          checked(PyUnicode_DecodeUTF8(error.what(), std::strlen(error.what()), "backslashreplace"));
-      PyErr_SetObject(kind.ptr(), text.ptr());
+      const nb::object exception = to_python(error);
+      PyErr_SetObject(exception.type().ptr(), exception.ptr());
     }
   });
 }
@@ -123,6 +119,14 @@ nb::dict to_python(const Usage& usage) {
     if (bytes > 0) counts[backend.c_str()] = bytes;
   }
   return counts;
+}
+
+nb::object to_python(const Error& error) {
+  const auto advice = nb::cast<nb::dict>(nb::module_::import_("hopsum._advice").attr("ADVICE"));
+  std::string message = error.what();
+  if (advice.contains(error.remedy().c_str())) (message += "; ") += nb::str(advice[error.remedy().c_str()]).c_str();
+  const nb::object kind = nb::module_::import_("hopsum._errors").attr(exception_for(error.kind()));
+  return kind(checked(PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "backslashreplace")));
 }
 
 NewBytes::NewBytes(uint64_t count, uint64_t each) {

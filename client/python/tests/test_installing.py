@@ -29,7 +29,7 @@ with hopsum.local() as client:
 def checkout(tmp_path_factory):
     """The working tree's files that a build needs, as a repository of their own."""
     folder = tmp_path_factory.mktemp("checkout")
-    for name in "client/python", "client/c", "cuda", "host", "proto":
+    for name in "client", "cuda", "host", "proto":
         shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__", ".*_cache"))
     for name in "CMakeLists.txt", "LICENSE", ".gitignore":
         shutil.copy(ROOT / name, folder)

@@ -12,6 +12,7 @@ from hopsum._errors import (
     DeadlineError,
     Error,
     FileChangedError,
+    IncompleteError,
     InvalidArgumentError,
     LimitError,
     NotFoundError,
@@ -36,16 +37,22 @@ __all__ = [
     "FileMap",
     "Hash",
     "Hasher",
+    "IncompleteError",
     "InvalidArgumentError",
     "Leaves",
     "LimitError",
+    "ManifestTotals",
     "NotFoundError",
     "PermissionDeniedError",
     "ReadError",
+    "Report",
     "TensorDifferences",
     "TensorDigests",
     "UnavailableError",
     "aio",
+    "audit",
+    "check",
+    "compare",
     "compare_tensors",
     "configure",
     "connect",
@@ -53,11 +60,13 @@ __all__ = [
     "hash_checkpoint",
     "hash_column",
     "hash_file",
+    "hash_files",
     "hash_many",
     "hash_tensors",
     "local",
     "new",
     "release",
+    "write_manifest",
 ]
 
 # Each is imported on first use, so that no one waits for gRPC or CUDA without needing it.
@@ -77,7 +86,9 @@ _MODULES = {
         "hash_tensors",
         "release",
     ),
+    "_manifests": ("audit", "check", "compare", "hash_files", "write_manifest"),
     "_native": ("Hash", "new"),
+    "_reports": ("ManifestTotals", "Report"),
     "_tensor_digests": ("TensorDifferences", "TensorDigests", "compare_tensors"),
 }
 
@@ -113,7 +124,9 @@ if TYPE_CHECKING:
     from hopsum._in_process import configure, hash_checkpoint, hash_column, hash_file, hash_many, hash_tensors, release
     from hopsum._in_process import hash as hash
     from hopsum._leaves import FileMap, Leaves
+    from hopsum._manifests import audit, check, compare, hash_files, write_manifest
     from hopsum._native import Hash, new
+    from hopsum._reports import ManifestTotals, Report
     from hopsum._tensor_digests import TensorDifferences, TensorDigests, compare_tensors
 else:
 

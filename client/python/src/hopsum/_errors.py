@@ -1,6 +1,7 @@
 """The exceptions, and the gRPC status that each stands for."""
 
 import os
+from typing import Any
 
 
 class Error(Exception):
@@ -41,6 +42,14 @@ class UnavailableError(Error, ConnectionError):
 
 class DeadlineError(Error, TimeoutError):
     """A call took longer than the client's `timeout`."""
+
+
+class IncompleteError(Error):
+    """A job ran to its end, but part of it failed."""
+
+    result: Any
+    """What the call would have returned, for the part that was done."""
+    errors: list[Error]
 
 
 class DaemonStartError(Error):

@@ -21,6 +21,9 @@ _MAX_THREADS = 4096
 # A batch ends once it holds this much in contiguous copies, since a model may leave little of its GPU's memory free.
 _MAX_COPIED_BYTES = 256 << 20
 
+# What `configure` last set, for the jobs, which have engines of their own.
+configured: dict[str, object] = {"backend": "cpu"}
+
 
 class ArrowArray(Protocol):
     def __arrow_c_array__(self, requested_schema: Any = None) -> Any: ...
@@ -35,6 +38,7 @@ def configure(*, backend: Literal["auto", "cpu", "gpu"] = "cpu", threads: int | 
     if threads is not None and not 1 <= threads <= _MAX_THREADS:
         raise InvalidArgumentError(f"threads must be from 1 to {_MAX_THREADS}")
     native.configure(str(backend), operator.index(threads or 0))
+    configured.update(backend=str(backend), threads=threads)
 
 
 def release() -> None:

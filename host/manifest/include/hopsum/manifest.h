@@ -115,6 +115,8 @@ struct CheckRequest {
   MakeSerialHash sha256 = {};
   std::optional<Output> converted = {};
   LineFormat converted_format = {};
+
+  bool may_read_standard_input = true;  // if not, a line that names "-" is malformed
 };
 
 // It is `ok` if every line is well formed, every file matches, and each manifest verified at least one.

@@ -19,6 +19,9 @@ struct Address {
 // Otherwise someone else could stand in for the daemon and answer with any digest.
 void check_default_socket_folder(const Address& address);
 
+// Throws unless a header can carry it.
+void check_token(std::string_view token);
+
 // The one word in a token file.
 std::string read_token(const std::string& path);
 

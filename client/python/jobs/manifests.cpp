@@ -1,0 +1,153 @@
+// The jobs of hopsum/manifest.h.
+#include "common/modules.h"
+#include "hopsum/manifest.h"
+#include "job.h"
+
+namespace hopsum::python {
+namespace {
+
+// Looked up once, since a job may make millions of digests.
+nb::handle digest_type, size_attribute, usage_attribute;
+
+nb::object digest_to_python(const Result& result) {
+  nb::object digest = digest_type(to_python(result.digest));
+  nb::setattr(digest, size_attribute, nb::int_(result.size));
+  nb::setattr(digest, usage_attribute, to_python(result.usage));
+  return digest;
+}
+
+class ManifestSender : public Sender<ManifestListener> {
+ public:
+  using Sender::Sender;
+
+  void on_digest(const FileDigest& digest) override {
+    channel_.send([result = digest.output.result(digest.length)] { return digest_to_python(result); }, digest.length);
+  }
+
+  void on_finding(const Finding& finding) override {
+    if (finding.status == Status::kUnchanged || finding.status == Status::kTrusted) return;  // the totals count them
+    channel_.send([finding] {
+      std::optional<Error> error = finding.error;
+      if (error && finding.status != Status::kMalformed) error = error->about(finding.name);
+      return nb::make_tuple("finding", name_of(finding.status), name_to_python(finding.name),
+                            name_to_python(finding.old_name), error ? to_python(*error) : nb::none());
+    });
+  }
+
+  void on_copy(const std::string& original, const std::string& copy) override {
+    on_note(copy + " is taken for a copy of " + original, {});
+  }
+};
+
+template <class Request>
+Job start(Totals (*job)(Session&, const Request&, ManifestListener&), Request request, const Options& options) {
+  return Job(options, [job, request = std::move(request)](Session& session, Channel& channel) {
+    ManifestSender sender(channel);
+    channel.send([totals = job(session, request, sender)] {
+      nb::dict fields;
+      fields["ok"] = totals.ok;
+      fields["files"] = totals.files;
+      fields["bytes"] = totals.bytes;
+      for (const Status status : {Status::kUnchanged, Status::kTrusted}) fields[name_of(status)] = totals.count(status);
+      return nb::make_tuple("totals", fields);
+    });
+  });
+}
+
+ImageView image_view(const Options& options) {
+  if (options.has("allow_backing") && options.text("image") != "qcow2") refuse("allow_backing needs image='qcow2'");
+  return {image_format_named(options.text("image").value_or("raw")), options.paths("allow_backing")};
+}
+
+LineFormat line_format(const Options& options) {
+  return {options.flag("tag") ? LineFormat::Form::kTagged : LineFormat::Form::kPlain, options.flag("binary"),
+          options.flag("zero_terminated")};
+}
+
+// Relative paths get `start_folder` in front, which is empty or ends in a slash.
+Job start_hashing(nb::handle paths, nb::handle start_folder, const Options& options) {
+  HashRequest request{.paths = paths_of(paths),
+                      .function = options.function(),
+                      .caching = options.caching(),
+                      .view = image_view(options)};
+  const std::string prefix = path_of(start_folder);
+  for (std::string& path : request.paths) {
+    if (!path.empty() && path[0] != '/') path.insert(0, prefix);
+  }
+  return start(hash_files, std::move(request), options);
+}
+
+Job start_writing(nb::handle folders, nb::handle manifest, const Options& options) {
+  return start(hash_files,
+               HashRequest{.paths = paths_of(folders),
+                           .recursive = true,
+                           .manifest = options.output(path_of(manifest)),
+                           .format = line_format(options),
+                           .selection = options.selection(),
+                           .function = options.function(),
+                           .caching = options.caching()},
+               options);
+}
+
+Job start_updating(nb::handle folders, nb::handle manifest, const Options& options) {
+  return start(update_manifest,
+               UpdateRequest{.paths = paths_of(folders),
+                             .manifest = options.output(path_of(manifest)),
+                             .format = line_format(options),
+                             .selection = options.selection(),
+                             .function = options.function(),
+                             .caching = options.caching(),
+                             .drops_absent = options.flag("drop_absent")},
+               options);
+}
+
+Job start_checking(nb::handle manifests, const Options& options) {
+  CheckRequest request{.manifests = paths_of(manifests),
+                       .ignores_missing = options.flag("ignore_missing"),
+                       .zero_terminated = options.flag("zero_terminated"),
+                       .function = options.function(),
+                       .caching = options.caching(),
+                       .view = image_view(options),
+                       .converted_format = line_format(options),
+                       .may_read_standard_input = false};
+  if (options.flag("sha256")) request.sha256 = load_sha256(options.library("libhopsum-sha256.so", "SHA-256"));
+  if (const std::optional<std::string> path = options.path("convert_to")) request.converted = options.output(*path);
+  return start(check_manifests, std::move(request), options);
+}
+
+Job start_auditing(nb::handle manifest, nb::handle folder, const Options& options) {
+  return start(audit_folder,
+               AuditRequest{.manifest = path_of(manifest),
+                            .folder = path_of(folder),
+                            .zero_terminated = options.flag("zero_terminated"),
+                            .selection = options.selection(),
+                            .function = options.function(),
+                            .caching = options.caching()},
+               options);
+}
+
+Job start_comparing(nb::handle earlier, nb::handle later, const Options& options) {
+  return start(compare_manifests,
+               CompareRequest{.earlier = path_of(earlier),
+                              .later = path_of(later),
+                              .zero_terminated = options.flag("zero_terminated"),
+                              .filter = options.selection().filter,
+                              .function = options.function()},
+               options);
+}
+
+}  // namespace
+
+void bind_manifest_jobs(nb::module_& module) {
+  digest_type = nb::getattr(nb::module_::import_("hopsum._types"), "Digest").release();
+  size_attribute = checked(PyUnicode_InternFromString("size")).release();
+  usage_attribute = checked(PyUnicode_InternFromString("usage")).release();
+  module.def("hash_files", start_hashing);
+  module.def("write_manifest", start_writing);
+  module.def("update_manifest", start_updating);
+  module.def("check", start_checking);
+  module.def("audit", start_auditing);
+  module.def("compare", start_comparing);
+}
+
+}  // namespace hopsum::python

@@ -1,0 +1,20 @@
+"""What the native modules add to an error's message, for each remedy in hopsum/remedies.h that Python's calls meet."""
+
+ADVICE = {
+    "allow_backing": "to read it, give allow_backing=",
+    "audit": "hopsum.audit names the others",
+    "customization": "give the same customization=",
+    "drop_absent": "if the data is gone, give drop_absent=True",
+    "expect": "compare it with what hopsum.hash_file gives",
+    "filter": "see include= and exclude=",
+    "function": "see algorithm= (hopsum.check also takes 'sha256'), customization= and key=",
+    "image_format": "see image=",
+    "key": "give it as key=",
+    "length": "to accept that, give its length as length=",
+    "links": "give follow_links=True to follow links, or False not to",
+    "overwrite": "give overwrite=True to replace it",
+    "resume": "mend what failed or exclude= it, and add resume=True",
+    "sha256": "check it with hopsum.check and algorithm='sha256'",
+    "tensors": "if it lists tensors, compare it with what hopsum.hash_checkpoint gives",
+    "zero_terminated": "give zero_terminated=True for lines that end in zero bytes, and only for those",
+}
