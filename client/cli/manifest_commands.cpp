@@ -47,9 +47,14 @@ void run_hash_tensors(const Options& options, Console& console) {
 }
 
 void run_update(const Options& options, Console& console) {
-  const UpdateRequest request{options.inputs,     *options.output_to(options.output), options.line_format(true),
-                              options.selection,  options.keyed_function(),           options.caching(),
-                              options.drop_absent};
+  const UpdateRequest request{options.inputs,
+                              *options.output_to(options.output),
+                              options.line_format(true),
+                              options.selection,
+                              options.keyed_function(),
+                              options.caching(),
+                              options.drop_absent,
+                              options.accepted};
   run_job(update_manifest, request, Style::kUpdate, options, console);
 }
 

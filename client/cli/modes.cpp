@@ -48,7 +48,7 @@ constexpr Mode kModes[] = {
      "--check"},
     {"--check", {kFunction, kReading, kVerdictOnLists, kImage, "--ignore-missing"}, Files::kAny, run_check},
     {"--update",
-     {kFunction, kReading, kWalking, "--tag --zero --binary --json --quiet --force --resume --drop-absent"},
+     {kFunction, kReading, kWalking, "--tag --zero --binary --json --quiet --force --resume --drop-absent --accept"},
      Files::kAny,
      run_update,
      "--recursive --output"},

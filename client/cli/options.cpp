@@ -47,6 +47,9 @@ void add_options(CLI::App& app, Options& options) {
 
   group = "Updating a manifest";
   mode("--update", "With -r -o: read only the files that are new or modified, and drop deleted ones");
+  option("--accept", options.accepted, "NAME",
+         "Take this file, or those in this folder, though reported as damaged; may be repeated")
+      ->allow_extra_args(false);
   flag("--drop-absent", options.drop_absent, "Drop entries even if their drive seems not to be mounted");
 
   group = "Checking";

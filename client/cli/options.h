@@ -10,7 +10,7 @@ struct Mode;
 // hopsum's command line, and the parts of requests that it stands for. The methods throw RequestError.
 struct Options : SharedOptions {
   const Mode* mode = nullptr;
-  std::vector<std::string> inputs, allowed_backing;
+  std::vector<std::string> inputs, allowed_backing, accepted;
   std::optional<uint64_t> length;
   std::optional<std::string> domain, key_file, files_from, output, audit, expect;
   std::optional<std::string> image, range, write_map, check_map, base_map, changed;

@@ -58,18 +58,19 @@ void Report::print_verdict(const Finding& finding) {
 
 void Report::print_difference(const Finding& finding) {
   const bool is_same = finding.status == Status::kUnchanged || finding.status == Status::kTrusted;
+  const bool is_refused = finding.status == Status::kDamaged || finding.status == Status::kUnexplained;
   // What could not be read has been reported as a failure.
-  if (finding.status == Status::kUnreadable || (style_ == Style::kUpdate && options_.quiet)) return;
-  const bool has_moved = finding.status == Status::kMoved;
+  if (finding.status == Status::kUnreadable || (style_ == Style::kUpdate && options_.quiet && !is_refused)) return;
+  const bool has_moved = !finding.old_name.empty();
   if (options_.json) {
     Json object = json_named(finding.name);
     object["status"] = name_of(finding.status);
     if (has_moved) put_name(object, "from", finding.old_name);
     print_json(console_, object);
   } else if (!is_same) {
-    console_.print(fmt::format("{}: {}{}\n", name_of(finding.status),
-                               has_moved ? console_.shown(finding.old_name) + " -> " : "",
-                               console_.shown(finding.name)));
+    console_.print(fmt::format(
+        "{}: {}{}\n", finding.status == Status::kUnexplained ? "differs, cause unknown" : name_of(finding.status),
+        has_moved ? console_.shown(finding.old_name) + " -> " : "", console_.shown(finding.name)));
   }
 }
 
@@ -95,7 +96,9 @@ void Report::finish(const Totals& totals) {
   } else if (style_ == Style::kUpdate && !options_.quiet) {
     on_note(fmt::format("{} trusted and not read, {} read and unchanged, {} changed, {} new, {} dropped{}",
                         totals.count(kTrusted), totals.count(kUnchanged), totals.count(kChanged), totals.count(kNew),
-                        totals.count(kDropped), if_any(kKept, "kept unread")),
+                        totals.count(kDropped),
+                        if_any(kKept, "kept unread") + if_any(kDamaged, "damaged") +
+                            if_any(kUnexplained, "different for no known cause")),
             {});
   }
 }

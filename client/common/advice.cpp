@@ -6,6 +6,7 @@ namespace hopsum::cli {
 namespace {
 
 constexpr std::pair<std::string_view, std::string_view> kAdvice[] = {
+    {remedy::kAccept, "restore each from a backup, or take it as it is now with --accept NAME"},
     {remedy::kAllowBacking, "to read it, give --allow-backing"},
     {remedy::kAudit, "--audit names the others"},
     {remedy::kChangeList, "give it with --changed"},

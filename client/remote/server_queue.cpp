@@ -47,7 +47,7 @@ class ServerQueue : public FileQueue {
 
   bool may_stripe(const FileRequest& request) const {
     return storage_.stripes() && request.function->parameters().algorithm.is_tree() &&
-           options_.caching == Caching::kAuto;
+           options_.caching == Caching::kAuto && !options_.watches_writes;
   }
 
   void hash_in_turn(FileRequest& request) {
@@ -96,6 +96,7 @@ class ServerQueue : public FileQueue {
     if (!request_.files().empty()) {
       take_out_prefix();
       *request_.mutable_function() = function_of(*parameters_);
+      request_.set_watch_writes(options_.watches_writes);
       request_.set_direct(options_.caching == Caching::kDirect);
     }
     const auto counted = std::make_shared<uint64_t>(0);

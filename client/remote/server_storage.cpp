@@ -44,8 +44,14 @@ Opened DaemonStorage::open(const std::string& path, NameOrigin /*origin*/, Cachi
   return open_server_file(fleet_, absolute(path));
 }
 
-PathStatus DaemonStorage::status(const std::string& path) {
+bool DaemonStorage::watch_writes(const std::string& path) {
+  const Version version = describe(path, true).version;
+  return version != version.untrusted();
+}
+
+PathStatus DaemonStorage::describe(const std::string& path, bool watches_writes) {
   v1::DescribeFilesRequest request;
+  request.set_watch_writes(watches_writes);
   request.add_files()->set_path(absolute(path));
   const v1::DescribeFilesResponse::File file =
       Retry(fleet_).run([&](const Connection& daemon) { return describe_files(daemon, request, {})[0]; });

@@ -14,7 +14,8 @@ class DaemonStorage : public ServerStorage, private dedup::Cutter {
 
   Opened open(const std::string& path, NameOrigin origin = NameOrigin::kGiven,
               Caching caching = Caching::kAuto) override;
-  PathStatus status(const std::string& path) override;
+  bool watch_writes(const std::string& path) override;
+  PathStatus status(const std::string& path) override { return describe(path, false); }
   std::vector<DiskUse> disk_use(const std::vector<std::string>& paths) override;
   std::unique_ptr<FileQueue> queue(FileQueue::Options options) override;
   std::string absolute(const std::string& path) const override;
@@ -29,6 +30,7 @@ class DaemonStorage : public ServerStorage, private dedup::Cutter {
   void walk_exactly(const std::string& folder, const WalkOptions& options, const Visit& visit) override;
   void cut(std::span<const dedup::ScannedFile> files, const dedup::CutOptions& options,
            dedup::PieceSink& sink) override;
+  PathStatus describe(const std::string& path, bool watches_writes);
   v1::Folder folder_of(const std::string& folder, const WalkOptions& options) const;
 
   Fleet& fleet_;

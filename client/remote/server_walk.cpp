@@ -85,8 +85,9 @@ class WalkReader {
     }
   }
 
-  void enter(const std::string& relative, const Version& version, const std::string& why, ErrorKind failure) {
-    visit_({Kind::kFolder, path_of(relative), relative, version, why, false, "", failure});
+  void enter(const std::string& relative, const Version& version, const std::string& why, ErrorKind failure,
+             bool is_mount_point = false) {
+    visit_({Kind::kFolder, path_of(relative), relative, version, why, false, "", failure, nullptr, "", is_mount_point});
     if (!why.empty()) visit_({Kind::kUnreadable, path_of(relative), relative, {}, why, false, "", failure});
     folders_.push_back({relative, version});
   }
@@ -99,7 +100,8 @@ class WalkReader {
     const Version version = wire::version_of(entry.version());
     const ErrorKind failure = entry.has_failure() ? kind_of(entry.failure().code()) : ErrorKind::kIo;
     leave_folders_until(relative);
-    if (kinds->first == Kind::kFolder) return enter(relative, version, entry.failure().message(), failure);
+    if (kinds->first == Kind::kFolder)
+      return enter(relative, version, entry.failure().message(), failure, entry.mount_point());
     const bool is_hashed =
         kinds->first == Kind::kFile && request_.has_function() && (entry.has_result() || entry.has_failure());
     visit_({kinds->first, path_of(relative), relative, version,
@@ -133,6 +135,7 @@ void DaemonStorage::walk_exactly(const std::string& folder, const WalkOptions& o
   if (hashes) {
     *request.mutable_function() = function_of(*options.hash_ahead->parameters);
     request.set_direct(options.hash_ahead->caching == Caching::kDirect);
+    request.set_watch_writes(options.hash_ahead->watches_writes);
     if (options.hash_ahead->below_size < INT64_MAX)
       request.set_hash_below_bytes(static_cast<int64_t>(options.hash_ahead->below_size));
   }

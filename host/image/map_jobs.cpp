@@ -50,8 +50,10 @@ ImageDigest write_map(Session& session, const WriteMapRequest& request, Listener
     session.count_done(offset);
     listener.on_note(resume_note(path, offset, why_over), {});
   };
-  const HashOutput inner = with_error_prefix(
-      path, [&] { return hash_with_map(*image, *function->unkeyed(), map->work(), {request.map.resume, on_resume}); });
+  const HashOutput inner = with_error_prefix(path, [&] {
+    return hash_with_map(*image, *function->unkeyed(), map->work(),
+                         {request.map.resume, on_resume, watch_writes(*image, path, session.storage())});
+  });
   map->commit(false);
   return {function->tag(), function->parameters().length, function->apply_key(inner)};
 }

@@ -84,14 +84,18 @@ void MapRecorder::finish(const ImageReport& report) {
   with_error_prefix(map_.path(), [&] { writer_->finish(end); });
 }
 
+bool watch_writes(const Image& image, const std::string& path, Storage& storage) {
+  return image.layers[0].version == Version() || storage.watch_writes(path);
+}
+
 std::string resume_note(const std::string& name, uint64_t offset, const std::string& why_over) {
   return name + (why_over.empty() ? ": resuming after " + human_size(offset) : ": starting over: " + why_over);
 }
 
 HashOutput hash_with_map(Image& image, const Parameters& parameters, WorkFile& map, const MapWriteOptions& options) {
   const MapHeader header = begin_map(image, parameters);
-  EarlierWork earlier;
-  if (options.resume)
+  EarlierWork earlier{"its file system does not show every write in a file's times"};
+  if (options.resume && options.shows_every_write)
     earlier = with_error_prefix(map.path(), [&] { return take_up(header, image.size.value_or(0), map.descriptor()); });
   if (options.resume && options.on_resume) options.on_resume(earlier.done_size, earlier.why_not);
   const auto recorder = std::make_shared<MapRecorder>(map);

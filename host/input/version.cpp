@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include <algorithm>
 #include <ctime>
 
 #include "input/file_system.h"
@@ -32,6 +33,21 @@ bool Version::was_settled_at(int64_t now_ns) const {
     return time % 1'000'000'000 == 0 ? 2'000'000'000 : time % 1'000'000 == 0 ? 10'000'000 : 0;
   };
   return stamp_.modified_ns < now_ns - tick(stamp_.modified_ns) && stamp_.changed_ns < now_ns - tick(stamp_.changed_ns);
+}
+
+bool Version::looks_unedited_since(const Version& earlier) const {
+  // Archives and other file systems round times to one of these, and FAT to two seconds.
+  const auto resolution = [](int64_t time) -> int64_t {
+    for (const int64_t unit : {1'000'000'000, 10'000'000, 1'000'000, 1000, 100}) {
+      if (time % unit == 0) return unit;
+    }
+    return 1;
+  };
+  const int64_t now = stamp_.modified_ns, then = earlier.stamp_.modified_ns;
+  const int64_t unit = now % 2'000'000'000 == 0 ? 2'000'000'000 : resolution(now);
+  const uint64_t distance = static_cast<uint64_t>(std::max(now, then)) - static_cast<uint64_t>(std::min(now, then));
+  return size() == earlier.size() &&
+         (now == then || (resolution(now) > resolution(then) && std::cmp_less(distance, unit)));
 }
 
 int64_t file_clock_ns() {

@@ -21,17 +21,18 @@ std::string identity_of(const Algorithm& algorithm, ByteView digest) {
 }
 
 // Nothing if any line is malformed.
-std::optional<Inventory> load_inventory(const std::string& list, bool zero_terminated, Session& session, Tally& tally,
-                                        const std::function<const Algorithm&(const ManifestLine&)>& algorithm_of) {
-  Inventory entries;
+std::optional<ListedFiles> load_inventory(const std::string& list, bool zero_terminated, Session& session, Tally& tally,
+                                          const std::function<const Algorithm&(const ManifestLine&)>& algorithm_of) {
+  ListedFiles listed{list};
   const auto add = [&](const ManifestLine& line) {
     session.check_not_cancelled();
-    entries.push_back(
+    listed.starts_with_dot = listed.starts_with_dot && (line.name.starts_with("./") || line.name.starts_with(".\\"));
+    listed.entries.push_back(
         {std::filesystem::path(line.name).lexically_normal(), identity_of(algorithm_of(line), line.digest)});
   };
   read_manifest(list, zero_terminated, add,
                 [&](const Error& error) { tally.add({Status::kMalformed, list, "", error}); });
-  if (tally.totals.ok) return entries;
+  if (tally.totals.ok) return listed;
   tally.fail("", {ErrorKind::kInvalidArgument, list + ": nothing was compared, since it has malformed lines"});
   return std::nullopt;
 }
@@ -79,11 +80,10 @@ class AuditJob {
           .first->second->parameters()
           .algorithm;
     };
-    std::optional<Inventory> loaded = load_inventory(list_, request_.zero_terminated, session_, tally_, algorithm_of);
+    std::optional<ListedFiles> loaded = load_inventory(list_, request_.zero_terminated, session_, tally_, algorithm_of);
     if (!loaded) return false;
-    listed_ = std::move(*loaded);
-    const ManifestRoot root =
-        with_error_prefix(list_, [&] { return take_off_root(listed_, list_, folder_, storage_); });
+    const ManifestRoot root = with_error_prefix(list_, [&] { return take_off_root(*loaded, folder_, storage_); });
+    listed_ = std::move(loaded->entries);
     if (root.is_another_folder) tally_.listener.on_copy(root.prefix, folder_);
     if (root.names_elsewhere > 0) {
       tally_.note(list_ + ": not audited, since they are not under " + folder_ + ": " +
@@ -188,15 +188,19 @@ Totals compare_manifests(Session& session, const CompareRequest& request, Manife
     return algorithm;
   };
   const auto load = [&](const std::string& list) {
-    std::optional<Inventory> entries = load_inventory(list, request.zero_terminated, session, tally, algorithm_of);
-    if (!entries) return entries;
-    filter_and_sort(*entries, request.filter, list);
-    for (InventoryEntry& entry : *entries)
+    std::optional<ListedFiles> listed = load_inventory(list, request.zero_terminated, session, tally, algorithm_of);
+    if (!listed) return listed;
+    filter_and_sort(listed->entries, {}, list);
+    for (InventoryEntry& entry : listed->entries)
       entry.is_empty = entry.identity == empty_identities.at({entry.identity[0], entry.identity.size()});
-    return entries;
+    return listed;
   };
-  const std::optional<Inventory> before = load(request.earlier), after = before ? load(request.later) : std::nullopt;
-  if (before && after) report_differences(*before, *after, tally);
+  std::optional<ListedFiles> before = load(request.earlier), after = before ? load(request.later) : std::nullopt;
+  if (!before || !after) return tally.totals;
+  if (const auto [original, copy] = take_off_roots(*before, *after); original != copy)
+    listener.on_copy(original.empty() ? "./" : original, copy.empty() ? "./" : copy);
+  for (ListedFiles* listed : {&*before, &*after}) filter_and_sort(listed->entries, request.filter, listed->path);
+  report_differences(before->entries, after->entries, tally);
   return tally.totals;
 }
 

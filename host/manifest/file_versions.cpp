@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "support/output_file.h"
+
 namespace hopsum {
 namespace {
 
@@ -52,6 +54,7 @@ void FileVersionsWriter::commit() {
   const std::string path = lasting_work_path(manifest_, kVersionsWork);
   with_error_prefix(path, [&] {
     records_.flush();
+    take_permissions_of(manifest_, work_.descriptor(), 0666);  // whoever may update the manifest needs this too
     check_system(fdatasync(work_.descriptor()));
     check_system(rename(work_.path().c_str(), path.c_str()));
   });

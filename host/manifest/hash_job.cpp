@@ -76,7 +76,8 @@ class HashJob {
   void walk_folder(const std::string& folder, const HashFunction& function, const Visit& take) {
     WalkOptions how = walk_options();
     if (const FileQueue::Options queue = resumption_.queue_options(); !resumption_.resumes())
-      how.hash_ahead = {function.unkeyed(), queue.caching, queue.in_turn_size, queue.before_waiting};
+      how.hash_ahead = {function.unkeyed(), queue.caching, queue.in_turn_size, queue.before_waiting,
+                        queue.watches_writes};
     EmptyWalk empty(how.filter, hashes_trees_);
     session_.storage().walk(folder, how, [&](const WalkEntry& entry) {
       if (entry.kind == Kind::kFile && own_file_.is(entry, session_.storage())) return;

@@ -35,9 +35,12 @@ void Resumption::check_is_not(const std::string& input) {
 }
 
 FileQueue::Options Resumption::queue_options() {
-  return {settings_.caching, [this] { journal_ ? journal_->flush() : writer_.flush(); },
+  return {settings_.caching,
+          [this] { journal_ ? journal_->flush() : writer_.flush(); },
           journal_ && settings_.function->parameters().algorithm.is_tree() ? kMinMappedSize : UINT64_MAX,
-          std::bind_front(&Resumption::hash_with_saved_leaves, this)};
+          std::bind_front(&Resumption::hash_with_saved_leaves, this),
+          {},
+          journal_.has_value()};
 }
 
 std::optional<HashOutput> Resumption::recall(const Journal::Place& place, const Version& now) {
@@ -65,9 +68,11 @@ FileOutcome Resumption::hash_with_saved_leaves(const FileRequest& request) {
   };
   const std::shared_ptr<Image> image = open_image(session_, request.path, request.origin, settings_.caching);
   large_file_map_->keep();
+  const bool is_watched = watch_writes(*image, request.path, session_.storage());
   const HashOutput inner =
-      hash_with_map(*image, *request.function->unkeyed(), *large_file_map_, {settings_.resumes, on_resume});
-  return {{}, request.function->apply_key(inner), image->layers[0].version};
+      hash_with_map(*image, *request.function->unkeyed(), *large_file_map_, {settings_.resumes, on_resume, is_watched});
+  const Version& version = image->layers[0].version;
+  return {{}, request.function->apply_key(inner), is_watched ? version : version.untrusted()};
 }
 
 bool Resumption::end_hashing() {

@@ -1,6 +1,7 @@
 #include "manifest/root.h"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "manifest/respelling.h"
 
@@ -20,106 +21,124 @@ std::string shared_folder(const std::vector<InventoryEntry>& listed) {
   return std::string(shared.substr(0, shared.rfind('/') + 1));
 }
 
-class RootFinder {
- public:
-  RootFinder(const std::vector<InventoryEntry>& listed, const std::string& list, const std::string& folder,
-             Storage& storage)
-      : listed_(listed),
-        beside_list_(list.substr(0, list.rfind('/') + 1)),
-        folder_(with_slash(folder)),
-        real_(with_slash(storage.status(folder).real_path)),
-        storage_(storage) {}
+// The first folder that is named, with any ../ before it.
+std::string_view first_folder(std::string_view folder) {
+  return folder.substr(0, folder.find('/', std::min(folder.find_first_not_of("./"), folder.size())) + 1);
+}
 
-  // Of the prefixes that could stand for the folder, the one under which most names are found.
-  ManifestRoot find() const {
-    const std::string shared = shared_folder(listed_);
-    const bool are_plain = std::ranges::none_of(
-        listed_, [](const InventoryEntry& entry) { return is_absolute(entry.name) || entry.name.starts_with("../"); });
-    std::optional<ManifestRoot> best;
-    size_t most = 0;
-    if (are_plain) best = ManifestRoot();
-    if (are_plain && !shared.empty()) most = count_found("");
-    for (size_t end = 0, count = 0; count < kMaxPrefixes && (end = shared.find('/', end) + 1) > 0; ++count) {
-      const std::optional<ManifestRoot> root = root_at(shared.substr(0, end));
-      if (!root) continue;
-      if (!root->is_another_folder && !are_plain) return *root;
-      const size_t found = count_found(root->prefix);
-      // A tie goes to the plain reading, unless nothing is found and the prefix is the folder's own name.
-      const bool wins_tie = are_plain ? found == 0 && !root->is_another_folder : is_absolute(shared);
-      if (found > most || (found == most && wins_tie)) best = root;
-      most = std::max(most, found);
-    }
-    if (const std::optional<ManifestRoot> one = !best || best->prefix.empty() ? as_one_of_several() : std::nullopt)
-      return *one;
-    if (!best)
-      throw Error(ErrorKind::kIo, "its names are not under " + folder_ + ", nor under one folder that it is a copy of");
-    return *best;
+// What could be the root, from the shortest on, but for the empty prefix. `other` is the other side's folder.
+//
+// Names such as ./raw/a were most likely listed from within the root. Files that have left raw/ have then moved, unless
+// that folder is still to be seen from here, or the other side has its name.
+std::vector<std::string> possible_roots(const ListedFiles& listed, const std::string& other) {
+  const auto is_still_there = [&](const std::string& prefix) {
+    return std::ranges::any_of(
+        std::array{prefix, std::string(folder_above(listed.path)) + prefix}, [&](const auto& path) {
+          std::error_code unseen;
+          return std::filesystem::is_directory(path, unseen) && !with_slash(real_path(path)).starts_with(other);
+        });
+  };
+  const std::string shared = shared_folder(listed.entries);
+  std::vector<std::string> roots;
+  for (size_t end = 0; roots.size() < kMaxPrefixes && (end = shared.find('/', end) + 1) > 0;) {
+    const std::string prefix = shared.substr(0, end);
+    if (!listed.starts_with_dot || ('/' + other).ends_with('/' + prefix) || is_still_there(prefix))
+      roots.push_back(prefix);
   }
+  return roots;
+}
 
- private:
+size_t count_found(const ListedFiles& listed, const std::string& root, const std::function<bool(std::string)>& exists) {
+  const std::vector<InventoryEntry>& entries = listed.entries;
+  size_t found = 0;
+  for (size_t index = 0; index < entries.size(); index += entries.size() / kSampledNames + 1)
+    found += exists(entries[index].name.substr(root.size())) ? 1 : 0;
+  return found;
+}
+
+ManifestRoot find_root(const ListedFiles& listed, const std::string& folder, Storage& storage) {
+  const std::string real = with_slash(storage.status(folder).real_path);
+  const auto count_under = [&](const std::string& root) {
+    return count_found(listed, root, [&](const std::string& name) { return storage.find(folder + name).has_value(); });
+  };
+  const auto is_the_folder = [&](const std::string& prefix) {
+    return std::ranges::any_of(
+        std::array{prefix, std::string(folder_above(listed.path)) + prefix},
+        [&](const auto& path) { return with_slash(storage.find(path).value_or(PathStatus()).real_path) == real; });
+  };
+  const bool are_plain = std::ranges::none_of(listed.entries, [](const InventoryEntry& entry) {
+    return is_absolute(entry.name) || entry.name.starts_with("../");
+  });
+
+  std::optional<ManifestRoot> best = are_plain ? std::optional(ManifestRoot()) : std::nullopt;
+  size_t most = are_plain ? count_under("") : 0;
+  for (const std::string& prefix : possible_roots(listed, real)) {
+    const size_t found = count_under(prefix);
+    // What lies deeper is then a subfolder, and files that have left that have moved.
+    if (is_the_folder(prefix)) return !are_plain || found > most || most == 0 ? ManifestRoot{prefix} : *best;
+    if (found > most || (found == most && is_absolute(prefix))) best = {prefix, true};
+    most = std::max(most, found);
+  }
+  if (best && !best->prefix.empty()) return *best;
   // As `hopsum -r one two` lists it.
-  std::optional<ManifestRoot> as_one_of_several() const {
-    for (const std::string& prefix : {loose_name(folder_), real_}) {
-      const auto is_under = [&](const InventoryEntry& entry) { return entry.name.starts_with(prefix); };
-      if (std::ranges::any_of(listed_, is_under) && count_found("") == 0) return ManifestRoot{prefix};
-    }
-    return std::nullopt;
+  for (const std::string& prefix : {loose_name(folder), real}) {
+    const auto is_under = [&](const InventoryEntry& entry) { return entry.name.starts_with(prefix); };
+    if (std::ranges::any_of(listed.entries, is_under) && count_under("") == 0) return {prefix};
   }
-
-  // A relative prefix must name a folder elsewhere, or have the folder's name. Otherwise it is just a subfolder that
-  // all the files were in, and files that have left it have moved.
-  std::optional<ManifestRoot> root_at(const std::string& prefix) const {
-    std::optional<ManifestRoot> root;
-    if (is_absolute(prefix) || real_.ends_with('/' + prefix)) root = {prefix, true};
-    for (const std::string& place : {prefix, prefix.starts_with('/') ? prefix : beside_list_ + prefix}) {
-      const std::optional<PathStatus> named = storage_.find(place);
-      if (!named || !S_ISDIR(named->mode)) continue;
-      if (with_slash(named->real_path) == real_) return ManifestRoot{prefix, false};
-      if (!named->real_path.starts_with(real_)) root = {prefix, true};
-    }
-    return root;
-  }
-
-  size_t count_found(const std::string& prefix) const {
-    size_t found = 0;
-    for (size_t index = 0; index < listed_.size(); index += listed_.size() / kSampledNames + 1)
-      found += storage_.find(folder_ + listed_[index].name.substr(prefix.size())) ? 1 : 0;
-    return found;
-  }
-
-  const std::vector<InventoryEntry>& listed_;
-  const std::string beside_list_, folder_, real_;
-  Storage& storage_;
-};
+  if (best) return *best;
+  throw Error(ErrorKind::kIo, "its names are not under " + folder + ", nor under one folder that it is a copy of");
+}
 
 }  // namespace
 
-ManifestRoot take_off_root(std::vector<InventoryEntry>& listed, const std::string& list, const std::string& folder,
-                           Storage& storage) {
-  if (listed.empty()) return {};
+ManifestRoot take_off_root(ListedFiles& listed, const std::string& folder, Storage& storage) {
+  std::vector<InventoryEntry>& entries = listed.entries;
+  if (entries.empty()) return {};
   // The root itself may be spelt as on another system.
   const auto is_respelt = [](const InventoryEntry& entry) {
     return std::ranges::any_of(entry.name, [](char letter) { return letter == '\\' || (letter & 0x80) != 0; });
   };
-  std::optional<ManifestRoot> root;
-  if (std::ranges::any_of(listed, is_respelt)) {
-    std::vector<InventoryEntry> loose = listed;
-    for (InventoryEntry& entry : loose) entry.name = loose_name(entry.name);
-    const std::string as_written = shared_folder(listed), loosely = shared_folder(loose);
-    if (!loosely.empty() && loosely != as_written && (as_written.empty() || !storage.find(as_written))) {
-      root = RootFinder(loose, list, folder, storage).find();
-      // Names that need no respelling keep their own bytes.
-      for (size_t index = 0; !root->prefix.empty() && index < listed.size(); ++index) {
-        if (!listed[index].name.starts_with(root->prefix)) listed[index].name = std::move(loose[index].name);
-      }
-      if (root->prefix.empty()) root.reset();
+  ManifestRoot root;
+  if (std::ranges::any_of(entries, is_respelt)) {
+    ListedFiles loose = listed;
+    for (InventoryEntry& entry : loose.entries) entry.name = loose_name(entry.name);
+    const std::string as_written = shared_folder(entries), loosely = shared_folder(loose.entries);
+    if (!loosely.empty() && loosely != as_written && (as_written.empty() || !storage.find(as_written)))
+      root = find_root(loose, with_slash(folder), storage);
+    // Names that need no respelling keep their own bytes.
+    for (size_t index = 0; index < entries.size(); ++index) {
+      if (!entries[index].name.starts_with(root.prefix)) entries[index].name = std::move(loose.entries[index].name);
     }
   }
-  if (!root) root = RootFinder(listed, list, folder, storage).find();
-  root->names_elsewhere =
-      std::erase_if(listed, [&](const InventoryEntry& entry) { return !entry.name.starts_with(root->prefix); });
-  for (InventoryEntry& entry : listed) entry.name.erase(0, root->prefix.size());
-  return *root;
+  if (root.prefix.empty()) root = find_root(listed, with_slash(folder), storage);
+  root.names_elsewhere =
+      std::erase_if(entries, [&](const InventoryEntry& entry) { return !entry.name.starts_with(root.prefix); });
+  for (InventoryEntry& entry : entries) entry.name.erase(0, root.prefix.size());
+  return root;
+}
+
+std::pair<std::string, std::string> take_off_roots(ListedFiles& earlier, ListedFiles& later) {
+  const std::string one = shared_folder(earlier.entries), other = shared_folder(later.entries);
+  // Within one folder, files that have left a subfolder have moved.
+  if (!is_absolute(one) && first_folder(one) == first_folder(other)) return {};
+  std::vector<std::string> old_roots = possible_roots(earlier, other), new_roots = possible_roots(later, one);
+  old_roots.emplace(old_roots.begin());
+  new_roots.emplace(new_roots.begin());
+
+  std::pair<std::string, std::string> best;
+  size_t most = 0;
+  for (const std::string& old_root : old_roots) {
+    for (const std::string& new_root : new_roots) {
+      const size_t found = count_found(earlier, old_root, [&](const std::string& name) {
+        return std::ranges::binary_search(later.entries, new_root + name, {}, &InventoryEntry::name);
+      });
+      if (found > most) best = {old_root, new_root};
+      most = std::max(most, found);
+    }
+  }
+  for (InventoryEntry& entry : earlier.entries) entry.name.erase(0, best.first.size());
+  for (InventoryEntry& entry : later.entries) entry.name.erase(0, best.second.size());
+  return best;
 }
 
 }  // namespace hopsum

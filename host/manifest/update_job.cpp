@@ -6,6 +6,7 @@
 #include "manifest/file_versions.h"
 #include "manifest/reader.h"
 #include "manifest/resumption.h"
+#include "manifest/update_verdict.h"
 #include "storage/absent_drives.h"
 #include "storage/function_policy.h"
 #include "storage/progress_scope.h"
@@ -31,7 +32,9 @@ class UpdateJob {
     for (argument_ = 0; argument_ < paths_.size(); ++argument_) add_argument(paths_[argument_]);
     queue_->finish();
     resumption_.end_hashing();
+    judge_read_entries(entries_, old_manifest_);
     check_function();
+    accept_what_was_asked();
     keep_what_may_still_be_there();
     check_moved_files();
     if (!lines_.empty() || tally_.totals.ok) write();
@@ -40,14 +43,7 @@ class UpdateJob {
   }
 
  private:
-  // A name that the old manifest lists, or that a walk found.
-  struct Entry {
-    std::string name;
-    Bytes digest = {};
-    std::optional<Version> version = {};  // that the digest stands for
-    Status status = Status::kDropped;     // until it is found or kept
-    bool is_listed = false, is_reported = false;
-  };
+  using Entry = UpdateEntry;
 
   struct Line {
     size_t argument;
@@ -77,6 +73,7 @@ class UpdateJob {
 
   void load() {
     if (std::filesystem::exists(path_)) {
+      old_manifest_ = Version::of(FileSystem::of_this_process().status(path_));
       read_manifest(path_ == "-" ? "./-" : path_, request_.format.zero_terminated,
                     std::bind_front(&UpdateJob::add_listed, this), [](const Error& error) {
                       throw Error(ErrorKind::kIo, error.what() + std::string(", so it is not updated"), error.remedy());
@@ -87,8 +84,10 @@ class UpdateJob {
       ++saved_count_;
       if (saved.digest.empty()) {
         drives_.saved_folders.emplace(saved.name, saved.version);
-      } else if (Entry& entry = entry_for(saved.name); std::ranges::equal(entry.digest, saved.digest)) {
-        entry.version = saved.version;
+      } else if (Entry& entry = entry_for(saved.name); saved.version == Version()) {
+        entry.refused_digest = copy_of(saved.digest);
+      } else if (std::ranges::equal(entry.listed.digest, saved.digest)) {
+        entry.listed.version = saved.version;
       }
     });
     next_ = 0;
@@ -103,9 +102,7 @@ class UpdateJob {
       line.name.insert(0, "./");
     if (!may_replace_ && !argument_of(line.name))
       refuse_update("it lists " + line.name + ", which is in none of the folders given, as they are spelt now");
-    Entry& entry = entry_for(line.name);
-    entry.digest = std::move(line.digest);
-    entry.is_listed = true;
+    entry_for(line.name).listed.digest = std::move(line.digest);
     has_other_function_ = has_other_function_ || !fits;
   }
 
@@ -138,8 +135,8 @@ class UpdateJob {
   void add_file(FileRequest file) {
     Entry& entry = entry_for(file.path);
     lines_.push_back({argument_, &entry});
-    if (entry.version == file.version) {
-      if (entry.status == Status::kDropped) entry.status = Status::kTrusted;
+    if (entry.listed.version == file.version) {
+      entry.status = Status::kTrusted;
       tally_.count_file(file.version.size());
       session_.count_done(file.version.size());
       return;
@@ -150,8 +147,11 @@ class UpdateJob {
     file.done = [this, &entry, argument = argument_](const std::string& name, FileOutcome& outcome) {
       if (outcome.error) return fail(name, *outcome.error);
       resumption_.remember({argument, name}, outcome);
-      const bool can_be_trusted = outcome.has_version_of_content() && outcome.version.was_settled_at(started_ns_);
-      take(entry, outcome.output, can_be_trusted ? std::optional(outcome.version) : std::nullopt);
+      const Version& version = outcome.version;
+      const bool can_be_trusted = outcome.has_version_of_content() && version.was_settled_at(started_ns_);
+      const bool is_regular = outcome.output.size == version.size() && version != Version();
+      take(entry, outcome.output,
+           is_regular ? std::optional(can_be_trusted ? version : version.untrusted()) : std::nullopt);
     };
     queue_->add(std::move(file));
   }
@@ -159,14 +159,9 @@ class UpdateJob {
   void take(Entry& entry, const HashOutput& output, const std::optional<Version>& version) {
     Bytes digest = output.first(length_);
     tally_.count_file(output.size);
-    if (entry.is_listed && digest != entry.digest && !request_.drops_absent &&
-        drives_.is_in_bare_mount_point(entry.name))
-      return;
-    if (entry.status == Status::kDropped)
-      entry.status = !entry.is_listed ? Status::kNew : digest == entry.digest ? Status::kUnchanged : Status::kChanged;
-    has_new_versions_ = has_new_versions_ || version;
-    entry.digest = std::move(digest);
-    entry.version = version;
+    const bool differs = entry.is_listed() && digest != entry.listed.digest;
+    if (differs && !request_.drops_absent && drives_.is_in_bare_mount_point(entry.name)) return;
+    entry.read = {std::move(digest), version};
   }
 
   void fail(const std::string& name, const Error& error) {
@@ -179,9 +174,21 @@ class UpdateJob {
 
   // Otherwise a list of SHA-256 digests, or one with another key, would be replaced as if every file had changed.
   void check_function() {
-    if (has(Status::kTrusted) || has(Status::kUnchanged) || !has(Status::kChanged)) return;
-    has_other_function_ = has_other_function_ || !knows_function_;
-    if (!knows_function_ && !may_replace_) refuse_other_function();
+    const bool has_differences = has(Status::kChanged) || has(Status::kUnexplained);
+    if (knows_function_ || has(Status::kUnchanged) || !has_differences) return;
+    has_other_function_ = true;
+    if (!may_replace_ && request_.accepted.empty()) refuse_other_function();
+  }
+
+  // A digest of another function says nothing of damage.
+  void accept_what_was_asked() {
+    for (Entry& entry : entries_) {
+      if (!entry.is_refused()) continue;
+      const auto names_it = [&](const std::string& path) { return lies_under(entry.name, path); };
+      if (!(has_other_function_ && may_replace_) && std::ranges::none_of(request_.accepted, names_it)) continue;
+      entry.status = entry.is_listed() ? Status::kChanged : Status::kNew;
+      entry.former = nullptr;
+    }
   }
 
   // The same, where no listed name is left to compare.
@@ -189,10 +196,10 @@ class UpdateJob {
     if (knows_function_ || may_replace_ || has(Status::kUnchanged) || !has(Status::kNew)) return;
     std::set<std::string_view> dropped;
     for (const Entry& entry : entries_) {
-      if (entry.is_listed && entry.status == Status::kDropped) dropped.insert(chars_of(entry.digest));
+      if (entry.is_listed() && entry.status == Status::kDropped) dropped.insert(chars_of(entry.listed.digest));
     }
     const auto has_moved = [&](const Entry& entry) {
-      return entry.status == Status::kNew && dropped.contains(chars_of(entry.digest));
+      return entry.status == Status::kNew && dropped.contains(chars_of(entry.content().digest));
     };
     if (!dropped.empty() && std::ranges::none_of(entries_, has_moved)) refuse_other_function();
   }
@@ -220,7 +227,7 @@ class UpdateJob {
     std::map<std::string, uint64_t> unmounted;
     for (Entry& entry : entries_) {
       const std::optional<size_t> argument =
-          entry.is_listed && entry.status == Status::kDropped ? argument_of(entry.name) : std::nullopt;
+          entry.is_listed() && entry.status == Status::kDropped ? argument_of(entry.name) : std::nullopt;
       if (!argument || (entry.name != paths_[*argument] && is_filtered_out(entry.name, *argument))) continue;
       if (!has_failed_above(entry.name)) {
         const std::optional<std::string_view> place =
@@ -240,30 +247,47 @@ class UpdateJob {
 
   // The versions go first, and count only where their digests are the manifest's, so a run may die between the two.
   void write() {
-    for (const Line& line : lines_) writer_.add(line.entry->name, HashOutput::of(line.entry->digest, 0, {}));
+    for (const Line& line : lines_) writer_.add(line.entry->name, HashOutput::of(line.entry->content().digest, 0, {}));
     writer_.flush();
-    const AbsentDrives::Folders folders = drives_.folders_to_save();
-    const auto is_saved = [](const Entry& entry) { return entry.version && entry.status != Status::kDropped; };
-    if (has_new_versions_ || !knows_function_ || folders != drives_.saved_folders ||
-        folders.size() + std::ranges::count_if(entries_, is_saved) != saved_count_) {
-      FileVersionsWriter versions(path_, function_->fingerprint());
-      for (const auto& [name, version] : folders) versions.add({name, version, {}});
-      for (const Line& line : lines_) {
-        if (is_saved(*line.entry)) versions.add({line.entry->name, *line.entry->version, line.entry->digest});
-      }
-      versions.commit();
-    }
+    save_versions();
     writer_.commit();
     resumption_.discard();
   }
 
+  void save_versions() {
+    const AbsentDrives::Folders folders = drives_.folders_to_save();
+    const auto is_trusted = [](const Line& line) { return line.entry->status == Status::kTrusted; };
+    if (knows_function_ && folders == drives_.saved_folders && folders.size() + lines_.size() == saved_count_ &&
+        std::ranges::all_of(lines_, is_trusted))
+      return;
+    FileVersionsWriter versions(path_, function_->fingerprint());
+    for (const auto& [name, version] : folders) versions.add({name, version, {}});
+    for (const Line& line : lines_) {
+      const Entry& entry = *line.entry;
+      // What was refused is read again in every run, even if the file's version is the one that was saved.
+      const ByteView refused = !entry.read          ? entry.refused_digest
+                               : entry.is_refused() ? entry.read->digest
+                                                    : ByteView();
+      if (const auto& [digest, version] = entry.content(); version)
+        versions.add({entry.name, refused.empty() ? *version : version->untrusted(), digest});
+      if (!refused.empty()) versions.add({entry.name, Version(), refused});
+    }
+    versions.commit();
+  }
+
   void report() {
     const auto tell = [&](Entry& entry) {
-      if (!std::exchange(entry.is_reported, true)) tally_.add({entry.status, entry.name});
+      if (std::exchange(entry.is_reported, true)) return;
+      tally_.add({entry.status, entry.name, entry.former != nullptr ? entry.former->name : ""});
     };
     for (const Line& line : lines_) tell(*line.entry);
     for (Entry& entry : entries_) {
-      if (entry.is_listed) tell(entry);
+      if (entry.is_listed()) tell(entry);
+    }
+    if (const uint64_t count = tally_.totals.count(Status::kDamaged) + tally_.totals.count(Status::kUnexplained)) {
+      const std::string files = count == 1 ? "1 file differs" : std::to_string(count) + " files differ";
+      tally_.fail("", {ErrorKind::kIo, files + " with no sign of an edit, so the manifest keeps what it listed",
+                       remedy::kAccept});
     }
   }
 
@@ -289,7 +313,8 @@ class UpdateJob {
   std::unordered_map<std::string_view, size_t> index_;
   size_t next_ = 0, argument_ = 0, saved_count_ = 0;
   std::vector<Line> lines_;
-  bool knows_function_ = false, has_other_function_ = false, has_new_versions_ = false;
+  bool knows_function_ = false, has_other_function_ = false;
+  Version old_manifest_;
 
   AbsentDrives drives_;
   std::map<size_t, Filter> filters_;  // by argument

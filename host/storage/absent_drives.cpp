@@ -7,7 +7,8 @@ namespace hopsum {
 void AbsentDrives::note(const WalkEntry& entry) {
   if (entry.kind == WalkEntry::Kind::kFolderEnd) return open_.pop_back();
   if (!open_.empty() && entry.kind != WalkEntry::Kind::kFiltered) open_.back()->is_empty = false;
-  if (entry.kind == WalkEntry::Kind::kFolder) open_.push_back(&(folders_[with_slash(entry.path)] = {entry.version}));
+  if (entry.kind == WalkEntry::Kind::kFolder)
+    open_.push_back(&(folders_[with_slash(entry.path)] = {entry.version, entry.is_mount_point}));
 }
 
 void AbsentDrives::note_survivor(const Version& saved, const Version& now) {
@@ -15,17 +16,24 @@ void AbsentDrives::note_survivor(const Version& saved, const Version& now) {
     devices_met_.insert(saved.file().device);
 }
 
+// Its saved size is then 1. Older kernels and releases show it only by a change of device.
+bool AbsentDrives::was_mount_point(std::string_view folder) const {
+  const auto old = saved_folders.find(folder), outer = saved_folders.find(folder_above(folder));
+  return old != saved_folders.end() &&
+         (old->second.size() == 1 ||
+          (outer != saved_folders.end() && old->second.file().device != outer->second.file().device));
+}
+
 // A folder that is now another, and has lost the file system that it had. Of the top one, a change of device must do.
 std::optional<std::string_view> AbsentDrives::former_mount_above(std::string_view path) const {
   for (std::string_view above = folder_above(path); !above.empty(); above = folder_above(above)) {
     const auto now = folders_.find(above), outer = folders_.find(folder_above(above));
-    const auto old = saved_folders.find(above), old_outer = saved_folders.find(folder_above(above));
+    const auto old = saved_folders.find(above);
     if (now == folders_.end() || old == saved_folders.end()) continue;
     const FileId is = now->second.version.file(), was = old->second.file();
-    if (is.inode == was.inode) continue;
-    if (outer == folders_.end() || old_outer == saved_folders.end()
-            ? is.device != was.device
-            : is.device == outer->second.version.file().device && was.device != old_outer->second.file().device)
+    const bool is_top = outer == folders_.end();
+    const bool is_mounted = now->second.is_mount_point || (!is_top && is.device != outer->second.version.file().device);
+    if (is.inode != was.inode && ((was_mount_point(above) && !is_mounted) || (is_top && is.device != was.device)))
       return above;
   }
   return std::nullopt;
@@ -46,13 +54,11 @@ std::optional<std::string_view> AbsentDrives::mount_point_of(std::string_view pa
     return now.is_empty || was_elsewhere ? std::optional(above) : std::nullopt;
   }
   // Devices are numbered afresh at each boot, so it is the inode that tells one folder from another.
-  if (const FileId was = old->second.file(); was.inode != is.inode && (now.is_empty || was.device != is.device))
+  if (const FileId was = old->second.file();
+      was.inode != is.inode && (now.is_empty || was.device != is.device || was_mount_point(above)))
     return above;
   for (std::string_view gone = folder_above(path); gone != above; gone = folder_above(gone)) {
-    const auto inner = saved_folders.find(gone), outer = saved_folders.find(folder_above(gone));
-    if (inner != saved_folders.end() && outer != saved_folders.end() &&
-        inner->second.file().device != outer->second.file().device)
-      return gone;
+    if (was_mount_point(gone)) return gone;
   }
   return std::nullopt;
 }
@@ -67,7 +73,8 @@ AbsentDrives::Folders AbsentDrives::folders_to_save() const {
   Folders folders;
   for (const auto& [path, folder] : folders_) {
     const FileId id = folder.version.file();
-    if (!kept_folders_.contains(path)) folders.emplace(path, Version({id.device, id.inode}));
+    if (!kept_folders_.contains(path))
+      folders.emplace(path, Version({id.device, id.inode, folder.is_mount_point ? 1U : 0U}));
   }
   for (const auto& [path, version] : saved_folders) {
     if (kept_folders_.contains(path)) folders.emplace(path, version);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "storage/storage.h"
+#include "storage/write_watch.h"
 
 namespace hopsum {
 namespace {
@@ -17,12 +18,16 @@ class Entry : public FileBatch::Member {
  public:
   enum class State { kWaiting, kLong, kInTurn, kDone };
 
-  Entry(FileRequest asked, const FileQueue::Options& options, Storage& storage)
-      : request(std::move(asked)), options_(options), storage_(storage) {
+  Entry(FileRequest asked, const FileQueue::Options& options, Storage& storage, WriteWatch& watch)
+      : request(std::move(asked)), options_(options), storage_(storage), watch_(watch) {
     if (request.function) parameters = request.function->unkeyed();
   }
 
-  Opened open_file() const { return storage_.open(request.path, request.origin, options_.caching); }
+  Opened open_file() const {
+    Opened file = storage_.open(request.path, request.origin, options_.caching);
+    if (options_.watches_writes) file.version = watch_.watch(file);
+    return file;
+  }
 
   OperationOptions with_progress(OperationOptions options) const {
     if (!options_.on_progress) return options;
@@ -60,6 +65,7 @@ class Entry : public FileBatch::Member {
 
   const FileQueue::Options& options_;
   Storage& storage_;
+  WriteWatch& watch_;
 };
 
 class BatchingQueue : public FileQueue {
@@ -78,6 +84,7 @@ class BatchingQueue : public FileQueue {
   Storage& storage_;
   Engine& engine_ = storage_.engine();
   const Options options_;
+  WriteWatch watch_;
   const std::shared_ptr<FileBatch> batch_ = std::make_shared<FileBatch>(engine_);
   std::deque<std::shared_ptr<Entry>> entries_;
   std::vector<std::shared_ptr<FileBatch::Member>> gathered_;
@@ -92,7 +99,7 @@ BatchingQueue::~BatchingQueue() {
 
 void BatchingQueue::add(FileRequest request) {
   const std::shared_ptr<Entry>& entry =
-      entries_.emplace_back(std::make_shared<Entry>(std::move(request), options_, storage_));
+      entries_.emplace_back(std::make_shared<Entry>(std::move(request), options_, storage_, watch_));
   if (entry->request.function) gathered_.push_back(entry);
   if (++added_since_report_ < kGatheredFiles) return;
   const size_t groups_ahead = std::min(2 * engine_.options().threads + 8, 64U);

@@ -17,6 +17,14 @@ struct CloseFolder {
   void operator()(DIR* folder) const { closedir(folder); }
 };
 
+// Even of a bind mount, which has the device of what is around it. Linux says so from 5.8 on.
+bool is_mount_point(int folder) {
+  constexpr uint64_t kMountRoot = 0x2000;
+  struct statx status{};
+  return statx(folder, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0, &status) == 0 &&
+         (status.stx_attributes & kMountRoot) != 0;
+}
+
 void set_type(FolderContents::Child& child, unsigned char type) {
   child.kind = type == DT_REG   ? Kind::kFile
                : type == DT_DIR ? Kind::kFolder
@@ -52,6 +60,7 @@ FolderContents FolderReader::list(const std::string& path, bool follows_link) co
     struct stat status{};
     check_system(fstat(descriptor.get(), &status));
     listing.version = Version::of(status);
+    listing.is_mount_point = options_.with_versions && is_mount_point(descriptor.get());
     const std::unique_ptr<DIR, CloseFolder> folder(fdopendir(descriptor.get()));
     if (!folder) throw system_error(errno);
     const int handle = descriptor.release();

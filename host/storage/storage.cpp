@@ -2,6 +2,8 @@
 
 #include <filesystem>
 
+#include "storage/write_watch.h"
+
 namespace hopsum {
 namespace {
 
@@ -17,6 +19,11 @@ std::string_view last_name(std::string_view path) { return path.substr(path.rfin
 Opened Storage::open_backing(const std::string& /*path*/, const Opened* /*image*/,
                              const std::vector<std::string>& /*allowed*/, Caching /*caching*/) {
   refuse("backing files cannot be read from this storage");
+}
+
+bool Storage::watch_writes(const std::string& path) {
+  const Opened file = open(path);
+  return WriteWatch().watch(file) == file.version;
 }
 
 std::optional<PathStatus> Storage::find(const std::string& path) {

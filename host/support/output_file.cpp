@@ -1,6 +1,7 @@
 #include "support/output_file.h"
 
 #include <fcntl.h>
+#include <linux/limits.h>
 #include <sys/xattr.h>
 
 #include <cstdio>
@@ -10,6 +11,8 @@
 
 namespace hopsum {
 namespace {
+
+constexpr const char* kAccessList = "system.posix_acl_access";
 
 Error exists(const std::string& path) {
   return {ErrorKind::kInvalidArgument, path + ": it exists", remedy::kOverwrite};
@@ -36,7 +39,7 @@ mode_t mode_to_replace(const std::string& path, mode_t mode) {
 mode_t classes_allowed(const std::string& path, mode_t bit, gid_t output_group) {
   const struct stat status = FileSystem::of_this_process().status(path);
   // An access list may deny anyone anything.
-  if (getxattr(path.c_str(), "system.posix_acl_access", nullptr, 0) > 0) return 0;
+  if (getxattr(path.c_str(), kAccessList, nullptr, 0) > 0) return 0;
   const bool group = (status.st_mode & bit << 3) != 0, others = (status.st_mode & bit) != 0;
   if (status.st_gid != output_group) return group && others ? 077 : 0;
   return (group ? 070 : 0) | (others ? 07 : 0);
@@ -58,8 +61,22 @@ int rename_to_new_name(const char* from, const char* to) {
   return errno == ENOENT ? rename(from, to) : -1;
 }
 
+void take_permissions_of(const std::string& path, int descriptor, mode_t limit) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0) return;
+  // Only root may give a file away. With another group, the old group's permissions would open it to strangers.
+  const bool has_group =
+      fchown(descriptor, status.st_uid, status.st_gid) == 0 || fchown(descriptor, -1, status.st_gid) == 0;
+  std::string list(XATTR_SIZE_MAX, '\0');
+  const ssize_t size = getxattr(path.c_str(), kAccessList, list.data(), list.size());
+  size > 0 ? fsetxattr(descriptor, kAccessList, list.data(), size, 0) : fremovexattr(descriptor, kAccessList);
+  const mode_t group_bits = has_group ? 070 : (status.st_mode & 07) << 3;
+  fchmod(descriptor, status.st_mode & (limit | 0711) & (0707 | group_bits));
+}
+
 OutputFile::OutputFile(const std::string& path, bool may_replace, mode_t mode, const WorkKind& kind)
     : path_(checked_target(path, may_replace)),
+      mode_(mode),
       replaced_(FileId::of(path_ == "-" ? "./-" : path_)),
       work_(path_, kind, mode_to_replace(path_, mode)) {
   if (replaced_) fchmod(work_.descriptor(), mode_to_replace(path_, mode));
@@ -72,6 +89,7 @@ void OutputFile::check_is_not(const std::string& input) {
 }
 
 void OutputFile::commit(bool durable) {
+  if (replaces()) take_permissions_of(path_, work_.descriptor(), mode_);
   if ((durable || replaces()) && fdatasync(work_.descriptor()) != 0) throw system_error(errno, path_);
   const char* from = work_.path().c_str();
   if ((replaces() ? rename(from, path_.c_str()) : rename_to_new_name(from, path_.c_str())) != 0)

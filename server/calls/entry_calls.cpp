@@ -38,10 +38,11 @@ class GatheringCall : public ThreadedCall {
   using ThreadedCall::ThreadedCall;
 
  protected:
-  std::unique_ptr<FileQueue> make_queue(bool direct, Storage& storage) {
-    return storage.queue({.caching = caching_of(direct),
+  std::unique_ptr<FileQueue> make_queue(const auto& request, Storage& storage) {
+    return storage.queue({.caching = caching_of(request.direct()),
                           .before_waiting = [this] { flush(); },
-                          .on_progress = [this](uint64_t bytes) { note_progress<Response>(bytes); }});
+                          .on_progress = [this](uint64_t bytes) { note_progress<Response>(bytes); },
+                          .watches_writes = request.watch_writes()});
   }
 
   // `size` is about what it will take, beside a file's usual fields.
@@ -84,7 +85,7 @@ class WalkCall : public GatheringCall<v1::WalkResponse> {
 
     const std::unique_ptr<FileSystem> files = context_.roots.for_walk_of(folder);
     LocalStorage storage(context_.engine, *files);
-    const std::unique_ptr<FileQueue> queue = make_queue(request.direct(), storage);
+    const std::unique_ptr<FileQueue> queue = make_queue(request, storage);
     bool is_told_already = false;
     const auto visit = [&](const WalkEntry& found) {
       check_running();
@@ -99,8 +100,9 @@ class WalkCall : public GatheringCall<v1::WalkResponse> {
                                    }));
       } else {
         queue->then([this, path = found.path, kind = found.kind, version = found.version, error = found.error(),
-                     is_linked = found.is_linked, target = found.target] {
-          add({kind, path, "", version, error.what(), is_linked, target, error.kind(), nullptr, error.remedy()});
+                     is_linked = found.is_linked, target = found.target, is_mount_point = found.is_mount_point] {
+          add({kind, path, "", version, error.what(), is_linked, target, error.kind(), nullptr, error.remedy(),
+               is_mount_point});
         });
       }
     };
@@ -127,6 +129,7 @@ class WalkCall : public GatheringCall<v1::WalkResponse> {
     entry.set_kind(
         std::ranges::find(wire::kEntryKinds, found.kind, [](const auto& kinds) { return kinds.first; })->second);
     if (found.version != Version()) wire::put(found.version, *entry.mutable_version());
+    entry.set_mount_point(found.is_mount_point);
     if (found.kind == Kind::kLink) entry.set_target(found.target);
     if (found.kind == Kind::kLink || found.kind == Kind::kSpecial) entry.set_description(found.why);
     if (found.kind != Kind::kFiltered && entry.description().empty() && !found.why.empty())
@@ -157,7 +160,7 @@ class DescribeCall : public GatheringCall<v1::DescribeFilesResponse> {
 
   void hash_all() {
     const auto function = std::make_shared<const HashFunction>(parameters_of(request_.function()));
-    const std::unique_ptr<FileQueue> queue = make_queue(request_.direct(), storage_);
+    const std::unique_ptr<FileQueue> queue = make_queue(request_, storage_);
     const auto done = [&](const std::string& /*path*/, FileOutcome& outcome) {
       v1::Entry& entry = *with_room_for(function->parameters().length).add_files()->mutable_entry();
       entry.set_kind(v1::Entry::KIND_FILE);
@@ -186,7 +189,8 @@ class DescribeCall : public GatheringCall<v1::DescribeFilesResponse> {
                        : S_ISDIR(status.mode) ? v1::Entry::KIND_FOLDER
                                               : v1::Entry::KIND_SPECIAL);
         entry.set_linked(status.is_link);
-        wire::put(status.version, *entry.mutable_version());
+        const bool is_trusted = !request_.watch_writes() || !S_ISREG(status.mode) || storage_.watch_writes(path);
+        wire::put(is_trusted ? status.version : status.version.untrusted(), *entry.mutable_version());
         found.mutable_details()->set_mode(status.mode);
         found.mutable_details()->set_real_path(status.real_path);
       }

@@ -79,7 +79,9 @@ std::vector<std::string> data_lines(const std::string& name) {
 std::filesystem::path bin_directory() { return std::filesystem::read_symlink("/proc/self/exe").parent_path(); }
 
 Scratch::Scratch() {
-  std::string name = std::filesystem::temp_directory_path() / "hopsum-test-XXXXXX";
+  // Not /tmp, which is often in memory, where no version is trusted.
+  const char* chosen = std::getenv("TMPDIR");
+  std::string name = std::string(chosen != nullptr ? chosen : "/var/tmp") + "/hopsum-test-XXXXXX";
   if (mkdtemp(name.data()) == nullptr) throw std::runtime_error("cannot make " + name);
   root_ = name;
 }

@@ -29,7 +29,10 @@ def check(page: Path, bin_folder: str) -> int:
         f"{command.removesuffix('&') + '2>daemon.log & :' + wait if command.endswith('&') else command}\necho {MARK}\n"
         for command, _ in pairs
     )
-    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as log:
+    with (
+        tempfile.TemporaryDirectory(dir=os.environ.get("TMPDIR", "/var/tmp")) as folder,
+        tempfile.TemporaryFile("w+") as log,
+    ):
         environment = {**os.environ, "PATH": f"{bin_folder}:{os.environ['PATH']}", "XDG_RUNTIME_DIR": folder}
         shell = subprocess.Popen(
             ["bash", "-c", script],

@@ -30,9 +30,13 @@ struct MapWriteOptions {
   bool resume = false;
   // Hears where a resumed run goes on from, or why it starts over.
   std::function<void(uint64_t offset, const std::string& why_over)> on_resume = {};
+  bool shows_every_write = true;  // as `watch_writes` below says
 };
 
-// What to tell the user of that.
+// Before a run that may be resumed, or that resumes. False if the file could change and keep its version.
+bool watch_writes(const Image& image, const std::string& path, Storage& storage);
+
+// What to tell the user of `on_resume`.
 std::string resume_note(const std::string& name, uint64_t offset, const std::string& why_over);
 
 // Hashes `image` with a tree function, and writes its leaf map to `map` in the same pass.

@@ -40,6 +40,13 @@ class Version {
   // Whether any change from `now_ns` on would show as another version. One within the same clock tick might not.
   bool was_settled_at(int64_t now_ns) const;
 
+  // The same, but never settled and equal to no file's, so that no later run takes it for proof of the content.
+  Version untrusted() const { return Version({stamp_.device, stamp_.inode, size(), stamp_.modified_ns, INT64_MAX}); }
+
+  // Whether its size and modification time are those of `earlier`, even in a copy that keeps coarser times.
+  bool looks_unedited_since(const Version& earlier) const;
+  bool is_newer_than(const Version& other) const { return stamp_.modified_ns > other.stamp_.modified_ns; }
+
   // Another mount or another machine may number the device otherwise, so these leave it out.
   Version on_any_mount() const { return Version({0, stamp_.inode, size(), stamp_.modified_ns, stamp_.changed_ns}); }
   bool is_same_on_any_mount(const Version& other) const { return on_any_mount() == other.on_any_mount(); }

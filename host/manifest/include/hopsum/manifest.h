@@ -17,9 +17,13 @@ enum class Status {
   kTrusted,    // an update did not read it, since its version is the same
   kDropped,    // an update took it out
   kKept,       // an update could not see it, and left its entry alone
+
+  // An update found other content in these, and kept the old digest.
+  kDamaged,      // its size and modification time say that nobody edited it
+  kUnexplained,  // it has no saved version, and is no newer than the manifest
 };
-inline constexpr std::array kStatusNames{"unchanged",  "changed",   "missing", "new",     "moved",
-                                         "unreadable", "malformed", "trusted", "dropped", "kept"};
+inline constexpr std::array kStatusNames{"unchanged", "changed", "missing", "new",  "moved",   "unreadable",
+                                         "malformed", "trusted", "dropped", "kept", "damaged", "unexplained"};
 inline const char* name_of(Status status) { return kStatusNames[static_cast<size_t>(status)]; }
 
 struct Finding {
@@ -50,7 +54,7 @@ class ManifestListener : public Listener {
 };
 
 struct Totals {
-  bool ok = true;                 // nothing failed and, except in an update, nothing differs
+  bool ok = true;                 // nothing failed or is damaged and, except in an update, nothing differs
   uint64_t files = 0, bytes = 0;  // that were given a digest, or checked
   std::array<uint64_t, kStatusNames.size()> findings{};
 
@@ -98,6 +102,10 @@ struct UpdateRequest {
   FunctionChoice function = {};
   Caching caching = Caching::kAuto;
   bool drops_absent = false;  // even if a drive seems not to be mounted
+
+  // Files, or folders of files, whose present content is taken though it seems damaged. They are spelt as it lists
+  // them.
+  std::vector<std::string> accepted = {};
 };
 
 // Brings a manifest up to date, or creates it. It reads only the files that are new or may have changed.

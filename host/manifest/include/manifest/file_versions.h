@@ -10,8 +10,8 @@ namespace hopsum {
 
 struct VersionedName {
   std::string_view name;  // a folder's ends in a slash
-  Version version;
-  ByteView digest;  // empty for a folder
+  Version version;        // unknown for a digest that was found and refused
+  ByteView digest;        // empty for a folder
 };
 
 // Gives `take` what is sound of it, and says whether it is there and for the function with this fingerprint.

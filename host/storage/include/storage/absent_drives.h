@@ -35,9 +35,10 @@ class AbsentDrives {
  private:
   struct Folder {
     Version version;
-    bool is_empty = true;
+    bool is_mount_point = false, is_empty = true;
   };
 
+  bool was_mount_point(std::string_view folder) const;
   std::optional<std::string_view> former_mount_above(std::string_view path) const;
 
   std::map<std::string, Folder, std::less<>> folders_;

@@ -33,6 +33,8 @@ class FileQueue {
     std::function<FileOutcome(const FileRequest&)> hash_in_turn = {};
     // Hears, on any thread, of more bytes of a large file on this machine. It may throw to fail the file.
     std::function<void(uint64_t bytes)> on_progress = {};
+    // For versions that a later run will trust: each is as WriteWatch gives it.
+    bool watches_writes = false;
   };
 
   FileQueue() = default;

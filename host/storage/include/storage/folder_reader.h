@@ -20,6 +20,7 @@ struct FolderContents {
   Version version;
   std::string error;
   ErrorKind failure = ErrorKind::kIo;
+  bool is_mount_point = false;
 };
 
 // Thread-safe.

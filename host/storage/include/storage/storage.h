@@ -32,6 +32,9 @@ class Storage {
   // False for a FIFO or a device, since opening one may block or have effects.
   virtual bool may_open_ahead(const std::string& /*path*/) { return true; }
 
+  // Flushes a regular file, as WriteWatch does, and says whether its next write will change its version.
+  virtual bool watch_writes(const std::string& path);
+
   virtual PathStatus status(const std::string& path) = 0;
   virtual std::vector<DiskUse> disk_use(const std::vector<std::string>& paths) = 0;
 

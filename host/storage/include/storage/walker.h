@@ -22,6 +22,7 @@ struct WalkEntry {
   ErrorKind failure = ErrorKind::kIo;        // if it could not be read
   std::shared_ptr<FileOutcome> hashed = {};  // ahead, for a FileQueue
   std::string_view remedy = {};
+  bool is_mount_point = false;  // of a folder, if versions were asked for
 
   Error error() const { return {failure, why, remedy}; }  // of one that could not be read
   NameOrigin origin() const { return is_linked ? NameOrigin::kFoundLink : NameOrigin::kFound; }
@@ -33,6 +34,7 @@ struct HashAhead {
   Caching caching = Caching::kAuto;
   uint64_t below_size = UINT64_MAX;
   std::function<void()> before_waiting = {};
+  bool watches_writes = false;
 };
 
 struct WalkOptions {

@@ -3,6 +3,7 @@
 
 namespace hopsum::remedy {
 
+inline constexpr const char* kAccept = "accept";
 inline constexpr const char* kAllowBacking = "allow_backing";
 inline constexpr const char* kAudit = "audit";
 inline constexpr const char* kChangeList = "change_list";

@@ -22,9 +22,13 @@ class OutputFile {
 
  private:
   std::string path_;
+  mode_t mode_;
   std::optional<FileId> replaced_;
   WorkFile work_;
 };
+
+// Gives a new file the owner, group, access list and mode of the one at `path`, as far as it may and within `limit`.
+void take_permissions_of(const std::string& path, int descriptor, mode_t limit);
 
 // Like rename(2), but it fails with EEXIST rather than replace anything.
 int rename_to_new_name(const char* from, const char* to);
