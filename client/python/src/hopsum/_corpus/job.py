@@ -91,12 +91,14 @@ def _list(source: Path, options: CorpusOptions) -> tuple[dict[Path, list[Shard]]
     return others, inputs
 
 
-def _format_of(shards: Sequence[Shard], columns: list[str], options: CorpusOptions, threads: int) -> Format:
+def _format_of(
+    shards: Sequence[Shard], inputs: Sequence[Shard], columns: list[str], options: CorpusOptions, threads: int
+) -> Format:
     memory, kinds = options.get("task_memory", _TASK_MEMORY), {shard.is_parquet(): shard.path for shard in shards}
     if len(kinds) > 1:
         raise InvalidArgumentError(f"{kinds[True]} is Parquet and {kinds[False]} is not; choose with include=")
     return (
-        Parquet(columns, memory)
+        Parquet(inputs, columns, memory)
         if True in kinds
         else JsonLines(columns, options.get("bad_rows", "fail"), memory, threads)
     )
@@ -169,7 +171,7 @@ def run(
     others = [shard for found in against.values() for shard in found]
     shards = list(enumerate([*others, *inputs]))
     names = sorted({columns} if isinstance(columns, str) else set(columns))
-    form = _format_of([*others, *inputs], names, options, max(1, threads // len(shards)))
+    form = _format_of([*others, *inputs], inputs, names, options, max(1, threads // len(shards)))
 
     with _work_folder(_path(destination).resolve()) as work:
         hashed = run_all(_hash_shard, ((form, shard, number, work, capacity) for number, shard in shards))

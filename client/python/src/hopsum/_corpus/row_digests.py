@@ -1,4 +1,4 @@
-"""A digest for each value of an Arrow array of any type. Values of different types never share one."""
+"""A digest for each value of an Arrow array that was read from Parquet. Values of different types never share one."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,19 +9,16 @@ import pyarrow.compute as pc
 
 from hopsum._corpus.exchange import DIGEST_SIZE, Mask, Words
 
-_TEXT = pa.types.is_string, pa.types.is_large_string, pa.types.is_string_view
-_BINARY = pa.types.is_binary, pa.types.is_large_binary, pa.types.is_binary_view, pa.types.is_fixed_size_binary
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+# Spark's and Hive's timestamps have nanoseconds and any year, which no one unit of Arrow's can hold. They come as a
+# struct whose one member has this name, and their 12 bytes.
+INT96 = "hopsum INT96"
+_JULIAN_DAY_OF_1970 = 2440588
 
 
 def validity(values: Any) -> Mask:
     valid: Mask = pc.is_valid(values).to_numpy(zero_copy_only=False)
     return valid
-
-
-def children(values: Any) -> list[Any]:
-    """A struct's members, or the elements of all lists that are not null."""
-    return list(values.flatten()) if pa.types.is_struct(values.type) else [_as_lists(values).flatten()]
 
 
 def of_members(columns: Sequence[Any], names: Sequence[str]) -> Words:
@@ -35,41 +32,43 @@ def of_values(values: Any) -> Words:
     """A null has zeros."""
     if isinstance(values.type, pa.BaseExtensionType):
         return of_values(values.storage)
-    if pa.types.is_dictionary(values.type):
-        return of_values(values.dictionary_decode())
-    if pa.types.is_struct(values.type):
-        digests = of_members(children(values), values.type.names)
-    else:
+    if not pa.types.is_struct(values.type):
         digests = _hash(*_spelled(values))
+    elif values.type.names == [INT96]:
+        digests = _hash(*_spelled_int96(values.field(0)))
+    else:
+        digests = of_members(values.flatten(), values.type.names)
     return digests * validity(values)[:, None]
 
 
 def _spelled(values: Any) -> tuple[Any, str]:
     """The values as bytes, and a customization that keeps them apart from those of other types."""
     kind = values.type
-    if pa.types.is_null(kind) or any(holds(kind) for holds in _TEXT):
+    if pa.types.is_null(kind) or pa.types.is_string(kind):
         return values.cast(pa.large_string()), ""
-    if any(holds(kind) for holds in _BINARY):
+    if pa.types.is_binary(kind) or pa.types.is_fixed_size_binary(kind):
         return values, "hopsum binary"
-    if pa.types.is_nested(kind):
-        lists = _as_lists(values)
-        elements, of_what = _spelled_elements(lists.flatten())
-        return _joined(lists, elements), f"hopsum {'map' if pa.types.is_map(kind) else 'list'} of {of_what}"
+    if pa.types.is_list(kind):
+        elements, of_what = _spelled_elements(values.flatten())
+        return _joined(values, elements), f"hopsum list of {of_what}"
     if pa.types.is_floating(kind):
         return values.cast(pa.float64()).cast(pa.large_string()), "hopsum float"
     if pa.types.is_timestamp(kind):
-        seconds, rest = np.divmod(values.view(pa.int64()).fill_null(0).to_numpy(), _PER_SECOND[kind.unit])
-        instants = np.column_stack([seconds, rest * (_PER_SECOND["ns"] // _PER_SECOND[kind.unit])])
-        return _rows_as_bytes(instants), "hopsum instant" if kind.tz else "hopsum local time"
+        return _spelled_times(values.view(pa.int64()).fill_null(0).to_numpy(), kind.unit, bool(kind.tz))
     if pa.types.is_temporal(kind):
         values = values.view(pa.int64() if kind.bit_width == 64 else pa.int32())
     return values.cast(pa.large_string()), "hopsum integer" if pa.types.is_integer(kind) else f"hopsum {kind}"
 
 
-def _as_lists(values: Any) -> Any:
-    if not pa.types.is_map(kind := values.type):
-        return values
-    return values.cast(pa.list_(pa.struct([kind.key_field, kind.item_field])))
+def _spelled_times(ticks: Any, unit: str, has_zone: bool, more_seconds: Any = 0) -> tuple[Any, str]:
+    seconds, rest = np.divmod(ticks, _PER_SECOND[unit])
+    times = np.column_stack([seconds + more_seconds, rest * (_PER_SECOND["ns"] // _PER_SECOND[unit])])
+    return _rows_as_bytes(times), "hopsum instant" if has_zone else "hopsum local time"
+
+
+def _spelled_int96(values: Any) -> tuple[Any, str]:
+    times = np.frombuffer(values.buffers()[1], [("ns", "<i8"), ("day", "<i4")], len(values), 12 * values.offset)
+    return _spelled_times(times["ns"], "ns", False, (times["day"].astype(np.int64) - _JULIAN_DAY_OF_1970) * 86400)
 
 
 def _spelled_elements(elements: Any) -> tuple[Any, str]:
@@ -78,6 +77,8 @@ def _spelled_elements(elements: Any) -> tuple[Any, str]:
     if not is_float and not pa.types.is_integer(elements.type):
         return of_values(elements).view(np.uint8), "digests"
     numbers = (elements.cast(pa.float64()) if is_float else elements).fill_null(0).to_numpy()
+    if is_float:
+        numbers = np.where(np.isnan(numbers), np.nan, numbers)  # a NaN's sign and payload depend on what made it
     spelled = np.empty(len(numbers), [("bits", np.float64 if is_float else np.uint64), ("sign", np.int8)])
     spelled["bits"], spelled["sign"] = numbers, validity(elements) + np.int8(1) * (numbers < 0)
     return spelled.view(np.uint8).reshape(-1, spelled.itemsize), "floats" if is_float else "integers"

@@ -1,0 +1,83 @@
+"""Reads the values by which the rows of a Parquet file compare."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from hopsum._corpus import row_digests
+from hopsum._corpus.exchange import Mask, Words
+from hopsum._corpus.parquet.comparable import comparable
+from hopsum._corpus.parquet.footer import Footer
+from hopsum._corpus.parquet.pandas_index import added_column
+from hopsum._corpus.parquet.view import View
+from hopsum._errors import InvalidArgumentError
+
+_MAX_BATCH_ROWS = 8192
+
+
+@dataclass(frozen=True)
+class _Found:
+    values: Any
+    is_there: Mask | bool = True  # a row lacks the members of a null struct, as a JSON record would
+
+
+def _find(names: Sequence[str], columns: Sequence[Any], wanted: str) -> list[_Found]:
+    """The columns of that name, or else the members of structs."""
+    if wanted in names:
+        return [_Found(values) for name, values in zip(names, columns, strict=True) if name == wanted]
+    return [
+        _Found(found.values, found.is_there & row_digests.validity(values))
+        for name, values in zip(names, columns, strict=True)
+        if pa.types.is_struct(values.type) and wanted.startswith(f"{name}.")
+        for found in _find(values.type.names, values.flatten(), wanted.removeprefix(f"{name}."))
+    ]
+
+
+class Keys:
+    """With no `columns`, whole rows are the keys."""
+
+    def __init__(self, footer: Footer, columns: Sequence[str], partition: dict[str, str | None]) -> None:
+        self._footer, self._columns = footer, columns
+        self._partition = {key: value for key, value in partition.items() if key not in footer.names}
+        arrow_types, labels = footer.arrow_types(), added_column(footer)
+        nodes = [
+            comparable(node, arrow_types)
+            for name, node in zip(footer.names, footer.root.children, strict=True)
+            if (any(f"{column}.".startswith(f"{name}.") for column in columns) if columns else name != labels)
+        ]
+        self._view = View(footer, nodes)
+        no_rows = self._with_partition(pa.RecordBatch.from_pylist([], self._view.schema))
+        matches = {column: len(_find(*no_rows, column)) for column in columns}
+        for column, count in matches.items():
+            if count > 1:
+                raise InvalidArgumentError(f"several columns are named {column!r}")
+        self.absent_columns = {column for column, count in matches.items() if count == 0}
+
+    def digests(self, batch_bytes: int) -> Iterator[tuple[Words, Mask]]:
+        """In batches, with which rows have a key."""
+        for index in range(len(self._footer.groups)):
+            for batch in self._view.batches(index, _MAX_BATCH_ROWS, batch_bytes):
+                names, columns = self._with_partition(batch)
+                has_key = np.ones(len(batch), np.bool_)
+                if self._columns:
+                    keys = [_find(names, columns, column)[0] for column in self._columns]
+                    names, columns = list(self._columns), [key.values for key in keys]
+                    has_key = np.any([_is_a_value(values) for values in columns], axis=0)
+                    for key in keys:
+                        has_key &= key.is_there
+                yield row_digests.of_members(columns, names), has_key
+
+    def _with_partition(self, batch: Any) -> tuple[list[str], list[Any]]:
+        constants = [pa.repeat(pa.scalar(value, pa.string()), len(batch)) for value in self._partition.values()]
+        return [*batch.schema.names, *self._partition], [*batch.columns, *constants]
+
+
+def _is_a_value(values: Any) -> Mask:
+    """Neither null nor NaN, which is how pandas writes a missing value."""
+    if not pa.types.is_floating(values.type):
+        return row_digests.validity(values)
+    is_nan: Mask = np.isnan(values.cast(pa.float64()).to_numpy(zero_copy_only=False))
+    return ~is_nan
