@@ -26,7 +26,7 @@ def _opened(shard: Shard, scratch: Path | None = None) -> Iterator[Footer]:
             yield Footer(file, scratch)
     except Error:
         raise
-    except (pa.ArrowException, OSError) as error:
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise ReadError(f"{shard.path}: {error}") from error
 
 

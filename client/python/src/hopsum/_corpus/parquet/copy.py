@@ -55,6 +55,7 @@ class Copy:
             for origin, columns in self._row_groups(keep):
                 writer.write_table(pa.table(columns, schema=schema), row_group_size=len(columns[0]))
                 origins.append(origin)
+                del columns  # before the next are gathered
         size = seek_footer(into)
         written = thrift.Reader(into.read(size)).struct()
         seek_footer(into)

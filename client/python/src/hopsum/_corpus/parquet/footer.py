@@ -10,7 +10,18 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 
 from hopsum._corpus.parquet import thrift
-from hopsum._corpus.parquet.spec import CODECS, LZO, Chunk, Column, Element, File, KeyValue, Physical, RowGroup
+from hopsum._corpus.parquet.spec import (
+    CODECS,
+    LZO,
+    Chunk,
+    Column,
+    Element,
+    EncodingStats,
+    File,
+    KeyValue,
+    Physical,
+    RowGroup,
+)
 from hopsum._corpus.parquet.thrift import I32, Struct
 from hopsum._errors import InvalidArgumentError, ReadError
 
@@ -45,12 +56,24 @@ class Node:
 
 def _tree(elements: Iterator[Struct], leaves: list[Node]) -> Node:
     node = Node(next(elements))
+    if not isinstance(node.element[Element.NAME], bytes):
+        raise TypeError("a name is not text")
     for _ in range(node.element.get(Element.NUM_CHILDREN, 0)):
         node.children.append(_tree(elements, leaves))
     if not node.children and Element.TYPE in node.element:
         node.leaf = len(leaves)
         leaves.append(node)
     return node
+
+
+def _is_sound(group: Struct, leaves: int) -> bool:
+    """Looks at the fields that hopsum uses before Arrow has checked them."""
+    counts = [group[RowGroup.NUM_ROWS]]
+    for column in (chunk[Chunk.COLUMN] for chunk in group[RowGroup.CHUNKS]):
+        counts += column[Column.NUM_VALUES], column[Column.UNCOMPRESSED_SIZE], *column[Column.ENCODINGS]
+        for pages in column.get(Column.ENCODING_STATS, ()):
+            counts += pages[EncodingStats.PAGE_TYPE], pages[EncodingStats.ENCODING]
+    return len(group[RowGroup.CHUNKS]) == leaves > 0 and min(counts) >= 0
 
 
 def _leaf_types(kind: Any) -> Iterator[Any]:
@@ -97,7 +120,7 @@ class Footer:
             self.groups: list[Struct] = [each for each in self.fields[File.ROW_GROUPS] if each[RowGroup.NUM_ROWS]]
             self.rows: int = sum(group[RowGroup.NUM_ROWS] for group in self.groups)
             self.names = [node.name.decode(errors="surrogateescape") for node in self.root.children]
-            self.writer: bytes = self.fields.get(File.CREATED_BY, b"")
+            self.writer: bytes = self.fields.get(File.CREATED_BY, b"").strip()
             self.metadata = {
                 each[KeyValue.KEY]: each.get(KeyValue.VALUE) for each in self.fields.get(File.KEY_VALUES, ())
             }
@@ -111,8 +134,8 @@ class Footer:
             return "it has encrypted columns"
         if any(chunk.get(Chunk.FILE_PATH) for group in self.groups for chunk in group[RowGroup.CHUNKS]):
             return "it only describes rows that are in other files"
-        if any(group[RowGroup.NUM_ROWS] < 0 for group in self.groups):
-            raise ValueError("a count is negative")
+        if not all(_is_sound(group, len(self.leaves)) for group in self.groups):
+            raise ValueError("a row group does not fit the schema")
         codecs = {column[Column.CODEC] for leaf in range(len(self.leaves)) for column in self.columns(leaf)}
         for codec in codecs - CODECS.keys():
             return f"it is compressed with {'LZO' if codec == LZO else f'codec {codec}'}, which Arrow cannot read"
