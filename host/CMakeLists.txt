@@ -36,7 +36,7 @@ if(HOPSUM_PROGRAMS OR HOPSUM_PYTHON)
 
   # This also needs nlohmann's JSON header, which PyPI has.
   find_path(HOPSUM_JSON_INCLUDE nlohmann/json.hpp REQUIRED)
-  add_library(hopsum_checkpoint STATIC manifest/checkpoint.cpp)
+  add_library(hopsum_checkpoint STATIC manifest/checkpoint.cpp manifest/checkpoint_files.cpp manifest/checkpoint_json.cpp)
   target_include_directories(hopsum_checkpoint PUBLIC manifest/include)
   target_include_directories(hopsum_checkpoint SYSTEM PRIVATE ${HOPSUM_JSON_INCLUDE})
   target_link_libraries(hopsum_checkpoint PUBLIC hopsum_core)

@@ -29,8 +29,9 @@ set_property(SOURCE core/baseline_kernels.cpp PROPERTY COMPILE_OPTIONS -O1 -Wno-
 
 add_suite(hopsum-tools-tests
   SOURCES bench/bench_summary_test.cpp dedup/dedup_test.cpp storage/file_batch_test.cpp dedup/grouping_test.cpp
+          manifest/checkpoint_test.cpp
           manifest/manifest_test.cpp image/map_test.cpp image/qcow2_test.cpp dedup/records_test.cpp support/text_test.cpp
-  LIBRARIES nlohmann_json::nlohmann_json hopsum_bench_report hopsum_manifest hopsum_dedup hopsum_cuda_grouping)
+  LIBRARIES nlohmann_json::nlohmann_json hopsum_bench_report hopsum_checkpoint hopsum_manifest hopsum_dedup hopsum_cuda_grouping)
 if(HOPSUM_CUDA)
   target_sources(hopsum-core-tests PRIVATE cuda/device_memory_test.cpp)
   foreach(suite IN ITEMS hopsum-core-tests hopsum-tools-tests)

@@ -12,8 +12,9 @@ struct Shard {
   std::string path = {};
 };
 
-// `path` is a safetensors file, a sharded checkpoint's index, or a folder with either. Visits one open file at a time.
-// Throws if a file changes during its visit, a shard or a listed tensor is missing, a name comes twice, or there is no
+// `path` is a safetensors file, an index, or a folder, of which it reads the files that transformers or diffusers
+// would. A pipeline's tensors are named COMPONENT.TENSOR. Visits one open file at a time. Throws if the folder leaves a
+// choice, a file changes during its visit, a shard or a listed tensor is missing, a name comes twice, or there is no
 // tensor. Errors name the file.
 void for_each_shard(const std::string& path, const std::function<void(const Shard&)>& visit,
                     Caching caching = Caching::kAuto);

@@ -1,0 +1,21 @@
+// Chooses the files of a checkpoint as transformers and diffusers do.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+namespace hopsum::checkpoint {
+
+struct ChosenFile {
+  std::string prefix;                // of its tensors' names, which is "unet." for that component of a pipeline
+  std::vector<std::string> indexed;  // the tensors that an index puts in it
+};
+
+// By their paths.
+using ChosenFiles = std::map<std::string, ChosenFile>;
+
+// Throws if the choice is the user's to make, or if the files' names show that one is missing.
+ChosenFiles choose_files(const std::string& path);
+
+}  // namespace hopsum::checkpoint

@@ -1,0 +1,24 @@
+// The JSON of a checkpoint's headers, indexes and settings, which may be large and may come from anyone.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <nlohmann/json.hpp>
+#include <string>
+
+#include "hopsum/bytes.h"
+
+namespace hopsum::checkpoint {
+
+using Json = nlohmann::json;
+
+inline constexpr uint64_t kMaxJsonSize = 100'000'000;  // the format's own limit on a header
+
+// With its control characters escaped.
+std::string quote(const std::string& name);
+
+// Gives `take` each member at `depth`, with the name of the top one that holds it, and keeps none of them.
+void parse_members(ByteView text, int depth,
+                   const std::function<void(const std::string& top, const std::string& name, const Json& value)>& take);
+
+}  // namespace hopsum::checkpoint
