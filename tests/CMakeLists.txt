@@ -6,8 +6,9 @@ foreach(name IN LISTS test_data)
   configure_file(data/${name} ${PROJECT_BINARY_DIR}/share/hopsum/test-data/${name} COPYONLY)
 endforeach()
 
-add_library(hopsum_test_support STATIC helpers/support.cpp)
+add_library(hopsum_test_support STATIC helpers/process.cpp helpers/support.cpp)
 target_include_directories(hopsum_test_support PUBLIC .)
+target_compile_options(hopsum_test_support PRIVATE -O1)  # std::regex takes long to optimize
 target_link_libraries(hopsum_test_support PUBLIC hopsum_core GTest::gmock)
 
 function(add_suite name)
@@ -29,9 +30,12 @@ set_property(SOURCE core/baseline_kernels.cpp PROPERTY COMPILE_OPTIONS -O1 -Wno-
 
 add_suite(hopsum-tools-tests
   SOURCES bench/bench_summary_test.cpp dedup/dedup_test.cpp storage/file_batch_test.cpp dedup/grouping_test.cpp
-          manifest/checkpoint_test.cpp
-          manifest/manifest_test.cpp image/map_test.cpp image/qcow2_test.cpp dedup/records_test.cpp support/text_test.cpp
-  LIBRARIES nlohmann_json::nlohmann_json hopsum_bench_report hopsum_checkpoint hopsum_manifest hopsum_dedup hopsum_cuda_grouping)
+          image/map_test.cpp image/qcow2_test.cpp dedup/records_test.cpp support/text_test.cpp
+  LIBRARIES nlohmann_json::nlohmann_json hopsum_bench_report hopsum_image hopsum_dedup hopsum_cuda_grouping)
+add_suite(hopsum-manifest-tests
+  SOURCES manifest/audit_test.cpp manifest/check_test.cpp manifest/checkpoint_test.cpp manifest/reader_test.cpp
+          manifest/tensor_test.cpp manifest/update_test.cpp storage/walk_test.cpp
+  LIBRARIES nlohmann_json::nlohmann_json hopsum_checkpoint hopsum_manifest)
 if(HOPSUM_CUDA)
   target_sources(hopsum-core-tests PRIVATE cuda/device_memory_test.cpp)
   foreach(suite IN ITEMS hopsum-core-tests hopsum-tools-tests)
@@ -48,11 +52,10 @@ if(HOPSUM_SANITIZE STREQUAL "thread")
 endif()
 
 add_suite(hopsum-program-tests
-  SOURCES programs/check_test.cpp programs/corpus_test.cpp programs/daemon_test.cpp
+  SOURCES programs/corpus_test.cpp programs/daemon_test.cpp
           programs/dedup_test.cpp programs/descriptor_test.cpp
           programs/false_duplicate_test.cpp programs/hopsum_test.cpp programs/image_test.cpp programs/on_server_test.cpp
-          programs/output_test.cpp programs/qcow2_test.cpp programs/released_test.cpp programs/tensor_test.cpp
-          programs/update_test.cpp programs/walking_test.cpp helpers/process.cpp
+          programs/output_test.cpp programs/qcow2_test.cpp programs/released_test.cpp programs/manifest_test.cpp
   LIBRARIES hopsum_client hopsum_cuda SQLite3::SQLite3)
 add_library(hopsum-plain-renames MODULE helpers/plain_renames.cpp)
 add_dependencies(hopsum-program-tests hopsum hopsumd hopsum-dedup hopsum-plain-renames)

@@ -101,10 +101,35 @@ TEST_F(Hopsum, RefusesOptionsThatMakeNoSense) {
                                                        {"--raw a b", "one FILE"},
                                                        {"--tag --json", "excludes"},
                                                        {"--quiet", "does not take"},
-                                                       {"--streams 2", "does not take"},
+                                                       {"--streams 2", "requires"},
                                                        {"--server local --backend gpu", "excludes"},
                                                        {"--server nonsense", "HOST:PORT"},
                                                        {"--expect abcd", "with --length"}};
+  for (const auto& [options, words] : cases) expect_failure(std::string("hopsum ") + options, 2, words);
+}
+
+TEST_F(Hopsum, IgnoresNoOptionAndNamesTheModeThatRefusesIt) {
+  output_of("echo >a; hopsum a --write-map map -t >m");
+  const std::pair<const char*, const char*> cases[] = {
+      {"--devices --direct", "--devices does not take --direct"},
+      {"--self-test -z", "--self-test does not take --zero"},
+      {"--devices a", "--devices takes no FILE"},
+      {"--compare m m --num-threads 2", "--compare does not take --num-threads"},
+      {"--compare map map --exclude x", "--compare MAP does not take --exclude"},
+      {"--compare m", "--compare takes two FILEs"},
+      {"-c m --tree", "--check does not take --tree"},
+      {"-c m -b", "--check does not take --binary"},
+      {"--audit . m", "--audit needs --check"},
+      {"-r --update", "--update needs --output"},
+      {"-r -o n --accept a", "--recursive does not take --accept"},
+      {"-r --resume", "--resume needs --output or --write-map"},
+      {"a --check-map map -l 64", "--check-map does not take --length"},
+      {"a --strict", "hashing files does not take --warn"},
+      {"a --allow-backing .", "needs --image qcow2"},
+      {"a --image vmdk", "there are raw, qcow2"},
+      {"--tensors", "needs a FILE"},
+      {"-a sha256 a", "needs --check"},
+      {"-a sha256 -c m --server local", "does not take --server"}};
   for (const auto& [options, words] : cases) expect_failure(std::string("hopsum ") + options, 2, words);
 }
 
@@ -160,15 +185,9 @@ TEST_F(Hopsum, NeverPassesTheCpuOffAsAGpu) {
   }
 }
 
-TEST_F(Hopsum, WalksInByteOrderAndSaysWhatItSkips) {
-  for (const char* name : {"d/a.txt", "d/a/x", "d/a-b", "d/B", "d/a0", "d/skip/y.txt"}) scratch_.write(name, name);
-  const Outcome outcome = run("cd d; mkfifo fifo; ln -s a link; cd ..; hopsum -r d | cut -c67-");
-  EXPECT_EQ(outcome.out, "d/B\nd/a-b\nd/a.txt\nd/a/x\nd/a0\nd/skip/y.txt\n");
-  EXPECT_EQ(outcome.err, "hopsum: d/fifo: skipped a FIFO\nhopsum: d/link: skipped a symbolic link\n");
-  EXPECT_EQ(output_of("hopsum -r d/ --include '*.txt' --include a/ --exclude skip | cut -c67-"), "d/a.txt\nd/a/x\n");
-  EXPECT_EQ(output_of(R"(printf '\xef\xbb\xbfd/B\r\n\nd/a0' | hopsum --files-from -)"), output_of("hopsum d/B d/a0"));
-  EXPECT_EQ(output_of("cd d; hopsum -r >sums; hopsum -r -o more; grep -c -e sums -e more sums more; true"),
-            "sums:0\nmore:1\n");
+TEST_F(Hopsum, NeverListsItsOwnOutput) {
+  scratch_.write("a", "abc");
+  EXPECT_EQ(output_of("hopsum -r >sums; hopsum -r -o more; cut -c67- sums more"), "./a\n./a\n./sums\n");
 }
 
 TEST_F(Hopsum, HashesAWideTreeWithFewDescriptors) {
@@ -184,19 +203,6 @@ TEST_F(Hopsum, HashesAWideTreeWithFewDescriptors) {
   const Daemon daemon(scratch_);
   EXPECT_EQ(output_of("ulimit -n 256; hopsum -r t --num-threads 200"), expected.str());
   EXPECT_EQ(output_of("ulimit -n 256; hopsum -r t --server " + daemon.address()), expected.str());
-}
-
-TEST_F(Hopsum, GivesATreeOneDigestWhereverItIs) {
-  scratch_.write("one/f", "abc");
-  const auto sized = [](const std::string& text) {
-    return static_cast<char>(text.size()) + std::string(7, '\0') + text;
-  };
-  const std::string listing = "hopsum tree 1\nf" + sized("f") + sized(std::string(chars_of(hash(bytes_of("abc"))))) +
-                              "l" + sized("l") + sized("f");
-  const std::string line = digest_of(listing) + "\n";
-  EXPECT_EQ(output_of("ln -s f one/l; mkdir far; cp -a one far/two; hopsum --tree --no-names one far/two/"),
-            line + line);
-  EXPECT_NE(output_of("mv one/f one/g; hopsum --tree --no-names one"), line);
 }
 
 TEST_F(Hopsum, NeverWritesOverAnInputOrADevice) {
@@ -218,7 +224,7 @@ TEST_F(Hopsum, ReportsAFullDiskAndLeavesAClosedPipeQuietly) {
   expect_failure("hopsum >/dev/full", 1, "No space left");
   expect_failure("trap '' XFSZ; (ulimit -f 1; hopsum -l 5000 -o sums)", 1, "sums: cannot write");
   EXPECT_EQ(output_of("ls"), "");
-  EXPECT_EQ(run("hopsum -l 1G | head -c1; trap '' PIPE; hopsum -l 1G | head -c1").err, "");
+  EXPECT_EQ(run("hopsum -l 1G | head -c1 || true; trap '' PIPE; hopsum -l 1G | head -c1").err, "");
   Process endless(scratch_.path(), "exec hopsum /dev/zero");
   let_the_clock_tick();
   endless.signal(SIGINT);

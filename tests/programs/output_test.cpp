@@ -33,7 +33,7 @@ TEST_F(Output, LeavesUsersFilesWithTheNamesOfWorkFilesAlone) {
   }
   output_of("echo key >k.hopsum-journal; hopsum -r d -o k --key-file k.hopsum-journal");
   EXPECT_EQ(scratch_.read("k.hopsum-journal"), "key\n");
-  expect_failure("hopsum -r d gone -o j; hopsum -r j.hopsum-journal -o j", 1, "also an input");
+  expect_failure("hopsum -r d gone -o j || hopsum -r j.hopsum-journal -o j", 1, "also an input");
   EXPECT_THAT(run("touch gone; hopsum -r d gone -o j --resume").err, Not(HasSubstr("no unfinished job")));
 }
 

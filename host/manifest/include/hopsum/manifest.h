@@ -75,7 +75,7 @@ void format_line(const LineFormat& format, const FileDigest& digest, const std::
                  std::span<const std::pair<const char*, uint64_t>> counts = {});
 
 struct HashRequest {
-  std::vector<std::string> paths;
+  std::vector<std::string> paths = {};
   bool recursive = false;                      // a folder stands for the files under it
   std::optional<Output> manifest = {};         // not written unless every file gets its digest
   LineFormat format = {};                      // `zero_terminated` also applies to `paths_from`
@@ -95,8 +95,8 @@ Totals hash_files(Session& session, const HashRequest& request, ManifestListener
 Totals hash_trees(Session& session, const HashRequest& request, ManifestListener& listener);
 
 struct UpdateRequest {
-  std::vector<std::string> paths;
-  Output manifest;         // `overwrite` replaces one that is of another function or other folders
+  std::vector<std::string> paths = {};
+  Output manifest = {};    // `overwrite` replaces one that is of another function or other folders
   LineFormat format = {};  // plain or tagged
   Selection selection = {};
   FunctionChoice function = {};
@@ -112,7 +112,7 @@ struct UpdateRequest {
 Totals update_manifest(Session& session, const UpdateRequest& request, ManifestListener& listener);
 
 struct CheckRequest {
-  std::vector<std::string> manifests;
+  std::vector<std::string> manifests = {};
   bool ignores_missing = false;
   bool zero_terminated = false;
   FunctionChoice function = {};

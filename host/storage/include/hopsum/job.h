@@ -48,7 +48,7 @@ struct Selection {
 
 // A file that a job writes. It appears whole or not at all, and never replaces a file that the job reads.
 struct Output {
-  std::string path;
+  std::string path = {};
   bool overwrite = false;
   bool resume = false;                       // goes on from where a killed run stopped
   std::vector<std::string> never_over = {};  // more files that it must not replace, such as the key's

@@ -1,6 +1,7 @@
+#include "manifest/reader.h"
+
 #include "helpers/support.h"
 #include "manifest/journal.h"
-#include "manifest/reader.h"
 #include "support/text.h"
 
 namespace hopsum::test {
