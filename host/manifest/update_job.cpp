@@ -159,8 +159,9 @@ class UpdateJob {
   void take(Entry& entry, const HashOutput& output, const std::optional<Version>& version) {
     Bytes digest = output.first(length_);
     tally_.count_file(output.size);
-    const bool differs = entry.is_listed() && digest != entry.listed.digest;
-    if (differs && !request_.drops_absent && drives_.is_in_bare_mount_point(entry.name)) return;
+    const bool is_a_copy = version && entry.listed.version && version->looks_unedited_since(*entry.listed.version);
+    const bool is_another = entry.is_listed() && digest != entry.listed.digest && !is_a_copy;
+    if (is_another && !request_.drops_absent && drives_.is_in_bare_mount_point(entry.name)) return;
     entry.read = {std::move(digest), version};
   }
 
