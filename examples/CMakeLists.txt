@@ -17,6 +17,11 @@ target_link_libraries(hash_file PRIVATE hopsum::core)
 add_executable(hash_in_c hash_in_c.c)
 target_link_libraries(hash_in_c PRIVATE hopsum::c)
 
+if(TARGET hopsum::jobs)
+  add_executable(audit_folder audit_folder.cpp)
+  target_link_libraries(audit_folder PRIVATE hopsum::jobs)
+endif()
+
 if(TARGET hopsum::client)
   add_executable(hash_on_daemon hash_on_daemon.cpp)
   target_link_libraries(hash_on_daemon PRIVATE hopsum::client)
