@@ -42,7 +42,7 @@ if(HOPSUM_HAS_STATIC_LIBSTDCXX AND NOT HOPSUM_SANITIZE)
   target_link_options(hopsum PRIVATE -static-libstdc++ LINKER:--exclude-libs,ALL LINKER:--gc-sections)
 endif()
 
-add_executable(hopsum-dedup dedup/find_lines.cpp dedup/job.cpp dedup/main.cpp dedup/options.cpp dedup/report.cpp)
+add_executable(hopsum-dedup dedup/commands.cpp dedup/main.cpp dedup/options.cpp)
 target_link_libraries(hopsum-dedup PRIVATE hopsum_common hopsum_dedup hopsum_cuda_grouping)
 add_dependencies(hopsum-dedup hopsum_client)
 

@@ -20,9 +20,11 @@ constexpr std::pair<std::string_view, std::string_view> kAdvice[] = {
     {remedy::kKey, "give it with --key-file"},
     {remedy::kLength, "to accept that, give its length with --length"},
     {remedy::kLinks, "give -L to follow links, or -P not to"},
+    {remedy::kMemory, "see --memory"},
     {remedy::kOverwrite, "use --force to replace it"},
     {remedy::kResume, "mend or --exclude what failed, and add --resume"},
     {remedy::kSha256, "check it with -a sha256 -c"},
+    {remedy::kTemporaryFolder, "--temp-dir moves it"},
     {remedy::kTensors, "if it lists tensors, give --tensors"},
     {remedy::kZeroTerminated, "give -z for lines that end in zero bytes, and only for those"},
 };

@@ -1,25 +1,29 @@
 #pragma once
 
 #include "common/shared_options.h"
-#include "dedup/cutter.h"
+#include "hopsum/dedup.h"
 
 namespace hopsum::cli {
 
 struct DedupOptions : SharedOptions {
-  enum class Command { kFind, kEstimate, kIndex, kReclaim };
+  void (*run)(const DedupOptions&, Console&) = nullptr;  // the mode's command
 
-  Command command = Command::kFind;
-  std::vector<std::string> paths, indexes, methods, against;
-  std::vector<std::string> fields;  // sorted, so that their order on the command line changes no digest
-  std::optional<std::string> output, output_dir, removed, save_digests, temp_dir;
-  std::string bad_rows = "fail";
-  std::optional<uint64_t> memory;
-  uint64_t block_size = uint64_t{64} << 10, chunk_size = uint64_t{64} << 10;
-  bool json = false, fdupes = false, empty = false, folders = false, lines = false, records = false, list = false;
-  bool drop_absent = false, allow_absent_fields = false, quiet = false, dry_run = false;
+  std::vector<std::string> paths, indexes, against;
+  std::optional<std::string> save_digests;
+  RepeatsRequest repeats{};    // as far as only lines and records need it
+  EstimateRequest estimate{};  // the same for an estimate
+  bool json = false, fdupes = false, empty = false, folders = false, drop_absent = false, quiet = false,
+       dry_run = false;
 };
 
 // Where the program should end instead of going on, gives its exit status.
 std::optional<int> read_options(int argc, char** argv, DedupOptions& options);
+
+// Each runs one job and prints its results.
+void run_find_files(const DedupOptions& options, Console& console);
+void run_find_repeats(const DedupOptions& options, Console& console);
+void run_estimate(const DedupOptions& options, Console& console);
+void run_index(const DedupOptions& options, Console& console);
+void run_reclaim(const DedupOptions& options, Console& console);
 
 }  // namespace hopsum::cli

@@ -5,15 +5,16 @@ target_compile_definitions(hopsum_grouping PRIVATE THRUST_DEVICE_SYSTEM=THRUST_D
 target_link_libraries(hopsum_grouping PUBLIC hopsum_core PRIVATE OpenMP::OpenMP_CXX absl::hash)
 
 add_layer(dedup STATIC
-  cutter.cpp digest_set.cpp scan.cpp
+  context.cpp cutter.cpp digest_set.cpp outputs.cpp scan.cpp
   chunks/chunk_cutter.cpp chunks/chunker.cpp chunks/estimate.cpp
   corpus/compression.cpp corpus/json_record.cpp corpus/json_tree.cpp corpus/line_blocks.cpp corpus/line_copy.cpp
   corpus/line_cutter.cpp corpus/lines.cpp corpus/memory_limit.cpp corpus/partitions.cpp
-  corpus/spool.cpp corpus/text_format.cpp
-  files/against.cpp files/find.cpp files/folders.cpp files/reclaim.cpp
+  corpus/place_speller.cpp corpus/repeats_job.cpp corpus/spool.cpp corpus/text_format.cpp
+  files/duplicates_job.cpp files/find.cpp files/folders.cpp files/reclaim.cpp
   index/database.cpp index/index.cpp index/index_query.cpp index/index_update.cpp)
 target_link_libraries(hopsum_dedup PUBLIC hopsum_dedup_bare hopsum_support hopsum_grouping
-  PRIVATE SQLite3::SQLite3 absl::flat_hash_map absl::flat_hash_set simdjson::simdjson ZLIB::ZLIB ${HOPSUM_ZSTD})
+  PRIVATE SQLite3::SQLite3 absl::flat_hash_map absl::flat_hash_set nlohmann_json::nlohmann_json
+          simdjson::simdjson ZLIB::ZLIB ${HOPSUM_ZSTD})
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_sources(hopsum_dedup PRIVATE chunks/gear_sieve_avx512.cpp)
   set_property(SOURCE chunks/gear_sieve_avx512.cpp PROPERTY COMPILE_OPTIONS -mavx512f -mavx512vl)

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 
 #include "hopsum/hasher.h"
+#include "input/file.h"
 
 namespace hopsum::dedup {
 namespace {
@@ -27,7 +28,6 @@ ByteView next_payload(RecordReader& records) {
 }
 
 void check_header(RecordReader& records, const DigestKind& kind) {
-  const auto refuse = [](const std::string& why) { throw Error(ErrorKind::kInvalidArgument, why); };
   if (!records.starts_with(kDigestSetMagic)) throw damaged();
   Unpacker header{next_payload(records)};
   if (records.kind() != kHeader) throw damaged();
@@ -84,12 +84,19 @@ bool is_digest_set(const std::string& path) {
   return file && RecordReader(file.get()).starts_with(kDigestSetMagic);
 }
 
-void check_digest_set(const std::string& path, const DigestKind& kind) {
-  with_error_prefix(path, [&] {
-    const std::shared_ptr<File> file = File::open(path);
-    RecordReader records(file->descriptor());
-    check_header(records, kind);
+std::vector<std::string> take_digest_sets(std::vector<std::string>& paths, const DigestKind& kind) {
+  std::vector<std::string> sets;
+  std::erase_if(paths, [&](const std::string& path) {
+    if (!is_digest_set(path)) return false;
+    with_error_prefix(path, [&] {
+      const std::shared_ptr<File> file = File::open(path);
+      RecordReader records(file->descriptor());
+      check_header(records, kind);
+    });
+    sets.push_back(path);
+    return true;
   });
+  return sets;
 }
 
 void read_digest_set(const std::string& path, const DigestKind& kind, const std::function<void(ByteView)>& take) {

@@ -6,6 +6,8 @@
 #include <map>
 #include <set>
 
+#include "storage/second_views.h"
+
 namespace hopsum::dedup {
 
 using Kind = WalkEntry::Kind;
@@ -19,34 +21,6 @@ std::vector<std::string> real_paths(const std::vector<std::string>& paths, Stora
     return with_slash(storage.find(path).value_or(PathStatus{.real_path = path}).real_path);
   });
   return real;
-}
-
-}  // namespace
-
-Comparison Comparison::of(Scan inputs, const std::vector<std::string>& input_paths, Scan others,
-                          const std::vector<std::string>& other_paths, Storage& storage) {
-  if (others.files.empty()) return {std::move(inputs)};
-  const std::vector<std::string> input_roots = real_paths(input_paths, storage),
-                                 other_roots = real_paths(other_paths, storage);
-  std::map<Version, const ScannedFile*> by_version;
-  for (const ScannedFile& other : others.files) by_version.emplace(other.version, &other);
-  std::set<Version> inner_inputs;
-  std::erase_if(inputs.files, [&](const ScannedFile& input) {
-    const auto same = by_version.find(input.version);
-    if (same == by_version.end()) return false;
-    const std::string &own = input_roots[input.argument], &other = other_roots[same->second->argument];
-    if (own == other)
-      throw Error(ErrorKind::kInvalidArgument, input_paths[input.argument] + ": it cannot be held against itself");
-    if (own.starts_with(other)) inner_inputs.insert(input.version);
-    return other.starts_with(own);
-  });
-  std::erase_if(others.files, [&](const ScannedFile& other) { return inner_inputs.contains(other.version); });
-  const size_t first_input = others.files.size();
-  inputs.files.insert(inputs.files.begin(), others.files.begin(), others.files.end());
-  inputs.links += others.links;
-  inputs.special_files += others.special_files;
-  inputs.repeats += others.repeats;
-  return {std::move(inputs), first_input, other_paths};
 }
 
 std::vector<std::string> outermost_first(std::vector<std::string> paths, Storage& storage) {
@@ -64,49 +38,59 @@ std::vector<std::string> outermost_first(std::vector<std::string> paths, Storage
   return outer;
 }
 
-std::optional<PathStatus> Context::status_or_failure(const std::string& path) const {
-  try {
-    PathStatus status = storage.status(path);
-    if (S_ISDIR(status.mode) || S_ISREG(status.mode)) return status;
-    on_failure(path, "it is neither a regular file nor a folder");
-  } catch (const Error& error) {
-    if (error.ends_the_job()) throw;
-    on_failure(path, error.what());
-  }
-  return std::nullopt;
+}  // namespace
+
+Comparison Comparison::of(Scan inputs, Scan others, Storage& storage) {
+  if (others.paths.empty()) return {std::move(inputs)};
+  if (others.files.empty())
+    throw Error(ErrorKind::kNotFound, others.paths[0] + ": no file was found to compare against");
+  const std::vector<std::string> input_roots = real_paths(inputs.paths, storage),
+                                 other_roots = real_paths(others.paths, storage);
+  std::map<Version, const ScannedFile*> by_version;
+  for (const ScannedFile& other : others.files) by_version.emplace(other.version, &other);
+  std::set<Version> inner_inputs;
+  std::erase_if(inputs.files, [&](const ScannedFile& input) {
+    const auto same = by_version.find(input.version);
+    if (same == by_version.end()) return false;
+    const std::string &own = input_roots[input.argument], &other = other_roots[same->second->argument];
+    if (own == other) refuse(inputs.paths[input.argument] + ": it cannot be held against itself");
+    if (own.starts_with(other)) inner_inputs.insert(input.version);
+    return other.starts_with(own);
+  });
+  std::erase_if(others.files, [&](const ScannedFile& other) { return inner_inputs.contains(other.version); });
+  const size_t first_input = others.files.size();
+  inputs.files.insert(inputs.files.begin(), others.files.begin(), others.files.end());
+  inputs.skipped.links += others.skipped.links;
+  inputs.skipped.special_files += others.skipped.special_files;
+  inputs.skipped.second_names += others.skipped.second_names;
+  return {std::move(inputs), first_input, std::move(others.paths)};
 }
 
-uint64_t Scan::total_size() const {
+uint64_t total_size(std::span<const ScannedFile> files) {
   uint64_t total = 0;
   for (const ScannedFile& file : files) total += file.version.size();
   return total;
 }
 
-Scan scan(const std::vector<std::string>& paths, WalkOptions options, const Context& context) {
+Scan scan(const std::vector<std::string>& paths, WalkOptions options, Context& context) {
   options.with_versions = true;
-  Scan found;
-  // Some mounts give different files one inode number, so the size and a time must be the same too.
-  absl::flat_hash_set<std::tuple<uint64_t, uint64_t, uint64_t, int64_t>> seen;
+  Scan found{paths};
+  absl::flat_hash_set<FileKey> seen;
   size_t folder = kNoFolder, argument = 0;
-  const auto skip = [&] {
-    if (folder != kNoFolder) found.folders[folder].is_complete = false;
-  };
   const auto visit = [&](const WalkEntry& entry) {
     if (entry.kind == Kind::kFolder) {
       found.folders.push_back({entry.path, folder});
       folder = found.folders.size() - 1;
     } else if (entry.kind == Kind::kFolderEnd) {
       folder = found.folders[folder].parent;
-    } else if (entry.kind == Kind::kFile && seen.emplace(entry.version.stamp().device, entry.version.stamp().inode,
-                                                         entry.version.size(), entry.version.stamp().modified_ns)
-                                                .second) {
+    } else if (entry.kind == Kind::kFile && seen.insert(key_on_one_mount(entry.version)).second) {
       found.files.push_back({entry.path, entry.version, folder, entry.origin(), argument});
     } else {
-      skip();
-      found.repeats += entry.kind == Kind::kFile ? 1 : 0;
-      found.links += entry.kind == Kind::kLink ? 1 : 0;
-      found.special_files += entry.kind == Kind::kSpecial ? 1 : 0;
-      if (entry.kind == Kind::kUnreadable) context.on_failure(entry.path, entry.why);
+      if (folder != kNoFolder) found.folders[folder].is_complete = false;
+      found.skipped.second_names += entry.kind == Kind::kFile ? 1 : 0;
+      found.skipped.links += entry.kind == Kind::kLink ? 1 : 0;
+      found.skipped.special_files += entry.kind == Kind::kSpecial ? 1 : 0;
+      if (entry.kind == Kind::kUnreadable) context.fail(entry.path, entry.error());
     }
   };
 
@@ -124,38 +108,39 @@ Scan scan(const std::vector<std::string>& paths, WalkOptions options, const Cont
   return found;
 }
 
+Scan scan_files(const std::vector<std::string>& paths, const Filter& filter, Context& context) {
+  return scan(outermost_first(paths, context.storage), {filter}, context);
+}
+
 void drop_second_views(Scan& scanned, Storage& storage) {
   std::map<uint64_t, bool> is_view;  // by device
   const auto is_on_view = [&](const ScannedFile& file) {
-    if (!is_view.contains(file.version.stamp().device))
-      is_view[file.version.stamp().device] = storage.disk_use({file.path})[0].may_be_a_view;
-    return is_view[file.version.stamp().device];
+    const auto [known, is_new] = is_view.try_emplace(file.version.file().device);
+    if (is_new) known->second = storage.disk_use({file.path})[0].may_be_a_view;
+    return known->second;
   };
-  std::map<Version::Stamp, const ScannedFile*> firsts;
+  std::map<FileKey, const ScannedFile*> firsts;
   std::vector<ScannedFile> kept;
   for (const ScannedFile& file : scanned.files) {
-    Version::Stamp anywhere = file.version.stamp();
-    anywhere.device = 0;
-    anywhere.inode &= UINT32_MAX;  // an overlay may mark the layer in the high bits
-    const auto [first, is_new] = firsts.emplace(anywhere, &file);
-    if (is_new || first->second->version.stamp().device == file.version.stamp().device ||
-        !(is_on_view(file) || is_on_view(*first->second)))
+    const ScannedFile& first = *firsts.emplace(key_of_all_views(file.version), &file).first->second;
+    if (first.version.file().device == file.version.file().device || !(is_on_view(file) || is_on_view(first)))
       kept.push_back(file);
   }
-  scanned.repeats += scanned.files.size() - kept.size();
+  scanned.skipped.second_names += scanned.files.size() - kept.size();
   scanned.files = std::move(kept);
 }
 
-std::shared_ptr<File> open_scanned(const ScannedFile& scanned, const FileSystem& files) {
+std::shared_ptr<Source> open_scanned(const ScannedFile& scanned, Storage& storage) {
+  storage.engine().check_not_cancelled();
   if (scanned.open_stream) return scanned.open_stream();
-  std::shared_ptr<File> file = File::open(scanned.path, scanned.origin, Caching::kAuto, files);
-  if (!file->version().is_same_on_any_mount(scanned.version)) throw file_changed();
-  return file;
+  Opened file = storage.open(scanned.path, scanned.origin);
+  if (!file.version.is_same_on_any_mount(scanned.version)) throw file_changed();
+  return std::move(file.source);
 }
 
 void read_scanned(const ScannedFile& scanned, std::initializer_list<std::pair<uint64_t, MutableBytes>> parts,
-                  const FileSystem& files) {
-  const std::shared_ptr<File> file = open_scanned(scanned, files);
+                  Storage& storage) {
+  const std::shared_ptr<Source> file = open_scanned(scanned, storage);
   for (const auto& [offset, into] : parts) file->read(offset, into);
   file->check_unchanged();
 }

@@ -54,6 +54,18 @@ Opened LocalStorage::open_backing(const std::string& path, const Opened* image, 
   return Opened::of(file);
 }
 
+void LocalStorage::prefetch(const std::string& path, uint64_t offset, uint64_t size) {
+  const auto fetch = [&files = files_, path, offset, size](bool /*is_cold*/) -> uint64_t {
+    try {
+      File::open(path, NameOrigin::kFoundLink, Caching::kAuto, files)->prefetch(offset, size);
+      return size;
+    } catch (const Error&) {
+      return 0;  // reading it will say why
+    }
+  };
+  prefetchers_->post(fetch, [] {});
+}
+
 PathStatus LocalStorage::status(const std::string& path) {
   const struct stat found = files_.status(path);
   PathStatus result{Version::of(found), found.st_mode, S_ISLNK(files_.status(path, false).st_mode), path};

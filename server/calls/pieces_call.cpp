@@ -1,4 +1,5 @@
 #include "calls/threaded_call.h"
+#include "storage/local_storage.h"
 
 namespace hopsum::server {
 namespace {
@@ -47,7 +48,8 @@ class PiecesCall : public ThreadedCall, dedup::PieceSink {
       non_negative(file.version().size_bytes(), "size_bytes");
       files.push_back({file.path(), wire::version_of(file.version()), dedup::kNoFolder, NameOrigin::kFoundLink});
     }
-    dedup::LocalCutter(context_.engine, context_.roots).cut(files, options, *this);
+    LocalStorage storage(context_.engine, context_.roots);
+    dedup::LocalCutter(storage).cut(files, options, *this);
     send(response_);
   }
 

@@ -15,16 +15,10 @@ constexpr uint64_t kPrefetchSize = uint64_t{32} << 20;
 // A file that spans rounds carries its uncut end to the front of the next.
 class ChunkCutter {
  public:
-  ChunkCutter(std::span<const ScannedFile> files, const CutOptions& options, PieceSink& sink, Engine& engine,
-              const FileSystem& file_system)
-      : files_(files),
-        options_(options),
-        sink_(sink),
-        engine_(engine),
-        file_system_(file_system),
-        chunker_(options.chunk_size) {
+  ChunkCutter(std::span<const ScannedFile> files, const CutOptions& options, PieceSink& sink, Storage& storage)
+      : files_(files), options_(options), sink_(sink), storage_(storage), chunker_(options.chunk_size) {
     for (const Cut cut : options.cuts) streams_.push_back({cut});
-    buffer_ = Buffer(std::max(kMinRoundSize, kRoundSizePerThread * engine.options().threads) +
+    buffer_ = Buffer(std::max(kMinRoundSize, kRoundSizePerThread * engine_.options().threads) +
                      std::max(options.block_size, chunker_.max_size()));
   }
 
@@ -94,22 +88,13 @@ class ChunkCutter {
     }
   }
 
-  // Has readers bring what the next rounds need into the page cache, in order, so that the cores need not wait.
+  // Asks in order for what the next rounds will read, so that the cores need not wait.
   void prefetch() {
     for (const Read& read : reads_) bytes_planned_ += read.size + kPageSize;
     while (ahead_file_ < files_.size() && bytes_ahead_ < bytes_planned_ + kPrefetchSize) {
       const ScannedFile& file = files_[ahead_file_];
       const uint64_t size = std::min<uint64_t>(kMinRoundSize, file.version.size() - ahead_offset_);
-      const auto fetch = [&files = file_system_, path = file.path, offset = ahead_offset_,
-                          size](bool /*is_cold*/) -> uint64_t {
-        try {
-          File::open(path, NameOrigin::kFoundLink, Caching::kAuto, files)->prefetch(offset, size);
-          return size;
-        } catch (const Error&) {
-          return 0;  // its own round will say why
-        }
-      };
-      prefetchers_->post(fetch, [] {});
+      storage_.prefetch(file.path, ahead_offset_, size);
       bytes_ahead_ += size + (size + kReadSize - 1) / kReadSize * kPageSize;
       ahead_offset_ += size;
       if (ahead_offset_ < file.version.size()) continue;
@@ -127,7 +112,7 @@ class ChunkCutter {
     const Part& part = parts_[read.part];
     const MutableBytes into(part.at(read.offset), read.size);
     try {
-      read_scanned(*part.file, {{read.offset, into}}, file_system_);
+      read_scanned(*part.file, {{read.offset, into}}, storage_);
       if (wants_chunks_) chunker_.find_boundaries(into, read.offset, read.boundaries);
     } catch (const Error& error) {
       read.error = error;
@@ -188,8 +173,8 @@ class ChunkCutter {
   const std::span<const ScannedFile> files_;
   const CutOptions& options_;
   PieceSink& sink_;
-  Engine& engine_;
-  const FileSystem& file_system_;
+  Storage& storage_;
+  Engine& engine_ = storage_.engine();
   const bool wants_chunks_ = std::ranges::count(options_.cuts, Cut::kChunks) > 0;
   const Chunker chunker_;
   std::vector<Stream> streams_;
@@ -199,7 +184,6 @@ class ChunkCutter {
   size_t file_ = 0;      // the next to read
   uint64_t offset_ = 0;  // in it
 
-  const std::shared_ptr<IoTasks> prefetchers_ = std::make_shared<IoTasks>(engine_);
   size_t ahead_file_ = 0;
   uint64_t ahead_offset_ = 0, bytes_ahead_ = 0, bytes_planned_ = 0;
 };
@@ -207,8 +191,8 @@ class ChunkCutter {
 }  // namespace
 
 void cut_blocks_and_chunks(std::span<const ScannedFile> files, const CutOptions& options, PieceSink& sink,
-                           Engine& engine, const FileSystem& file_system) {
-  ChunkCutter(files, options, sink, engine, file_system).run();
+                           Storage& storage) {
+  ChunkCutter(files, options, sink, storage).run();
 }
 
 }  // namespace hopsum::dedup

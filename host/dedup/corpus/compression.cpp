@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "hopsum/remedies.h"
 #include "support/records.h"
 #include "support/text.h"
 
@@ -69,7 +70,8 @@ class ZstdCodec : public Decoder::Codec {
     const size_t status = ZSTD_decompressStream(context_.get(), &to, &from);
     if (ZSTD_getErrorCode(status) == ZSTD_error_frameParameter_windowTooLarge) {
       throw Error(ErrorKind::kLimit,
-                  "its zstd window is over the " + human_size(uint64_t{1} << window_log_) + " that --memory allows");
+                  "its zstd window is over the " + human_size(uint64_t{1} << window_log_) + " that the memory allows",
+                  remedy::kMemory);
     }
     if (ZSTD_isError(status) != 0)
       throw Error(ErrorKind::kIo, std::string("its zstd stream is damaged: ") + ZSTD_getErrorName(status));
@@ -166,7 +168,7 @@ Compression compression_for_name(std::string_view path) {
   return path.ends_with(".zst") || path.ends_with(".zstd") ? Compression::kZstd : Compression::kNone;
 }
 
-Decoder::Decoder(std::shared_ptr<File> file, uint64_t memory, Engine& engine)
+Decoder::Decoder(std::shared_ptr<Source> file, uint64_t memory, Engine& engine)
     : file_(std::move(file)), engine_(engine), input_(kMagicSize) {
   const size_t count = read_file(input_);
   compression_ = compression_of(chars_of(input_).substr(0, count));
@@ -180,7 +182,7 @@ Decoder::~Decoder() = default;
 
 size_t Decoder::read_file(MutableBytes into) {
   if (has_file_ended_) return 0;
-  const size_t count = file_->read_next(into);
+  const size_t count = file_->read_next(into, nullptr);
   engine_.count_done(count);
   has_file_ended_ = count < into.size();
   if (has_file_ended_) file_->check_unchanged();
@@ -188,6 +190,7 @@ size_t Decoder::read_file(MutableBytes into) {
 }
 
 size_t Decoder::read(MutableBytes into) {
+  engine_.check_not_cancelled();
   if (!codec_) {
     const size_t count = std::min(unused_.size(), into.size());
     std::ranges::copy(std::exchange(unused_, unused_.subspan(count)).first(count), into.begin());

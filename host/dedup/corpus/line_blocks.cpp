@@ -22,8 +22,8 @@ MutableBytes part_of(std::string& text, size_t offset, size_t size) {
 
 }  // namespace
 
-LineBlocks::LineBlocks(const ScannedFile& scanned, const CutOptions& options, Engine& engine, const FileSystem& files)
-    : decoder_(open_scanned(scanned, files), options.memory, engine),
+LineBlocks::LineBlocks(const ScannedFile& scanned, const CutOptions& options, Storage& storage)
+    : decoder_(open_scanned(scanned, storage), options.memory, storage.engine()),
       max_line_size_(options.max_line_size),
       rest_(kPageSize, '\0') {
   rest_.resize(decoder_.read(part_of(rest_, 0, kPageSize)));

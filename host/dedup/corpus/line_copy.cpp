@@ -28,7 +28,7 @@ class LineCopy::Job {
     LineBlock block;
     while (!stop) {
       std::unique_lock reading(reading_);
-      if (std::exchange(is_over_, true)) return;  // and so it stays, if reading fails
+      if (std::exchange(is_over_, true)) return;  // it stays set if `read` throws
       const std::optional<ByteView> kept = read(block);
       is_over_ = !kept;
       const Compression compression = compression_;
@@ -49,7 +49,7 @@ class LineCopy::Job {
     for (; input_ < target_.end_input; ++input_, blocks_.reset(), drops_.reset()) {
       const ScannedFile& file = copy_.inputs_[input_];
       const bool has_block = with_error_prefix(file.path, [&] {
-        if (!blocks_) blocks_.emplace(file, copy_.options_.cut, copy_.engine_, FileSystem::of_this_process());
+        if (!blocks_) blocks_.emplace(file, copy_.options_.cut, copy_.storage_);
         return blocks_->next(block);
       });
       compression_ = blocks_->compression();
@@ -88,8 +88,11 @@ class LineCopy::Job {
   std::unique_ptr<Encoder> encoder_;
 };
 
-LineCopy::LineCopy(std::span<const ScannedFile> inputs, const LineOptions& options, Engine& engine)
-    : inputs_(inputs), options_(options), engine_(engine), drops_(options.temporary_folder, options.cut.memory / 16) {}
+LineCopy::LineCopy(std::span<const ScannedFile> inputs, const LineOptions& options, Storage& storage)
+    : inputs_(inputs),
+      options_(options),
+      storage_(storage),
+      drops_(options.temporary_folder, options.cut.memory / 16) {}
 
 void LineCopy::drop(size_t input, uint64_t line) {
   starts_.resize(input + 1, drops_.size() + pending_.size() * sizeof line);
@@ -131,7 +134,7 @@ void LineCopy::run(const std::vector<Target>& targets) {
   std::atomic<size_t> next = 0;
   std::atomic<bool> stop = false;
   // Once every job has a thread, those that are free join the ones still running.
-  engine_.for_each(LineBlocks::most_at_once(options_.cut, engine_), [&](size_t /*thread*/) {
+  storage_.engine().for_each(LineBlocks::most_at_once(options_.cut, storage_.engine()), [&](size_t /*thread*/) {
     try {
       for (size_t turn = 0; (turn = next++) < 2 * jobs.size();) jobs[turn % jobs.size()].work(stop);
     } catch (...) {

@@ -60,12 +60,12 @@ struct LineStream {
   std::deque<Batch> batches = {};
   std::optional<Error> read_error = {}, row_error = {};
   uint64_t rows = 0;  // handed over
-  bool is_busy = false, is_spoiled = false, has_ended = false, starts_as_array = false, starts_badly = false;
+  bool is_busy = false, has_bad_row = false, has_ended = false, starts_as_array = false, starts_badly = false;
 };
 
 // What a thread reuses from block to block.
-struct Desk {
-  explicit Desk(const CutOptions& options) : parser(options.fields) {}
+struct Workspace {
+  explicit Workspace(const CutOptions& options) : parser(options.fields) {}
 
   RecordKeys parser;
   LineBlock block;
@@ -74,17 +74,17 @@ struct Desk {
 
 class LineCutter {
  public:
-  LineCutter(std::span<const ScannedFile> files, const CutOptions& options, Engine& engine,
-             const FileSystem& file_system)
-      : files_(files), options_(options), engine_(engine), file_system_(file_system) {}
+  LineCutter(std::span<const ScannedFile> files, const CutOptions& options, Storage& storage)
+      : files_(files), options_(options), storage_(storage) {}
 
   void run(PieceSink& sink) {
-    std::vector<std::optional<Desk>> desks(threads_);
+    std::vector<std::optional<Workspace>> workspaces(threads_);
     while (next_file_ < files_.size() || !streams_.empty()) {
       round_text_ = round_results_ = 0;
       engine_.for_each(threads_, [&](size_t thread) {
-        while (LineStream* stream = claim()) work_on(*stream, desks[thread]);
+        while (LineStream* stream = claim()) work_on(*stream, workspaces[thread]);
       });
+      engine_.check_not_cancelled();
       while (!streams_.empty() && hand_over(streams_.front(), sink)) streams_.pop_front();
     }
   }
@@ -118,13 +118,13 @@ class LineCutter {
     round_results_ += memory;
   }
 
-  void work_on(LineStream& stream, std::optional<Desk>& desk) {
+  void work_on(LineStream& stream, std::optional<Workspace>& workspace) {
     Batch* batch = nullptr;
     try {
-      if (!desk) desk.emplace(options_);
-      if (!stream.blocks) stream.blocks.emplace(files_[stream.file], options_, engine_, file_system_);
+      if (!workspace) workspace.emplace(options_);
+      if (!stream.blocks) stream.blocks.emplace(files_[stream.file], options_, storage_);
       stream.starts_as_array = stream.blocks->starts_as_array();
-      if (stream.blocks->next(desk->block)) batch = &stream.batches.emplace_back(Batch{{options_.cuts[0]}});
+      if (stream.blocks->next(workspace->block)) batch = &stream.batches.emplace_back(Batch{{options_.cuts[0]}});
     } catch (const Error& error) {
       stream.read_error = error;
     } catch (...) {
@@ -133,17 +133,17 @@ class LineCutter {
     }
     release(stream, batch != nullptr);
     if (batch == nullptr) return;
-    cut(*desk, *batch);
+    cut(*workspace, *batch);
     const std::lock_guard lock(mutex_);
-    stream.is_spoiled = stream.is_spoiled || batch->error;
-    round_text_ += desk->block.starts.back();
+    stream.has_bad_row = stream.has_bad_row || batch->error;
+    round_text_ += workspace->block.starts.back();
     hold(batch->memory);
   }
 
   void release(LineStream& stream, bool has_more) {
     const std::lock_guard lock(mutex_);
     stream.is_busy = false;
-    stream.has_ended = !has_more || stream.is_spoiled;
+    stream.has_ended = !has_more || stream.has_bad_row;
     if (stream.has_ended) {
       stream.blocks.reset();
       std::erase(open_, &stream);
@@ -151,27 +151,27 @@ class LineCutter {
     released_.notify_all();
   }
 
-  void cut(Desk& desk, Batch& batch) const {
-    const LineBlock& block = desk.block;
+  void cut(Workspace& workspace, Batch& batch) const {
+    const LineBlock& block = workspace.block;
     Pieces& pieces = batch.pieces;
     pieces.lengths.reserve(block.count());
     pieces.line_numbers.reserve(block.count());
-    desk.keys.clear();
+    workspace.keys.clear();
     for (size_t index = 0; index < block.count() && !batch.error; ++index) {
       const std::string_view line = block.line(index);
       const uint64_t number = block.first_number + index;
       const RecordKey key = pieces.cut == Cut::kLines ? RecordKey{RecordKey::Kind::kString, line, 0}
-                                                      : key_of_row(desk.parser, line, number, batch);
+                                                      : key_of_row(workspace.parser, line, number, batch);
       if (key.kind == RecordKey::Kind::kNone) continue;
-      desk.keys.add(key.bytes, key.kind == RecordKey::Kind::kCanonical);
+      workspace.keys.add(key.bytes, key.kind == RecordKey::Kind::kCanonical);
       pieces.lengths.push_back(line.size());
       pieces.line_numbers.push_back(number);
     }
     batch.memory = sizeof batch + block.count() * (16 + options_.parameters.length);
     if (hashes_here_) {
-      pieces.digests = digests_of(desk.keys);
+      pieces.digests = digests_of(workspace.keys);
     } else {
-      batch.unhashed = std::exchange(desk.keys, {});
+      batch.unhashed = std::exchange(workspace.keys, {});
       batch.memory += block.starts.back();
     }
   }
@@ -240,8 +240,8 @@ class LineCutter {
 
   const std::span<const ScannedFile> files_;
   const CutOptions& options_;
-  Engine& engine_;
-  const FileSystem& file_system_;
+  Storage& storage_;
+  Engine& engine_ = storage_.engine();
   const Parameters canonical_parameters_ = canonical_parameters(options_.parameters);
   const size_t threads_ = LineBlocks::most_at_once(options_, engine_);
   const uint64_t max_round_results_ = threads_ * kRoundResultsPerThread;
@@ -258,9 +258,8 @@ class LineCutter {
 
 }  // namespace
 
-void cut_lines(std::span<const ScannedFile> files, const CutOptions& options, PieceSink& sink, Engine& engine,
-               const FileSystem& file_system) {
-  LineCutter(files, options, engine, file_system).run(sink);
+void cut_lines(std::span<const ScannedFile> files, const CutOptions& options, PieceSink& sink, Storage& storage) {
+  LineCutter(files, options, storage).run(sink);
 }
 
 }  // namespace hopsum::dedup

@@ -19,7 +19,7 @@ DigestKind LineOptions::digest_kind() const {
           cut.fields};
 }
 
-RepeatedLines::RepeatedLines(const Comparison& data, const Context& context, const LineOptions& options)
+RepeatedLines::RepeatedLines(const Comparison& data, Context& context, const LineOptions& options)
     : data_(data),
       context_(context),
       options_(options),
@@ -29,27 +29,32 @@ RepeatedLines::RepeatedLines(const Comparison& data, const Context& context, con
       groups_(options.temporary_folder, memory_for_digests(options) / 8),
       starts_{options.digest_sets.size()} {
   for (uint64_t set = 0; set < options.digest_sets.size(); ++set) {
-    read_digest_set(options.digest_sets[set], options.digest_kind(),
-                    [&](ByteView digest) { partitions_->add(digest, {set, 0}); });
+    read_digest_set(options.digest_sets[set], options.digest_kind(), [&](ByteView digest) {
+      context.session.check_not_cancelled();
+      partitions_->add(digest, {set, 0});
+    });
   }
-  context.cutter.cut(data.scanned.files, options.cut, *this);
-  require_fields(totals_, "");
-  for (const auto& [argument, totals] : others_) require_fields(totals, " of " + data.other_paths.at(argument));
-  Partitions::Visitor visitor{context.group, nullptr, std::bind_front(&RepeatedLines::on_group, this),
-                              options.saved != nullptr};
+  context.cut(data.scanned.files, options.cut, *this);
+  require_fields(of_inputs_, "");
+  for (const auto& [argument, counts] : others_) require_fields(counts, " of " + data.other_paths.at(argument));
+  totals_ = {.lines = of_inputs_.lines, .keyless = of_inputs_.keyless, .bad_rows = of_inputs_.bad_rows};
+  for (size_t index = 0; index < options.cut.fields.size(); ++index) {
+    if ((of_inputs_.fields_met >> index & 1) == 0) totals_.absent_fields.push_back(options.cut.fields[index]);
+  }
+  Partitions::Visitor visitor{std::bind_front(&Context::group, &context), nullptr,
+                              std::bind_front(&RepeatedLines::on_group, this), options.saved != nullptr};
   if (std::ranges::count(has_failed_, true) > 0)
-    visitor.is_void = [&](uint64_t place) { return place >= starts_[0] && has_failed_[file_of(place)]; };
+    visitor.is_left_out = [&](uint64_t place) { return place >= starts_[0] && has_failed_[file_of(place)]; };
   partitions_->visit(visitor);
   partitions_.reset();
 }
 
-void RepeatedLines::require_fields(const Totals& totals, const std::string& where) const {
-  if (options_.allows_absent_fields) return;
-  if (totals.lines == 0 && totals.bad_rows > 0) refuse("no row" + where + " is JSON");
-  for (size_t index = 0; index < options_.cut.fields.size() && totals.lines > 0; ++index) {
-    if ((totals.fields_met >> index & 1) == 0) {
+void RepeatedLines::require_fields(const Counts& counts, const std::string& where) const {
+  if (request_.allows_absent_fields) return;
+  if (counts.lines == 0 && counts.bad_rows > 0) refuse("no row" + where + " is JSON");
+  for (size_t index = 0; index < options_.cut.fields.size() && counts.lines > 0; ++index) {
+    if ((counts.fields_met >> index & 1) == 0)
       refuse("no record" + where + " has the field " + options_.cut.fields[index]);
-    }
   }
 }
 
@@ -63,7 +68,7 @@ void RepeatedLines::on_pieces(size_t file, const Pieces& pieces) {
     partitions_->add(ByteView(pieces.digests).subspan(index * digest_size, digest_size),
                      {place_of(pieces.line_numbers.at(index)), static_cast<uint32_t>(pieces.lengths[index])});
   }
-  if (options_.drops_bad_rows && options_.lists_drops && file >= data_.first_input) {
+  if (request_.bad_rows == BadRows::kDrop && options_.lists_drops() && file >= data_.first_input) {
     for (const uint64_t line : pieces.bad_rows) drops_.add({place_of(line), kNoPlace});
   }
   of_file_.lines += pieces.lengths.size() + pieces.keyless_records;
@@ -75,18 +80,19 @@ void RepeatedLines::on_pieces(size_t file, const Pieces& pieces) {
 void RepeatedLines::on_end(size_t file, const std::optional<Error>& error) {
   starts_.push_back(starts_.back() + std::exchange(last_line_, 0));
   has_failed_.push_back(error.has_value());
-  const Totals found = std::exchange(of_file_, {});
+  const Counts found = std::exchange(of_file_, {});
   const ScannedFile& scanned = data_.scanned.files[file];
-  if (error) return context_.on_failure(scanned.path, error->what());
-  if (found.bad_rows > found.lines && options_.on_warning) {
-    options_.on_warning(fmt::format("{}: {} of its {} rows are not JSON; if it is no shard, --exclude it", scanned.path,
-                                    found.bad_rows, found.bad_rows + found.lines));
+  if (error) return context_.fail(scanned.path, *error);
+  if (found.bad_rows > found.lines) {
+    context_.listener.on_note(fmt::format("{}: {} of its {} rows are not JSON, so it may be no shard", scanned.path,
+                                          found.bad_rows, found.bad_rows + found.lines),
+                              remedy::kFilter);
   }
-  Totals& totals = file < data_.first_input ? others_[scanned.argument] : totals_;
-  totals.lines += found.lines;
-  totals.keyless += found.keyless;
-  totals.bad_rows += found.bad_rows;
-  totals.fields_met |= found.fields_met;
+  Counts& counts = file < data_.first_input ? others_[scanned.argument] : of_inputs_;
+  counts.lines += found.lines;
+  counts.keyless += found.keyless;
+  counts.bad_rows += found.bad_rows;
+  counts.fields_met |= found.fields_met;
 }
 
 void RepeatedLines::on_group(ByteView digest, const Partitions::Members& members) {
@@ -101,14 +107,14 @@ void RepeatedLines::on_group(ByteView digest, const Partitions::Members& members
       if (member.place == kept) continue;
       ++repeats;
       waste += member.size + 1;
-      if (options_.lists_drops) drops_.add({member.place, kept});
+      if (options_.lists_drops()) drops_.add({member.place, kept});
     }
   });
   if (size && options_.saved != nullptr) options_.saved->add(digest);
   totals_.repeats += repeats;
   totals_.repeat_bytes += waste;
   if (kept < first_input) totals_.known += repeats;
-  if (repeats == 0 || options_.listed_places == 0) return;
+  if (repeats == 0 || request_.listed_places == 0) return;
 
   GroupPart part{waste, kept, 0, {}};
   size_t words = 0;
@@ -122,11 +128,11 @@ void RepeatedLines::on_group(ByteView digest, const Partitions::Members& members
   };
   put(repeats + 1);
   put(*size);
-  for (Unpacker rest{digest}; options_.lists_digests && !rest.bytes.empty();) put(rest.number<uint64_t>());
+  for (Unpacker rest{digest}; request_.lists_digests && !rest.bytes.empty();) put(rest.number<uint64_t>());
   uint64_t listed = 0;
   members([&](std::span<const Partitions::Member> some) {
     for (const Partitions::Member member : some) {
-      if (listed == options_.listed_places || (listed > 0 && member.place < first_input)) continue;
+      if (listed == request_.listed_places || (listed > 0 && member.place < first_input)) continue;
       put(member.place);
       ++listed;
     }
@@ -139,29 +145,30 @@ size_t RepeatedLines::file_of(uint64_t place) const {
 }
 
 RepeatedLines::Place RepeatedLines::locate(uint64_t place) const {
-  if (place < starts_[0]) return {&options_.digest_sets[place], SIZE_MAX, 0};
+  if (place < starts_[0]) return {{options_.digest_sets[place], 0}, SIZE_MAX};
   const size_t file = file_of(place);
-  return {&data_.scanned.files[file].path, file, place - starts_[file] + 1};
+  return {{data_.scanned.files[file].path, place - starts_[file] + 1}, file};
 }
 
 void RepeatedLines::take_drops(const std::function<void(const Place&, const std::optional<Place>&)>& take) {
   drops_.drain([&](const Drop& drop) {
+    context_.session.check_not_cancelled();
     take(locate(drop.place), drop.kept == kNoPlace ? std::nullopt : std::optional(locate(drop.kept)));
   });
 }
 
-void RepeatedLines::take_groups(const std::function<void(const Group&)>& on_group,
-                                const std::function<void(const Place&, bool)>& on_place) {
-  const uint64_t head_words = 2 + (options_.lists_digests ? options_.cut.parameters.length / 8 : 0);
-  Group group{};
+void RepeatedLines::take_groups(DedupListener& listener) {
+  const uint64_t head_words = 2 + (request_.lists_digests ? options_.cut.parameters.length / 8 : 0);
+  RepeatGroup group{};
   groups_.drain([&](const GroupPart& part) {
-    if (part.index == 0) group = {part.waste, part.words[0], part.words[1], {}};
-    const uint64_t end = head_words + std::min(group.count, options_.listed_places);
+    context_.session.check_not_cancelled();
+    if (part.index == 0) group = {{}, part.words[1], part.words[0], part.waste};
+    const uint64_t end = head_words + std::min(group.count, request_.listed_places);
     for (uint64_t at = part.index * part.words.size(); const uint64_t& word : part.words) {
       if (at >= 2 && at < head_words)
         std::ranges::copy(bytes_of_items<uint64_t>({&word, 1}), back_inserter(group.digest));
-      if (at == head_words) on_group(group);
-      if (at >= head_words && at < end) on_place(locate(word), at + 1 == end);
+      if (at == head_words) listener.on_repeats(group);
+      if (at >= head_words && at < end) listener.on_place(locate(word), at + 1 == end);
       ++at;
     }
   });

@@ -39,7 +39,7 @@ void Partitions::read(const Partition& partition, const Visitor& visitor, const 
     for (; !entries.empty(); entries = entries.subspan(entry_size_)) {
       Member member{};
       std::memcpy(&member, &entries[digest_size_], sizeof member);
-      if (!visitor.is_void || !visitor.is_void(member.place)) take(entries.first(digest_size_), member);
+      if (!visitor.is_left_out || !visitor.is_left_out(member.place)) take(entries.first(digest_size_), member);
     }
   };
   Bytes chunk;
@@ -81,7 +81,7 @@ void Partitions::group_together(std::span<const Partition> partitions, uint64_t 
     for (const uint32_t index : indices) group.push_back(members[index]);
     visitor.on_group(ByteView(digests).subspan(indices[0] * digest_size_, digest_size_), give);
   };
-  const Groups groups = visitor.group(digests, digest_size_);
+  const Groups groups = visitor.group(digests);
   for (size_t index = 0; index < groups.size(); ++index) report(groups[index]);
   if (!visitor.wants_singles) return;
   std::vector<bool> is_grouped(members.size());
@@ -91,8 +91,8 @@ void Partitions::group_together(std::span<const Partition> partitions, uint64_t 
   }
 }
 
-// By the next byte. That cannot part one very common digest, so a sample is taken out first: it is likely to be that
-// one.
+// Splits a partition that is too large by the digests' next byte. That would never shrink a partition that is mostly
+// one digest, so all copies of one sampled digest are taken out first.
 void Partitions::split(const Partition& partition, const Visitor& visitor) const {
   Bytes sample(digest_size_);
   if (partition.chunks.empty()) {

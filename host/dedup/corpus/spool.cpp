@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 
+#include "hopsum/remedies.h"
 #include "support/records.h"
 
 namespace hopsum::dedup {
@@ -14,7 +15,7 @@ auto in_temporary_file(const std::string& folder, Work work) {
   try {
     return work();
   } catch (const Error& error) {
-    throw Error(ErrorKind::kIo, "a temporary file in " + folder + ": " + error.what() + "; --temp-dir moves it");
+    throw Error(ErrorKind::kIo, "a temporary file in " + folder + ": " + error.what(), remedy::kTemporaryFolder);
   }
 }
 

@@ -26,10 +26,10 @@ struct Contents {
 
 }  // namespace
 
-std::vector<DuplicateSet> find_duplicate_folders(const Scan& scanned, const std::vector<DuplicateSet>& files,
-                                                 const Parameters& parameters) {
+std::vector<DuplicateGroup> find_duplicate_folders(const Scan& scanned, const std::vector<DuplicateGroup>& files,
+                                                   const Parameters& parameters) {
   absl::flat_hash_map<std::string_view, std::pair<ByteView, uint64_t>> digest_of;  // with its own bytes
-  for (const DuplicateSet& set : files) {
+  for (const DuplicateGroup& set : files) {
     for (size_t index = 0; index < set.paths.size(); ++index)
       digest_of[set.paths[index]] = {set.digest, set.own_bytes[index]};
   }
@@ -70,10 +70,10 @@ std::vector<DuplicateSet> find_duplicate_folders(const Scan& scanned, const std:
     return !digest.empty() &&
            std::ranges::all_of(parents, [&](size_t parent) { return folders[parent].digest == digest; });
   };
-  std::vector<DuplicateSet> sets;
+  std::vector<DuplicateGroup> sets;
   for (auto& [digest, members] : twins) {
     if (members.size() < 2 || implied_by_parents(members)) continue;
-    DuplicateSet& set = sets.emplace_back(DuplicateSet{copy_of(bytes_of(digest)), folders[members[0]].size, {}});
+    DuplicateGroup& set = sets.emplace_back(DuplicateGroup{copy_of(bytes_of(digest)), folders[members[0]].size, {}});
     // In the order of their contents' paths. Then the first of each group is never inside a later one of another, and
     // keeping each first one keeps a copy of everything.
     std::ranges::sort(members, {}, [&](size_t member) { return with_slash(scanned.folders[member].path); });

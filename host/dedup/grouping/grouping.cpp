@@ -161,8 +161,10 @@ Groups group_digests(Engine& engine, ByteView digests, size_t digest_size, const
     }
   }
   const unsigned threads = engine.options().threads;
-  Groups groups =
-      grouper.run(kHostPartSize, [&](auto words, size_t width) { return group_part_on_host(words, width, threads); });
+  Groups groups = grouper.run(kHostPartSize, [&](auto words, size_t width) {
+    engine.check_not_cancelled();
+    return group_part_on_host(words, width, threads);
+  });
   groups.backend = "cpu";
   return groups;
 }

@@ -21,7 +21,21 @@ constexpr const char* kSchema = R"(
     digest BLOB NOT NULL
   ) WITHOUT ROWID;)";
 
-// The first bytes of a file; nothing if there is none, and a mark that matches no header if it is not regular.
+// An index may lack this table until it is next updated.
+constexpr const char* kFoldersSchema = R"(
+  CREATE TABLE IF NOT EXISTS folders (
+    path BLOB PRIMARY KEY,
+    device INTEGER NOT NULL, inode INTEGER NOT NULL, size INTEGER NOT NULL,
+    modified_ns INTEGER NOT NULL, changed_ns INTEGER NOT NULL
+  ) WITHOUT ROWID;)";
+
+// From the five columns that follow the path, in either table.
+Version version_in(const Statement& row) {
+  const auto number = [&](int column) { return static_cast<uint64_t>(row.integer(column)); };
+  return Version({number(1), number(2), number(3), row.integer(4), row.integer(5)});
+}
+
+// The first bytes of a file, or nothing if there is none. Anything but a regular file gives "?", which is no header.
 std::optional<std::string> start_of(const std::string& path) {
   struct stat status{};
   if (lstat(path.c_str(), &status) != 0) return std::nullopt;
@@ -120,10 +134,8 @@ std::vector<IndexRow> Index::rows(std::string_view from, std::string_view to, in
                   "SELECT path, device, inode, size, modified_ns, changed_ns, settled, digest FROM files "
                   "WHERE path >= ? AND path < ? ORDER BY path LIMIT ?");
   for (query.with(from, to, limit); query.step();) {
-    const auto number = [&](int column) { return static_cast<uint64_t>(query.integer(column)); };
-    rows.push_back({std::string(query.blob(0)),
-                    Version({number(1), number(2), number(3), query.integer(4), query.integer(5)}), number(6) != 0,
-                    copy_of(bytes_of(query.blob(7)))});
+    rows.push_back(
+        {std::string(query.blob(0)), version_in(query), query.integer(6) != 0, copy_of(bytes_of(query.blob(7)))});
     const std::string& name = rows.back().path;
     if (!name.starts_with('/') || name < from || (rows.size() > 1 && name <= rows[rows.size() - 2].path))
       throw Error(ErrorKind::kIo, path() + ": it is damaged: its paths are out of order; remove it, and index again");
@@ -155,6 +167,25 @@ void Index::commit() {
         .step();
   }
   Statement(database_, "UPDATE about SET host = CAST(? AS TEXT)").with(host_name()).step();
+  database_.execute("COMMIT");
+}
+
+AbsentDrives::Folders Index::folders(std::string_view from, std::string_view to) const {
+  AbsentDrives::Folders folders;
+  if (database_.integer("SELECT count(*) FROM sqlite_master WHERE name = 'folders'") == 0) return folders;
+  Statement query(database_, "SELECT * FROM folders WHERE path >= ? AND path < ?");
+  for (query.with(from, to); query.step();) folders.emplace_hint(folders.end(), query.blob(0), version_in(query));
+  return folders;
+}
+
+void Index::replace_folders(std::string_view from, std::string_view to, const AbsentDrives::Folders& folders) {
+  database_.execute(std::string("BEGIN IMMEDIATE;") + kFoldersSchema);
+  Statement(database_, "DELETE FROM folders WHERE path >= ? AND path < ?").with(from, to).step();
+  Statement put(database_, "INSERT OR REPLACE INTO folders VALUES (?, ?, ?, ?, ?, ?)");
+  for (const auto& [path, version] : folders) {
+    const Version::Stamp& of = version.stamp();
+    put.with(path, of.device, of.inode, of.size, of.modified_ns, of.changed_ns).step();
+  }
   database_.execute("COMMIT");
 }
 

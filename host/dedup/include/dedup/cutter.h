@@ -35,12 +35,12 @@ struct Pieces {
   std::vector<uint64_t> bad_rows = {};  // their line numbers
 };
 
-// Hears of the files in order, on the calling thread.
+// It is called for the files in order, on the calling thread.
 class PieceSink {
  public:
   virtual ~PieceSink() = default;
   virtual void on_pieces(size_t file, const Pieces& pieces) = 0;
-  // After an error, the file's pieces are void.
+  // After an error, the file's earlier pieces must be discarded.
   virtual void on_end(size_t file, const std::optional<Error>& error) = 0;
 };
 
@@ -50,22 +50,20 @@ class Cutter {
   virtual void cut(std::span<const ScannedFile> files, const CutOptions& options, PieceSink& sink) = 0;
 };
 
+// Reads the files in this process.
 class LocalCutter : public Cutter {
  public:
-  explicit LocalCutter(Engine& engine, const FileSystem& files = FileSystem::of_this_process())
-      : engine_(engine), files_(files) {}
+  explicit LocalCutter(Storage& storage) : storage_(storage) {}
 
   void cut(std::span<const ScannedFile> files, const CutOptions& options, PieceSink& sink) override;
 
  private:
-  Engine& engine_;
-  const FileSystem& files_;
+  Storage& storage_;
 };
 
 // LocalCutter's parts.
 void cut_blocks_and_chunks(std::span<const ScannedFile> files, const CutOptions& options, PieceSink& sink,
-                           Engine& engine, const FileSystem& file_system);
-void cut_lines(std::span<const ScannedFile> files, const CutOptions& options, PieceSink& sink, Engine& engine,
-               const FileSystem& file_system);
+                           Storage& storage);
+void cut_lines(std::span<const ScannedFile> files, const CutOptions& options, PieceSink& sink, Storage& storage);
 
 }  // namespace hopsum::dedup

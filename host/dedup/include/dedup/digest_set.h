@@ -39,8 +39,10 @@ class DigestSetWriter {
 // Whether this is a regular file on this machine that starts as a set does.
 bool is_digest_set(const std::string& path);
 
-// These throw unless it is a set of this kind; and unless it is also whole.
-void check_digest_set(const std::string& path, const DigestKind& kind);
+// Takes the sets out of `paths`, and returns them. Throws if one is of another kind.
+std::vector<std::string> take_digest_sets(std::vector<std::string>& paths, const DigestKind& kind);
+
+// Throws unless it is a whole set of this kind.
 void read_digest_set(const std::string& path, const DigestKind& kind, const std::function<void(ByteView digest)>& take);
 
 }  // namespace hopsum::dedup

@@ -15,6 +15,7 @@ class LocalStorage : public Storage {
   Opened open_backing(const std::string& path, const Opened* image, const std::vector<std::string>& allowed,
                       Caching caching) override;
   bool may_open_ahead(const std::string& path) override { return path != "-" && S_ISREG(files_.status(path).st_mode); }
+  void prefetch(const std::string& path, uint64_t offset, uint64_t size) override;
   PathStatus status(const std::string& path) override;
   std::vector<DiskUse> disk_use(const std::vector<std::string>& paths) override;
   std::string absolute(const std::string& path) const override;
@@ -25,6 +26,7 @@ class LocalStorage : public Storage {
   }
 
   const FileSystem& files_;
+  const std::shared_ptr<IoTasks> prefetchers_ = std::make_shared<IoTasks>(engine());
 };
 
 }  // namespace hopsum

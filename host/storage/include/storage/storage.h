@@ -35,6 +35,9 @@ class Storage {
   // Flushes a regular file, as WriteWatch does, and says whether its next write will change its version.
   virtual bool watch_writes(const std::string& path);
 
+  // Says that these bytes will be read soon. It does not wait, and reports no failure.
+  virtual void prefetch(const std::string& /*path*/, uint64_t /*offset*/, uint64_t /*size*/) {}
+
   virtual PathStatus status(const std::string& path) = 0;
   virtual std::vector<DiskUse> disk_use(const std::vector<std::string>& paths) = 0;
 

@@ -17,9 +17,11 @@ inline constexpr const char* kImageFormat = "image_format";
 inline constexpr const char* kKey = "key";
 inline constexpr const char* kLength = "length";
 inline constexpr const char* kLinks = "links";
+inline constexpr const char* kMemory = "memory";
 inline constexpr const char* kOverwrite = "overwrite";
 inline constexpr const char* kResume = "resume";
 inline constexpr const char* kSha256 = "sha256";
+inline constexpr const char* kTemporaryFolder = "temporary_folder";
 inline constexpr const char* kTensors = "tensors";
 inline constexpr const char* kZeroTerminated = "zero_terminated";
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "hopsum/engine.h"
-#include "input/file.h"
 
 namespace hopsum::dedup {
 
@@ -16,7 +15,7 @@ Compression compression_for_name(std::string_view path);
 class Decoder {
  public:
   // A zstd window may take half of `memory`. `engine` counts the file's own bytes.
-  Decoder(std::shared_ptr<File> file, uint64_t memory, Engine& engine);
+  Decoder(std::shared_ptr<Source> file, uint64_t memory, Engine& engine);
   ~Decoder();
 
   Compression compression() const { return compression_; }
@@ -29,7 +28,7 @@ class Decoder {
  private:
   size_t read_file(MutableBytes into);
 
-  std::shared_ptr<File> file_;
+  std::shared_ptr<Source> file_;
   Engine& engine_;
   Compression compression_;
   std::unique_ptr<Codec> codec_;

@@ -19,7 +19,7 @@ struct LineBlock {
 class LineBlocks {
  public:
   // Throws unless it is text.
-  LineBlocks(const ScannedFile& scanned, const CutOptions& options, Engine& engine, const FileSystem& files);
+  LineBlocks(const ScannedFile& scanned, const CutOptions& options, Storage& storage);
 
   // How many files may be open at once, within the options' memory.
   static size_t most_at_once(const CutOptions& options, const Engine& engine);

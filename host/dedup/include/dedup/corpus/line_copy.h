@@ -9,7 +9,7 @@ namespace hopsum::dedup {
 // Reads the inputs again, and writes them less some lines.
 class LineCopy {
  public:
-  LineCopy(std::span<const ScannedFile> inputs, const LineOptions& options, Engine& engine);
+  LineCopy(std::span<const ScannedFile> inputs, const LineOptions& options, Storage& storage);
 
   // In order.
   void drop(size_t input, uint64_t line);
@@ -27,7 +27,7 @@ class LineCopy {
 
   std::span<const ScannedFile> inputs_;
   const LineOptions& options_;
-  Engine& engine_;
+  Storage& storage_;
   Spool drops_;                    // their line numbers
   std::vector<uint64_t> pending_;  // not yet in the spool
   std::vector<uint64_t> starts_;   // of each input's in the spool

@@ -17,8 +17,8 @@ class Partitions {
   using Members = std::function<void(const std::function<void(std::span<const Member>)>&)>;
 
   struct Visitor {
-    std::function<Groups(ByteView digests, size_t digest_size)> group;
-    std::function<bool(uint64_t place)> is_void;  // may be null
+    std::function<Groups(ByteView digests)> group;
+    std::function<bool(uint64_t place)> is_left_out;  // may be null
     std::function<void(ByteView digest, const Members&)> on_group;
     bool wants_singles = false;  // as groups of one
   };

@@ -5,11 +5,11 @@
 
 #include "dedup/index/database.h"
 #include "hopsum/algorithm.h"
-#include "input/file.h"
+#include "storage/absent_drives.h"
 
 namespace hopsum::dedup {
 
-// "This version of this file had this digest", which stays true whatever happens to the file.
+// Says that this version of the file had this digest. That stays true even when the file changes.
 struct IndexRow {
   std::string path;
   Version version;
@@ -43,6 +43,10 @@ class Index {
   void put(IndexRow row) { changes_.push_back(std::move(row)); }
   void erase(std::string path) { changes_.push_back({std::move(path), {}, false, {}}); }
   void commit();
+
+  // The folders with `from` <= path < `to`, as the last run saw them. Only a writer may call these.
+  AbsentDrives::Folders folders(std::string_view from, std::string_view to) const;
+  void replace_folders(std::string_view from, std::string_view to, const AbsentDrives::Folders& folders);
 
  private:
   void load();
