@@ -3,11 +3,7 @@
 
 #include "core/kernel.h"
 #include "dedup/chunks/chunker.h"
-#include "dedup/chunks/estimate.h"
-#include "dedup/cutter.h"
-#include "dedup/files/find.h"
-#include "helpers/support.h"
-#include "storage/local_storage.h"
+#include "dedup/jobs.h"
 
 namespace hopsum::test {
 namespace {
@@ -33,21 +29,11 @@ std::vector<size_t> plain_chunks(ByteView data, size_t average) {
   return sizes;
 }
 
-class Dedup : public ::testing::Test {
+class Dedup : public DedupJobTest {
  protected:
-  dedup::Scan scan() { return dedup::scan({scratch_.path()}, {}, context_); }
+  void on_piece(const Piece& piece) override { take_piece_(piece); }
 
-  Scratch scratch_;
-  Engine engine_{{.threads = 3}};
-  std::set<std::string> failed_;
-  LocalStorage storage_{engine_};
-  dedup::LocalCutter cutter_{engine_};
-  dedup::Context context_{engine_,
-                          storage_,
-                          cutter_,
-                          {},
-                          [this](ByteView digests, size_t size) { return group_digests(engine_, digests, size); },
-                          [this](const std::string& path, const std::string& /*why*/) { failed_.insert(path); }};
+  std::function<void(const Piece&)> take_piece_;
 };
 
 TEST_F(Dedup, FindsWhatAMapFromContentToNamesDoes) {
@@ -66,28 +52,115 @@ TEST_F(Dedup, FindsWhatAMapFromContentToNamesDoes) {
     std::ranges::sort(paths);
     if (paths.size() > 1) expected.insert(paths);
   }
-  const std::vector<dedup::DuplicateSet> sets = dedup::find_duplicate_files(scan(), context_, {});
-  for (const dedup::DuplicateSet& set : sets) {
+  duplicates({{scratch_.path()}});
+  for (const DuplicateGroup& set : groups_) {
     found.insert(set.paths);
     EXPECT_EQ(set.digest, hash(bytes_of(scratch_.read(set.paths[0]))));
   }
   EXPECT_EQ(found, expected);
-  EXPECT_TRUE(std::ranges::is_sorted(sets, std::greater{}, &dedup::DuplicateSet::waste));
+  EXPECT_TRUE(std::ranges::is_sorted(groups_, std::greater{}, &DuplicateGroup::waste));
 }
 
 TEST_F(Dedup, LeavesOutFilesThatChangeOrVanishAfterTheScan) {
   for (const size_t size : {100, 20'000'000}) {
-    for (const char* name : {"a", "b", "c", "d"}) scratch_.write(name, pattern(size));
-    const dedup::Scan scanned = scan();
-    usleep(20'000);
-    const std::set<std::string> touched{scratch_.overwrite("b", 0, pattern(1)), scratch_.path("c")};
-    std::filesystem::remove(scratch_.path("c"));
+    const auto prepare = [&] {
+      for (const char* name : {"d/a", "d/b", "d/c", "d/d"}) scratch_.write(name, pattern(size));
+      failures_.clear();
+      after_failure_ = [&] {
+        usleep(20'000);
+        scratch_.overwrite("d/b", 0, pattern(1));
+        std::filesystem::remove("d/c");
+      };
+    };
+    const auto has_failed =
+        ElementsAre(HasSubstr("last: No such"), HasSubstr("d/b: the file changed"), HasSubstr("d/c: No such"));
+    prepare();
+    EXPECT_THAT(duplicates({{"d", "last"}}), ElementsAre(Names{"d/a", "d/d"}));
+    EXPECT_THAT(failures_, has_failed);
+    EXPECT_FALSE(duplicate_totals_.ok);
+    prepare();
+    for (const Savings& savings : estimate_savings(session_, {{"d", "last"}}, *this).savings)
+      EXPECT_EQ(savings.bytes, 2 * size);
+    EXPECT_THAT(failures_, has_failed);
+  }
+}
 
-    EXPECT_THAT(dedup::find_duplicate_files(scanned, context_, {}).at(0).paths,
-                ::testing::ElementsAre(scratch_.path("a"), scratch_.path("d")));
-    EXPECT_EQ(std::exchange(failed_, {}), touched);
-    for (const dedup::Savings& savings : dedup::estimate(scanned, context_, {})) EXPECT_EQ(savings.bytes, 2 * size);
-    EXPECT_EQ(std::exchange(failed_, {}), touched);
+TEST_F(Dedup, NeverTakesAFileForItsOwnCopy) {
+  for (const char* name : {"d/a", "d/sub/b"}) scratch_.write(name, "same");
+  std::filesystem::create_hard_link(scratch_.write("d/c", "alone"), "d/hard");
+  std::filesystem::create_symlink("c", "d/soft");
+  std::filesystem::create_symlink("sub", "d/via");
+  EXPECT_THAT(duplicates({{"d/sub", "d", "d/via", "d/soft", "./d"}}), ElementsAre(Names{"d/a", "d/sub/b"}));
+  duplicates({{"d"}});
+  EXPECT_EQ(duplicate_totals_.skipped.links, 2U);
+  EXPECT_EQ(duplicate_totals_.skipped.second_names, 1U);
+}
+
+TEST_F(Dedup, FindsWholeFoldersButNoneWithASkippedEntry) {
+  for (const std::string folder : {"one", "two", "linked", "renamed"}) {
+    scratch_.write("d/" + folder + "/x", "x");
+    scratch_.write("d/" + folder + (folder == "renamed" ? "/sub/z" : "/sub/y"), "y");
+  }
+  std::filesystem::create_symlink("x", "d/linked/sub/l");
+  std::filesystem::copy("d/one", "d/zhard",
+                        std::filesystem::copy_options::recursive | std::filesystem::copy_options::create_hard_links);
+  EXPECT_THAT(duplicates({.paths = {"d"}, .whole_folders = true}), ElementsAre(Names{"d/one", "d/two"}));
+  EXPECT_THAT(duplicates({.paths = {"d"}, .whole_folders = true, .filter = {{}, {"y"}}}), IsEmpty());
+}
+
+TEST_F(Dedup, KeepingTheFirstOfEachGroupOfFoldersKeepsEverything) {
+  for (const char* name : {"d/photos/old/a", "d/photos.bak/old/a", "d/usb/old/a"}) scratch_.write(name, "a");
+  for (const char* name : {"d/photos/b", "d/photos.bak/b"}) scratch_.write(name, "b");
+  for (const Names& group : duplicates({.paths = {"d"}, .whole_folders = true})) {
+    for (const std::string& path : std::span(group).subspan(1)) std::filesystem::remove_all(path);
+  }
+  std::string left;
+  for (const std::string& path : everything_in("d"))
+    left += std::filesystem::is_regular_file(path) ? scratch_.read(path) : "";
+  EXPECT_EQ(left, "ba");
+}
+
+TEST_F(Dedup, CountsAsWasteOnlyWhatDeletingWouldFree) {
+  for (const char* name : {"d/a", "d/b"}) std::filesystem::resize_file(scratch_.write(name, ""), 64 * kMiB);
+  for (const char* name : {"d/x", "d/y", "d/z"}) scratch_.write(name, pattern(3000));
+  std::filesystem::create_hard_link("d/y", "other");
+  EXPECT_EQ(duplicates({{"d"}}).size(), 2U);
+  EXPECT_EQ(duplicate_totals_.wasted_bytes, 3000U);
+}
+
+TEST_F(Dedup, SaysWhichFilesAreInTheArchive) {
+  for (const char* name : {"z/old", "z/old2", "z/new/a"}) scratch_.write(name, "5");
+  for (const char* name : {"z/new/b", "z/new/c"}) scratch_.write(name, "6");
+  std::filesystem::create_hard_link("z/old", "z/new/link");
+  EXPECT_THAT(duplicates({{"z/new"}, {"z"}}), ElementsAre(Names{"z/old2", "z/new/a", "z/new/link"}));
+  duplicates({.paths = {"z/old"}, .saved_digests = "set"});
+  std::filesystem::remove("z/new/link");
+  EXPECT_THAT(duplicates({{"z/new"}, {"set"}}), ElementsAre(Names{"set", "z/new/a"}));
+  duplicates({.paths = {"z", "missing"}, .saved_digests = "partial"});
+  EXPECT_FALSE(std::filesystem::exists("partial"));
+}
+
+TEST_F(Dedup, TakesNoFunctionThatCannotIdentifyAFile) {
+  for (const FunctionChoice& function : {FunctionChoice{kKoala}, {.length = 4}, {.key = make_key(pattern(16))}})
+    EXPECT_THROW(duplicates({.paths = {"."}, .function = function}), RequestError);
+}
+
+// The failure of the last path comes after the scan, and before any file is read.
+TEST_F(Dedup, EveryJobEndsWhenItIsCancelled) {
+  for (const char* name : {"d/a", "d/b"}) scratch_.write(name, pattern(100'000));
+  const std::function<void(Session&)> jobs[] = {
+      [&](Session& session) { find_duplicates(session, {{"d", "last"}}, *this); },
+      [&](Session& session) { find_repeats(session, {{"d", "last"}}, *this); },
+      [&](Session& session) { estimate_savings(session, {{"d", "last"}}, *this); },
+      [&](Session& session) { reclaim_storage(session, {{"last", "d"}}, *this); },
+      [&](Session& session) { update_index(session, {{"last", "d"}, "index"}, *this); }};
+  for (const auto& job : jobs) {
+    Session session;
+    failures_.clear();
+    after_failure_ = [&] { session.cancel(); };
+    EXPECT_THAT([&] { job(session); }, fails_with("cancelled"));
+    EXPECT_EQ(failures_.size(), 1U);
+    EXPECT_EQ(session.done_bytes(), 0U);
   }
 }
 
@@ -101,22 +174,25 @@ TEST_F(Dedup, CutsAndCountsAsThePlainDefinitionDoes) {
 
   for (const size_t average : {size_t{1024}, size_t{65536}}) {
     std::map<std::string, std::vector<size_t>> sizes;
-    std::map<dedup::Method, std::map<std::string_view, size_t>> unique;
-    const auto on_piece = [&](dedup::Method method, const std::string& path, uint64_t offset, uint64_t length,
-                              ByteView digest) {
+    std::map<SavingMethod, std::map<std::string_view, size_t>> unique;
+    take_piece_ = [&](const Piece& found) {
+      const auto& [method, path, offset, length, digest] = found;
       const ByteView piece = ByteView(files.at(path.substr(path.size() - 1))).subspan(offset, length);
       ASSERT_EQ(copy_of(digest), hash(piece));
       unique[method][chars_of(piece)] = length;
-      if (method == dedup::Method::kChunks) sizes[path].push_back(length);
+      if (method == SavingMethod::kChunks) sizes[path].push_back(length);
     };
-    const std::vector<dedup::Savings> all =
-        dedup::estimate(scan(), context_, {.block_size = 5000, .chunk_size = average, .on_piece = on_piece});
+    const std::vector<Savings> all =
+        estimate_savings(session_,
+                         {.paths = {scratch_.path()}, .block_size = 5000, .chunk_size = average, .lists_pieces = true},
+                         *this)
+            .savings;
     for (const auto& [name, content] : files)
       EXPECT_EQ(sizes[scratch_.path(name)], plain_chunks(content, average)) << name;
     EXPECT_NEAR(static_cast<double>(big.size()) / sizes[scratch_.path("a")].size(), average, average * 0.08);
 
     EXPECT_EQ(all.at(0).bytes - all[0].unique_bytes, shifted.size());
-    for (const dedup::Savings& savings : {all.at(1), all.at(2)}) {
+    for (const Savings& savings : {all.at(1), all.at(2)}) {
       uint64_t bytes = 0;
       for (const auto& [piece, length] : unique[savings.method]) bytes += length;
       EXPECT_EQ(savings.unique_bytes, bytes);

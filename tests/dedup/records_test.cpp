@@ -143,10 +143,9 @@ TEST(LineBlocks, GiveEveryLineOfAnyStreamOrFail) {
   for (int line = 0; line < 30'000; ++line) text += std::to_string(random() % 1000) + '\n';
   const auto read = [&](const std::string& bytes, size_t limit) {
     const std::string path = scratch.write("in", bytes);
-    Engine engine;
+    Session session;
     dedup::LineBlocks blocks({path, File::open(path)->version(), dedup::kNoFolder},
-                             {.cuts = {dedup::Cut::kLines}, .max_line_size = limit}, engine,
-                             FileSystem::of_this_process());
+                             {.cuts = {dedup::Cut::kLines}, .max_line_size = limit}, session.storage());
     std::string lines;
     for (dedup::LineBlock block; blocks.next(block);) lines.append(block.room, 0, block.starts.back());
     return lines;
@@ -183,7 +182,7 @@ TEST(Partitions, GroupAlikeInAnyMemory) {
       partitions.add(digest, {place, 0});
       if (place % 100 != 0) expected[digest].push_back(place);
     }
-    partitions.visit({[&](ByteView digests, size_t size) { return group_digests(engine, digests, size); },
+    partitions.visit({[&](ByteView digests) { return group_digests(engine, digests, 32); },
                       [](uint64_t place) { return place % 100 == 0; },
                       [&](ByteView digest, const dedup::Partitions::Members& members) {
                         EXPECT_FALSE(found.contains(copy_of(digest)));

@@ -13,8 +13,6 @@ class Corpus : public ProgramTest {
                  (zcat in/0.gz; zstd -dc in/1.zst; cat in/sub/2) | awk '!seen[$0]++' >expected)");
   }
 
-  std::string everything() const { return output_of("find . -mindepth 1 | sort | xargs"); }
-
   // In a mount namespace of its own. Nothing if `mount` fails.
   std::optional<Outcome> run_on(const std::string& mount, const std::string& script) const {
     const Outcome outcome = run(std::string("unshare ") + (geteuid() == 0 ? "-m" : "-rm") + " bash " +
@@ -51,26 +49,6 @@ TEST_F(Corpus, GoesFromShardsToShardsWhateverTheThreads) {
   EXPECT_THAT(output_of("cat in/0.gz in/0.gz | hopsum-dedup find --lines -q -"), HasSubstr("30000 repeats"));
 }
 
-TEST_F(Corpus, LeavesNothingAfterAFailure) {
-  write_shards();
-  output_of("mkdir bad; head -c -9 in/1.zst >bad/cut.zst; touch bad/empty.gz; echo {} | gzip >bad/0.gz");
-  scratch_.write("good", R"({"m":{"t":"1"}})");
-  scratch_.write("bad/page.gz", "<html>Forbidden</html>");
-  scratch_.write("bad/deep", "{}\n" + std::string(300, '[') + std::string(300, ']'));
-  const std::string before = everything(),
-                    find = "hopsum-dedup find --records --output-dir out/new --removed r --save-digests s in ";
-  expect_failure(find + "bad/cut.zst", 1, "bad/cut.zst: its zstd stream is cut short");
-  expect_failure(find + "bad/empty.gz", 1, "cut short");
-  expect_failure(find + "bad", 1, "in/0.gz and bad/0.gz would both need the name out/new/0.gz");
-  expect_failure(find + "--field m.t --field m.x", 1, "no record has the field m.x");
-  expect_failure(find + "--field m.t --against good --against bad/0.gz", 1, "no record of bad/0.gz has the field");
-  expect_failure(find + "bad/page.gz --bad-rows drop", 1, "bad/page.gz: it is damaged or misnamed");
-  expect_failure(find + "bad/deep --bad-rows drop", 1, "line 2: it is nested over the limit");
-  expect_failure(find + "--against in/", 1, "against itself");
-  expect_failure("hopsum-dedup find --records in --output-dir in", 1, "in/0.gz: it exists");
-  EXPECT_EQ(everything(), before);
-}
-
 TEST_F(Corpus, IsNotTakenForFinishedAfterAKillAmongItsRenames) {
   const std::optional<std::string> library = plain_renames_library();
   if (!library) GTEST_SKIP() << "its library cannot be preloaded";
@@ -83,11 +61,6 @@ TEST_F(Corpus, IsNotTakenForFinishedAfterAKillAmongItsRenames) {
   EXPECT_EQ(output_of("rm out/b; " + find + " >/dev/null; ls -A out"), "a\nb\nlast\n");
 }
 
-TEST_F(Corpus, NamesAFileThatIsMostlyNotJson) {
-  EXPECT_THAT(run("echo {} >a; echo '# Title' >README; hopsum-dedup find --records --bad-rows drop a README").err,
-              HasSubstr("README: 1 of its 1 rows are not JSON"));
-}
-
 TEST_F(Corpus, LeavesNothingOnAFullDisk) {
   write_shards();
   const auto outcome = run_on("mount -t tmpfs -o size=64K none m", R"(
@@ -97,13 +70,6 @@ TEST_F(Corpus, LeavesNothingOnAFullDisk) {
   EXPECT_EQ(outcome->out, "");
   EXPECT_THAT(outcome->err,
               ::testing::ContainsRegex("a temporary file in m: cannot write: No space left.*\n.*m/out/.*No space"));
-}
-
-TEST_F(Corpus, GivesTheSamePastItsMemory) {
-  output_of("(seq 250000; yes | head -n 200000; seq 100000 300000) >in");
-  const std::string find = "hopsum-dedup find --lines in --json --removed r -o out";
-  const std::string sums = " | cksum; cksum r out; rm r out";
-  EXPECT_EQ(output_of(find + " --memory 64M" + sums), output_of(find + sums));
 }
 
 TEST_F(Corpus, CountsAndListsWhatItDrops) {
@@ -123,27 +89,6 @@ TEST_F(Corpus, CountsAndListsWhatItDrops) {
             "\n{oops\n");
 }
 
-TEST_F(Corpus, TakesSavedDigestsForTheDataButNoUnlikeOnes) {
-  write_shards();
-  const std::string find = "hopsum-dedup find --records --field m.t ";
-  output_of(find + "in/0.gz in/1.zst --save-digests set && " + find + "in/sub --against set -o a && " + find +
-            "in/sub --against in -o b && tail -5000 expected | cmp - a && cmp a b");
-  expect_failure(find + "in --against set --field x", 1,
-                 "set: its digests are of records by m.t, and not of records by");
-  expect_failure(find + "in --against set -a kt256", 1, "its digests are kt128");
-  expect_failure(find + "in --against set --custom c", 1, "another customization");
-  expect_failure("hopsum-dedup find in --against set", 1, "and not of files");
-  const std::string whole = scratch_.read("set");
-  std::mt19937_64 random(18);
-  for (int round = 0; round < 12; ++round) {
-    const size_t at = round % 4 < 2 ? 8 + random() % 64 : whole.size() - 1 - random() % 40;
-    std::string damaged = whole.substr(0, round % 2 == 0 ? at : whole.size());
-    if (at < damaged.size()) damaged[at] ^= 1;
-    scratch_.write("set", damaged);
-    expect_failure(find + "in/sub --against set", 1, "damaged or cut short");
-  }
-}
-
 TEST_F(Corpus, ShardsAndListsAreNoMoreOpenThanTheirInputs) {
   EXPECT_EQ(
       output_of(
@@ -151,14 +96,6 @@ TEST_F(Corpus, ShardsAndListsAreNoMoreOpenThanTheirInputs) {
           "hopsum-dedup find --lines in --output-dir out --removed r --save-digests s >/dev/null; "
           "stat -c %a out/a out/b out/closed out/closed/c r s | xargs"),
       "644 600 700 600 600 600\n");
-}
-
-TEST_F(Corpus, SaysWhichFilesAreInTheArchive) {
-  output_of("mkdir -p z/new; seq 5 | tee z/old z/old2 >z/new/a; seq 6 | tee z/new/b >z/new/c; ln z/old z/new/link");
-  EXPECT_EQ(output_of("hopsum-dedup find z/new --against z --fdupes"), "z/old2\nz/new/a\nz/new/link\n\n");
-  output_of("hopsum-dedup find z/old --save-digests set; rm z/new/link");
-  EXPECT_THAT(output_of("hopsum-dedup find z/new --against set --json"), HasSubstr(R"("paths":["set","z/new/a"])"));
-  expect_failure("hopsum-dedup find z/new --against set --fdupes", 2, "still exists");
 }
 
 TEST_F(Corpus, ReclaimsOnXfs) { expect_reclaims_on("mkfs.xfs -q"); }

@@ -26,7 +26,7 @@ class HopsumDedup : public ProgramTest {
   }
 };
 
-TEST_F(HopsumDedup, FindsCopiesAndNeverAFileItself) {
+TEST_F(HopsumDedup, PrintsGroupsInEachFormat) {
   for (const char* name : {"d/a", "d/sub/b"}) scratch_.write(name, "same");
   for (const char* name : {"d/big1", "d/big2"}) scratch_.write(name, pattern(5000));
   output_of("cd d; echo alone >c; ln c hard; ln -s c soft; ln -s sub via; touch empty1 empty2");
@@ -43,35 +43,38 @@ TEST_F(HopsumDedup, FindsCopiesAndNeverAFileItself) {
   expect_failure("hopsum-dedup find d -a koala", 2, "collision");
 }
 
-TEST_F(HopsumDedup, FindsWholeFoldersButNoneWithASkippedEntry) {
-  scratch_.write("d/one/x", "x");
-  scratch_.write("d/one/sub/y", "y");
-  output_of(
-      "cd d; for copy in two linked renamed; do cp -r one $copy; done; cp -al one zhard; ln -s x linked/sub/l; mv "
-      "renamed/sub/{y,z}");
-  EXPECT_EQ(output_of("hopsum-dedup find --folders --fdupes d"), "d/one\nd/two\n\n");
-  EXPECT_EQ(output_of("hopsum-dedup find --folders --fdupes d --exclude y"), "");
+TEST_F(HopsumDedup, PrintsFoldersLinesAndIndexes) {
+  for (const char* name : {"d/x/a", "d/y/a"}) scratch_.write(name, "same");
+  EXPECT_THAT(output_of("hopsum-dedup find --folders d"), HasSubstr("4 B wasted: 2 folders of 4 B\n  d/x\n  d/y\n"));
+  EXPECT_THAT(output_of("hopsum-dedup find --lines d"), HasSubstr("5 B wasted: 2 times\n  d/x/a:1\n  d/y/a:1\n"));
+  EXPECT_THAT(output_of("hopsum-dedup find --lines --json d"),
+              HasSubstr(R"("lines":[{"path":"d/x/a","line":1},{"path":"d/y/a","line":1}])"));
+  EXPECT_EQ(output_of("printf c | hopsum-dedup index d --index i --custom-file /dev/stdin"),
+            "0 unchanged, 2 hashed (8 B), 0 dropped\n");
+  EXPECT_THAT(output_of("hopsum-dedup find --json --index i"), HasSubstr(R"("checked":false})"));
+  expect_failure("hopsum-dedup find --index i --fdupes", 2, "not checked");
+  expect_failure("hopsum-dedup find d/x --save-digests set; hopsum-dedup find d/y --against set --fdupes", 2,
+                 "still exists");
 }
 
-TEST_F(HopsumDedup, KeepingTheFirstOfEachGroupOfFoldersKeepsEverything) {
-  for (const char* name : {"d/photos/old/a", "d/photos.bak/old/a", "d/usb/old/a"}) scratch_.write(name, "a");
-  for (const char* name : {"d/photos/b", "d/photos.bak/b"}) scratch_.write(name, "b");
-  EXPECT_EQ(output_of("hopsum-dedup find --folders --fdupes d | awk 'NF == 0 { n = 0; next } n++' | xargs rm -rf; "
-                      "find d -type f -exec cat {} + | fold -w1 | sort | xargs"),
-            "a b\n");
-}
-
-TEST_F(HopsumDedup, WritesLinesAndRecordsWithoutTheirRepeats) {
-  scratch_.write("a.jsonl", "\xEF\xBB\xBF{\"t\":\"x\",\"n\":1}\r\n\n{\"n\":1, \"t\":\"x\"}\n{\"t\":\"y\"}");
-  scratch_.write("b.jsonl", "{\"t\":\"y\"}\n{\"t\":\"x\",\"n\":2}\n");
-  EXPECT_THAT(output_of("hopsum-dedup find --lines --json ?.jsonl"),
-              HasSubstr(R"("lines":[{"path":"a.jsonl","line":4},{"path":"b.jsonl","line":1}])"));
-  output_of("hopsum-dedup find --records ?.jsonl -o whole; hopsum-dedup find --records --field t ?.jsonl -o by-field");
-  EXPECT_EQ(scratch_.read("by-field"), "{\"t\":\"x\",\"n\":1}\r\n\n{\"t\":\"y\"}\n");
-  EXPECT_EQ(scratch_.read("whole"), scratch_.read("by-field") + "{\"t\":\"x\",\"n\":2}\n");
-  expect_failure("hopsum-dedup find --lines a.jsonl -o b.jsonl", 1, "new file");
-  expect_failure("echo oops >>b.jsonl; hopsum-dedup find --records ?.jsonl -o none || ls none", 2,
-                 "b.jsonl: line 3: it is not JSON");
+TEST_F(HopsumDedup, IgnoresNoOption) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"find . -o out", "find without --lines or --records does not take --output"},
+      {"find . --lines --records", "find --records does not take --lines"},
+      {"find . --lines --field a", "find --lines does not take --field"},
+      {"find . --lines --index i", "find --lines does not take --index"},
+      {"find . --records --allow-absent-fields", "requires --field"},
+      {"find . --folders --against .", "find --folders does not take --against"},
+      {"find . --save-digests s --index i", "find --save-digests does not take --index"},
+      {"find --index i --server local --on-server", "find with no PATH does not take --on-server"},
+      {"find --lines", "PATH is required"},
+      {"index --index i", "PATH is required"},
+      {"estimate . -L", "estimate does not take --dereference"},
+      {"estimate . --method files --chunk-size 4K", "--chunk-size needs --method chunks"},
+      {"estimate . --list --block-size 4K", "--block-size needs --method blocks"},
+      {"reclaim . --server local --on-server", "reclaim does not take --on-server"}};
+  for (const auto& [arguments, words] : cases) expect_failure(std::string("hopsum-dedup ") + arguments, 2, words);
+  EXPECT_EQ(output_of("ls"), "");
 }
 
 TEST_F(HopsumDedup, EstimatesAndListsChunks) {
@@ -82,54 +85,6 @@ TEST_F(HopsumDedup, EstimatesAndListsChunks) {
   EXPECT_EQ(output_of("hopsum-dedup estimate d/a --list"),
             R"({"path":"d/a","method":"chunks","offset":0,"length":3,"digest":")" + digest_of("abc") + "\"}\n");
   expect_failure("hopsum-dedup estimate d --chunk-size 1000", 2, "power of two");
-}
-
-TEST_F(HopsumDedup, IndexReadsOnlyWhatChangedAndDropsOnlyWhatItSawGone) {
-  for (const char* name : {"d/a", "d/b", "d/c", "d/sub/e", "d2/f"}) scratch_.write(name, "1234");
-  const auto update = [&](const std::string& before, const std::string& arguments) {
-    output_of(before);
-    let_the_clock_tick();
-    return run("hopsum-dedup index --index index " + arguments).out;
-  };
-  EXPECT_EQ(update(":", "d d2 d/sub"), "1 unchanged, 5 hashed (20 B), 0 dropped\n");
-  EXPECT_EQ(update(":", "d"), "4 unchanged, 0 hashed (0 B), 0 dropped\n");
-  EXPECT_EQ(update("touch -r d/a time; printf 4321 >d/a; touch -r time d/a; rm d/b", "d"),
-            "2 unchanged, 1 hashed (4 B), 1 dropped\n");
-  EXPECT_EQ(update("mv d2 unmounted", "d d2 --exclude sub"), "2 unchanged, 0 hashed (0 B), 0 dropped\n");
-  EXPECT_EQ(dump_index(), output_of("mv unmounted d2; hopsum -r $PWD/d $PWD/d2"));
-  // As after a remount under another number.
-  update("echo >d/gone", "d");
-  dump_index("UPDATE files SET device = 7");
-  EXPECT_EQ(update("rm d/gone", "d"), "3 unchanged, 0 hashed (0 B), 1 dropped\n");
-  // A time that is not safely in the past proves nothing, however often it is seen.
-  update("touch -d tomorrow d/c", "d");
-  EXPECT_EQ(update(":", "d"), "2 unchanged, 1 hashed (4 B), 0 dropped\n");
-}
-
-TEST_F(HopsumDedup, FindsAcrossIndexesWithoutTheDataAndNeverMixesFunctions) {
-  for (const char* name : {"x/a", "y/b"}) scratch_.write(name, "same");
-  scratch_.write("x/alone", "else");
-  output_of(
-      "ln x/alone y/hard; hopsum-dedup index x --index index; hopsum-dedup index y --index second; hopsum-dedup index "
-      "x --index third -a kt256");
-  EXPECT_EQ(output_of("hopsum-dedup find x y --index index --fdupes"), "x/a\ny/b\n\n");
-  const std::string found =
-      output_of("rm -r x y; cp index copy; hopsum-dedup find --json --index index --index second --index copy");
-  EXPECT_THAT(found, ::testing::MatchesRegex(R"(\{[^[]*\["[^"]*/x/a","[^"]*/y/b"\],[^{]*"checked":false\}.)"));
-  expect_failure("hopsum-dedup find --index index --index second --fdupes", 2, "not checked");
-  expect_failure("hopsum-dedup find --index index --index third", 1, "never mixed");
-  expect_failure("hopsum-dedup index . --index index --custom c", 1, "another customization");
-  EXPECT_THAT(output_of("printf c | hopsum-dedup index copy --index piped --custom-file /dev/stdin"),
-              HasSubstr("1 hashed"));
-
-  dump_index("PRAGMA user_version = 2");
-  const std::string newer = scratch_.read("index");
-  expect_failure("hopsum-dedup index . --index index", 1, "newer");
-  EXPECT_EQ(scratch_.read("index"), newer);
-  for (const char* content : {"x", "some file of the user's"}) {
-    expect_failure("hopsum-dedup index . --index " + scratch_.write("precious", content), 1, "not a");
-    EXPECT_EQ(scratch_.read("precious"), content);
-  }
 }
 
 TEST_F(HopsumDedup, IndexHoldsNothingFalseAfterKillsAFullDiskAndRivals) {
