@@ -63,7 +63,7 @@ add_python_module(native
   SOURCES native/column.cpp native/hash_object.cpp native/items.cpp native/module.cpp native/process_engine.cpp
           native/tensors.cpp native/view.cpp
   LIBRARIES hopsum_checkpoint hopsum_manifest_bare hopsum_dedup_bare)
-if(TARGET hopsum_dedup)
+if(HOPSUM_PROGRAMS OR HOPSUM_PYTHON_JOBS)
   add_python_module(jobs
     SOURCES jobs/job.cpp jobs/manifests.cpp jobs/module.cpp jobs/options.cpp ../common/modules.cpp
     LIBRARIES hopsum_manifest hopsum_dedup ${CMAKE_DL_LIBS})

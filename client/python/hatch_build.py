@@ -1,7 +1,7 @@
-"""Adds what is not in src/ whenever the package is built: the gRPC stubs from proto/, and the native module.
+"""Adds what is not in src/ whenever the package is built: the gRPC stubs from proto/, and the native modules.
 
-The module is compiled if there is a C++ compiler. HOPSUM_PREBUILT instead names a folder whose files go into the
-package as they are, and HOPSUM_WHEEL_TAG says what those run on.
+hopsum._native is compiled if there is a C++ compiler, and hopsum._jobs if its libraries are there too. HOPSUM_PREBUILT
+instead names a folder whose files go into the package as they are, and HOPSUM_WHEEL_TAG says what those run on.
 """
 
 import os
@@ -64,6 +64,18 @@ def compile_module(top: Path, build: Path) -> Path:
     return build / "python/here"
 
 
+def compile_jobs(build: Path) -> str | None:
+    """Adds hopsum._jobs to a build of the native module. If that fails, it gives what is lacking."""
+    steps = (
+        ["cmake", "-DHOPSUM_PYTHON_JOBS=ON", str(build)],
+        ["cmake", "--build", str(build), "--target", "hopsum_python"],
+    )
+    if all(subprocess.run(step).returncode == 0 for step in steps):
+        return None
+    lacking = build / "lacking.txt"
+    return lacking.read_text() if lacking.exists() else "its jobs, which did not compile (pip install -v shows why)"
+
+
 class PackageHook(BuildHookInterface):  # type: ignore[type-arg]
     _scratch: str | None = None
 
@@ -113,7 +125,11 @@ class PackageHook(BuildHookInterface):  # type: ignore[type-arg]
     def _native_files(self, top: Path, scratch: Path) -> Path | None:
         if prebuilt := os.environ.get("HOPSUM_PREBUILT"):
             return Path(prebuilt)
-        if can_compile():
-            return compile_module(top, scratch / "build")
-        self.app.display_warning("found no C++20 compiler with Python's headers, so hopsum will be only a client")
-        return None
+        if not can_compile():
+            self.app.display_warning("found no C++20 compiler with Python's headers, so hopsum will be only a client")
+            return None
+        modules = compile_module(top, scratch / "build")
+        if lacking := compile_jobs(scratch / "build"):
+            self.app.display_warning(f"hopsum is built without {lacking}, so it cannot write or check manifests")
+            (modules / "_jobs_lack.txt").write_text(lacking)
+        return modules

@@ -82,7 +82,7 @@ def test_the_wheel_has_types_and_the_licence(dist):
         )
 
 
-def test_a_source_distribution_has_all_that_the_native_module_needs(dist, tmp_path):
+def test_a_source_distribution_has_all_that_the_native_modules_need(dist, tmp_path):
     """It stops short of compiling, which the main build has done with the same rules."""
     with tarfile.open(next(dist.glob("*.tar.gz"))) as archive:
         archive.extractall(tmp_path, filter="data")
@@ -95,4 +95,11 @@ def test_a_source_distribution_has_all_that_the_native_module_needs(dist, tmp_pa
     subprocess.run(
         ["cmake", "-S", next(tmp_path.glob("*/top")), "-B", tmp_path / "build", "-GNinja", *settings], check=True
     )
-    subprocess.run(["ninja", "-C", tmp_path / "build", "-n", "hopsum_python"], check=True)
+    plan = ["ninja", "-C", tmp_path / "build", "-n", "hopsum_python"]
+    assert b"_jobs." not in subprocess.check_output(plan)
+
+    with_jobs = ["cmake", tmp_path / "build", "-DHOPSUM_PYTHON_JOBS=ON"]
+    assert subprocess.run([*with_jobs, "-DCMAKE_DISABLE_FIND_PACKAGE_simdjson=ON"]).returncode != 0
+    assert (tmp_path / "build/lacking.txt").read_text() == "simdjson"
+    subprocess.run([*with_jobs, "-DCMAKE_DISABLE_FIND_PACKAGE_simdjson=OFF"], check=True)
+    assert b"_jobs." in subprocess.check_output(plan)
