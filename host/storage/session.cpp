@@ -19,7 +19,7 @@ EngineOptions engine_options_of(const SessionOptions& options) {
 
 }  // namespace
 
-Session::Session(const SessionOptions& options) : Engine(engine_options_of(options)) {
+Session::Session(const SessionOptions& options) : Engine(engine_options_of(options)), files_(options.files) {
   if (options.server_folder && (!options.daemons || !options.server_folder->starts_with('/')))
     throw RequestError("reading on the server needs a daemon, and an absolute folder there");
   if (options.daemons) daemons_ = &options.daemons(*this);
@@ -29,7 +29,7 @@ Session::Session(const SessionOptions& options) : Engine(engine_options_of(optio
     server_storage_ = there.get();
     storage_ = std::move(there);
   } else {
-    storage_ = std::make_unique<LocalStorage>(*this);
+    storage_ = std::make_unique<LocalStorage>(*this, files_ ? *files_ : FileSystem::of_this_process());
   }
 }
 

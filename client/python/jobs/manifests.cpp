@@ -7,12 +7,14 @@ namespace hopsum::python {
 namespace {
 
 // Looked up once, since a job may make millions of digests.
-nb::handle digest_type, size_attribute, usage_attribute;
+nb::handle digest_type, size_attribute;
 
+// With no `usage`, the digest works out for itself that the cores hashed it all.
 nb::object digest_to_python(const Result& result) {
   nb::object digest = digest_type(to_python(result.digest));
+  PyObject_GC_UnTrack(digest.ptr());  // it is in no cycle, and the collector would visit each one many times
   nb::setattr(digest, size_attribute, nb::int_(result.size));
-  nb::setattr(digest, usage_attribute, to_python(result.usage));
+  if (!result.usage.empty()) digest.attr("usage") = to_python(result.usage);
   return digest;
 }
 
@@ -21,7 +23,10 @@ class ManifestSender : public Sender<ManifestListener> {
   using Sender::Sender;
 
   void on_digest(const FileDigest& digest) override {
-    channel_.send([result = digest.output.result(digest.length)] { return digest_to_python(result); }, digest.length);
+    const HashOutput& output = digest.output;
+    Result result{output.first(digest.length), output.size, {}};
+    if (output.usage.size() != 1 || output.usage.begin()->first != "cpu") result.usage = output.usage;
+    channel_.send([result = std::move(result)] { return digest_to_python(result); }, digest.length);
   }
 
   void on_finding(const Finding& finding) override {
@@ -64,17 +69,13 @@ LineFormat line_format(const Options& options) {
           options.flag("zero_terminated")};
 }
 
-// Relative paths get `start_folder` in front, which is empty or ends in a slash.
-Job start_hashing(nb::handle paths, nb::handle start_folder, const Options& options) {
-  HashRequest request{.paths = paths_of(paths),
-                      .function = options.function(),
-                      .caching = options.caching(),
-                      .view = image_view(options)};
-  const std::string prefix = path_of(start_folder);
-  for (std::string& path : request.paths) {
-    if (!path.empty() && path[0] != '/') path.insert(0, prefix);
-  }
-  return start(hash_files, std::move(request), options);
+Job start_hashing(nb::handle paths, const Options& options) {
+  return start(hash_files,
+               HashRequest{.paths = paths_of(paths),
+                           .function = options.function(),
+                           .caching = options.caching(),
+                           .view = image_view(options)},
+               options);
 }
 
 Job start_writing(nb::handle folders, nb::handle manifest, const Options& options) {
@@ -141,7 +142,6 @@ Job start_comparing(nb::handle earlier, nb::handle later, const Options& options
 void bind_manifest_jobs(nb::module_& module) {
   digest_type = nb::getattr(nb::module_::import_("hopsum._types"), "Digest").release();
   size_attribute = checked(PyUnicode_InternFromString("size")).release();
-  usage_attribute = checked(PyUnicode_InternFromString("usage")).release();
   module.def("hash_files", start_hashing);
   module.def("write_manifest", start_writing);
   module.def("update_manifest", start_updating);

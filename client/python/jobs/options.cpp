@@ -1,16 +1,28 @@
 #include "options.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <filesystem>
 
 #include "common/modules.h"
 #include "hopsum/cuda.h"
+#include "input/file_system.h"
 #include "keywords.h"
 #include "support/address.h"
 
 namespace hopsum::python {
 namespace {
+
+// Starts relative paths at the folder that was the working folder when it was made.
+class PinnedFolder : public FileSystem {
+  Descriptor open_once(const std::string& path, int flags) const override {
+    return open_in_steps(folder_.get(), path, flags,
+                         [](int at, const char* name, int how) { return openat(at, name, how); });
+  }
+
+  const Descriptor folder_ = of_this_process().try_open(".", O_PATH);  // if that fails, so does each relative path
+};
 
 bool is_text(nb::handle value) { return nb::isinstance<nb::str>(value) || nb::isinstance<nb::bytes>(value); }
 
@@ -51,6 +63,10 @@ std::vector<std::string> paths_of(nb::handle paths) { return one_or_several(path
 
 nb::object name_to_python(const std::string& name) {
   return checked(PyUnicode_DecodeFSDefaultAndSize(name.data(), std::ssize(name)));
+}
+
+Options::Options(nb::dict keywords) : keywords_(std::move(keywords)) {
+  if (flag("pins_folder")) files_ = std::make_shared<PinnedFolder>();
 }
 
 nb::object Options::get(const char* name) const {
@@ -144,6 +160,7 @@ SessionOptions Options::session(const std::function<void(const std::string&)>& o
                           .threads = has("threads") ? nb::cast<unsigned>(get("threads")) : 0,
                           .find_devices = cuda::find_devices,
                           .on_gpu_fault = on_warning}};
+  session.files = files_;
   if (has("server_dir") && !flag("on_server")) refuse("server_dir needs on_server=True");
   std::vector<std::string> addresses = servers();
   if (addresses.empty()) {

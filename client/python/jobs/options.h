@@ -17,7 +17,7 @@ nb::object name_to_python(const std::string& name);
 // A keyword that is None counts as not given.
 class Options {
  public:
-  explicit Options(nb::dict keywords) : keywords_(std::move(keywords)) {}
+  explicit Options(nb::dict keywords);
 
   nb::object get(const char* name) const;
   bool has(const char* name) const { return !get(name).is_none(); }
@@ -47,6 +47,7 @@ class Options {
   ClientOptions client(std::string& token_file) const;
 
   nb::dict keywords_;
+  std::shared_ptr<const FileSystem> files_;  // with the keyword `pins_folder`
 };
 
 }  // namespace hopsum::python

@@ -76,6 +76,14 @@ def test_paths_have_any_type_and_a_dash_is_a_file():
     assert hopsum.check(b"-").files == 5 and hopsum.audit("-", b"data") and hopsum.compare("-", Path("-"))
 
 
+def test_a_digest_says_what_hashed_it():
+    with open("holes", "wb") as file:
+        file.truncate(64 * MIB)
+    paths = ["data/a", "data/empty", "holes"]
+    digests = pickle.loads(pickle.dumps(list(hopsum.hash_files(paths))))
+    assert [digest.usage for digest in digests] == [hopsum.hash_file(path).usage for path in paths]
+
+
 def test_a_line_that_names_standard_input_is_not_read():
     Path("list").write_bytes(program(input=b"abc"))
     script = "report = hopsum.check('list'); print(report.ok, report.malformed, input())"

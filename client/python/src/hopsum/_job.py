@@ -1,7 +1,6 @@
 """Runs the library's jobs. They are in hopsum._jobs, which an install from source may lack."""
 
 import logging
-import os
 import time
 from collections.abc import Callable, Generator, Iterable, Mapping
 from importlib import import_module
@@ -104,11 +103,3 @@ def incomplete(message: str, result: object, errors: list[Error]) -> IncompleteE
     error = IncompleteError(message)
     error.result, error.errors = result, errors
     return error
-
-
-def working_folder() -> str:
-    """With a final slash. It is empty if the folder has been deleted, and then only absolute paths lead anywhere."""
-    try:
-        return os.path.join(os.getcwd(), "")
-    except FileNotFoundError:
-        return ""

@@ -1,7 +1,7 @@
 """Hashing many files, and the jobs on manifests."""
 
 import os
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from itertools import islice
 from typing import Literal, TypeVar, Unpack, cast, overload
@@ -19,12 +19,12 @@ from hopsum._job import (
     incomplete,
     jobs,
     native_options,
-    working_folder,
 )
 from hopsum._reports import ManifestTotals, Report
 from hopsum._types import AnyPath, Digest, FunctionOptions
 
 _MAX_PATHS_AHEAD = 65_536
+_plain_path: Callable[[AnyPath], str | bytes] = os.fspath
 
 _Result = TypeVar("_Result", Report, ManifestTotals)
 
@@ -86,13 +86,14 @@ def hash_files(
     if not has_jobs and options.keys() <= FunctionOptions.__annotations__.keys():
         return _one_by_one(iter(paths), return_exceptions, cast(FunctionOptions, options))
     # The files are read while the caller's code runs, and that may change the working folder.
-    start = "" if options.get("server_dir") is not None else working_folder()
-    native = native_options(options, FileOptions)
-    return _digests_of(iter(paths), start, return_exceptions, native, options.get("progress"))
+    if options.get("on_server") and options.get("server_dir") is None:
+        options["server_dir"] = os.getcwd()
+    native = native_options(options, FileOptions, pins_folder=True)
+    return _digests_of(iter(paths), return_exceptions, native, options.get("progress"))
 
 
 def _digests_of(
-    paths: Iterator[AnyPath], start: str, return_exceptions: bool, options: "jobs.Options", progress: Progress | None
+    paths: Iterator[AnyPath], return_exceptions: bool, options: "jobs.Options", progress: Progress | None
 ) -> Generator[Digest | Error, None, None]:
     earlier_bytes = latest_bytes = 0
 
@@ -101,9 +102,9 @@ def _digests_of(
         latest_bytes = done
         cast(Progress, progress)(earlier_bytes + done, earlier_bytes + total)
 
-    while some := [os.fspath(path) for path in islice(paths, _MAX_PATHS_AHEAD)]:
+    while some := list(map(_plain_path, islice(paths, _MAX_PATHS_AHEAD))):
         earlier_bytes += latest_bytes
-        with closing(events_of(jobs.hash_files(some, start, options), None if progress is None else report)) as events:
+        with closing(events_of(jobs.hash_files(some, options), None if progress is None else report)) as events:
             for event in events:
                 if type(event) is Digest:
                     yield event

@@ -7,6 +7,7 @@
 namespace hopsum {
 
 class Daemons;
+class FileSystem;
 class ProgressScope;
 class ServerStorage;
 class Storage;
@@ -20,6 +21,9 @@ struct SessionOptions {
 
   // If set, the daemons read the data themselves, and relative names start at this absolute folder of theirs.
   std::optional<std::string> server_folder = {};
+
+  // Opens the local data in place of the process's own file system.
+  std::shared_ptr<const FileSystem> files = {};
 };
 
 // How far a job has read.
@@ -47,6 +51,7 @@ class Session : public Engine {
  private:
   friend ProgressScope;
 
+  const std::shared_ptr<const FileSystem> files_;
   std::unique_ptr<Storage> storage_;
   Daemons* daemons_ = nullptr;
   ServerStorage* server_storage_ = nullptr;
