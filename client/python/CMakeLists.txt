@@ -65,6 +65,6 @@ add_python_module(native
   LIBRARIES hopsum_checkpoint hopsum_manifest_bare hopsum_dedup_bare)
 if(HOPSUM_PROGRAMS OR HOPSUM_PYTHON_JOBS)
   add_python_module(jobs
-    SOURCES jobs/job.cpp jobs/manifests.cpp jobs/module.cpp jobs/options.cpp ../common/modules.cpp
+    SOURCES jobs/duplicates.cpp jobs/job.cpp jobs/manifests.cpp jobs/module.cpp jobs/options.cpp ../common/modules.cpp
     LIBRARIES hopsum_manifest hopsum_dedup ${CMAKE_DL_LIBS})
 endif()

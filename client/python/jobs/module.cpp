@@ -13,5 +13,6 @@ NB_MODULE(_jobs, module) {  // NOLINT(performance-unnecessary-value-param): the 
       .def("next_events", &Job::next_events)
       .def("progress", &Job::progress)
       .def("close", &Job::close);
+  bind_duplicate_jobs(module);
   bind_manifest_jobs(module);
 }

@@ -229,6 +229,33 @@ def test_a_list_of_sha256_digests_is_checked_and_converted():
     assert hopsum.check("sums", algorithm="sha256").changed == ["data/a"]
 
 
+def test_duplicates_are_grouped():
+    shutil.copytree("data", "copy")
+    groups = hopsum.find_duplicates(["data", Path("copy")], exclude="*.tmp")
+    assert [(group.size, sorted(group.paths)) for group in groups] == [
+        (os.path.getsize(name), [name.replace("data", "copy"), name]) for name in (NAMES[3], NAMES[1], NAMES[0])
+    ]
+    assert groups[2].digest == expected(noise(5))
+    assert hopsum.find_duplicates("data") == []
+    assert [group.paths for group in hopsum.find_duplicates("data/a", against="copy")] == [["copy/a", "data/a"]]
+    assert [sorted(group.paths) for group in hopsum.find_duplicates(["data", "copy"], folders=True)] == [
+        ["copy", "data"]
+    ]
+    hopsum.find_duplicates("copy", save_digests="set")
+    assert len(hopsum.find_duplicates("data", against="set")) == 4
+
+
+def test_a_search_that_missed_something_raises(caplog):
+    shutil.copy("data/a", "data/b")
+    os.mkfifo("data/fifo")
+    with pytest.raises(hopsum.IncompleteError, match="absent") as caught:
+        hopsum.find_duplicates(["data", "absent"])
+    assert [group.paths for group in caught.value.result] == [["data/a", "data/b"]]
+    assert "1 special files" in caplog.text
+    with pytest.raises(hopsum.NotFoundError):
+        hopsum.find_duplicates("data/raw", against="absent")
+
+
 @pytest.mark.parametrize(
     ("options", "kind", "words"),
     [
@@ -274,6 +301,7 @@ def test_every_job_runs_through_a_daemon(on_server, secrets, tmp_path, monkeypat
         hopsum.write_manifest("data", "list", **route)
         assert Path("list").read_bytes() == program("-r", "data")
         assert hopsum.check("list", **route) and hopsum.audit("list", "data", **route)
+        assert [group.paths for group in hopsum.find_duplicates("data", **route)] == [["data/a", "data/b"]]
         with pytest.raises(hopsum.Error, match="token"):
             hopsum.check("list", **route | {"token": "wrong"})
 
@@ -347,10 +375,11 @@ def test_a_forked_child_runs_its_own_jobs_and_leaves_its_parents(short_path):
     script = f"""
 server = "unix:{short_path}/socket"
 first, = hopsum.hash_files(["data/a"], server=server)
+groups = hopsum.find_duplicates("data")
 digests = hopsum.hash_files(["data/a"] * 60_000)
 next(digests)
 if os.fork() == 0:
-    assert list(hopsum.hash_files(["data/a"])) == [first]
+    assert list(hopsum.hash_files(["data/a"])) == [first] and hopsum.find_duplicates("data") == groups
     for inherited in digests, hopsum.hash_files(["data/a"], server=server):
         try:
             list(inherited)

@@ -3,11 +3,14 @@
 import subprocess
 import sys
 
+import pytest
+
 from support import examples, hopsumd
 
 
-def test_the_examples_that_need_no_daemon_run(tmp_path):
-    subprocess.run([sys.executable, "-c", examples("python.md")], cwd=tmp_path, check=True)
+@pytest.mark.parametrize("page", ["python.md", "python-jobs.md"])
+def test_the_examples_that_need_no_running_daemon_run(page, tmp_path):
+    subprocess.run([sys.executable, "-c", examples(page)], cwd=tmp_path, check=True)
 
 
 def test_the_clients_examples_run(secrets, short_path, monkeypatch):

@@ -31,6 +31,7 @@ __all__ = [
     "DeadlineError",
     "Deduplicated",
     "Digest",
+    "DuplicateGroup",
     "Entry",
     "Error",
     "FileChangedError",
@@ -57,6 +58,7 @@ __all__ = [
     "configure",
     "connect",
     "deduplicate",
+    "find_duplicates",
     "hash_checkpoint",
     "hash_column",
     "hash_file",
@@ -74,6 +76,7 @@ _MODULES = {
     "_client": ("Client", "Hasher", "connect", "local"),
     "_corpus": ("Deduplicated", "deduplicate"),
     "_daemon": ("Daemon",),
+    "_duplicates": ("DuplicateGroup", "find_duplicates"),
     "_folders": ("Entry",),
     "_leaves": ("FileMap", "Leaves"),
     "_in_process": (
@@ -120,6 +123,7 @@ if TYPE_CHECKING:
     from hopsum._client import Client, Hasher, connect, local
     from hopsum._corpus import Deduplicated, deduplicate
     from hopsum._daemon import Daemon
+    from hopsum._duplicates import DuplicateGroup, find_duplicates
     from hopsum._folders import Entry
     from hopsum._in_process import configure, hash_checkpoint, hash_column, hash_file, hash_many, hash_tensors, release
     from hopsum._in_process import hash as hash
