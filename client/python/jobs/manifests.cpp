@@ -98,7 +98,8 @@ Job start_updating(nb::handle folders, nb::handle manifest, const Options& optio
                              .selection = options.selection(),
                              .function = options.function(),
                              .caching = options.caching(),
-                             .drops_absent = options.flag("drop_absent")},
+                             .drops_absent = options.flag("drop_absent"),
+                             .accepted = options.paths("accept")},
                options);
 }
 

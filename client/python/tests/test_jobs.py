@@ -161,6 +161,21 @@ def test_an_update_says_what_it_did_and_raises_if_it_failed():
     assert hopsum.write_manifest("data", "list", update=True, drop_absent=True).dropped == ["data/raw/large"]
 
 
+@pytest.mark.parametrize("status", ["damaged", "unexplained"])
+def test_an_update_raises_for_damage_until_it_is_accepted(status):
+    os.utime("data/a", (1e9, 1e9))
+    hopsum.write_manifest("data", "list", update=status == "damaged")
+    good = Path("list").read_bytes()
+    Path("data/a").write_bytes(b"rot!!")
+    os.utime("data/a", (1e9, 1e9))
+    for _ in range(2):
+        with pytest.raises(hopsum.IncompleteError, match=f"(?s){status}: data/a.*accept=") as caught:
+            hopsum.write_manifest("data", "list", update=True)
+        assert getattr(caught.value.result, status) == ["data/a"] and Path("list").read_bytes() == good
+    assert hopsum.write_manifest("data", "list", update=True, accept=[Path("data/a")]).changed == ["data/a"]
+    assert hopsum.check("list")
+
+
 def test_a_report_lists_each_fault_and_reads_well():
     hopsum.write_manifest("data", "list")
     assert str(hopsum.check("list")) == "OK: 5 unchanged"

@@ -1,6 +1,7 @@
 """What the native modules add to an error's message, for each remedy in hopsum/remedies.h that Python's calls meet."""
 
 ADVICE = {
+    "accept": "restore each from a backup, or take it as it is now with accept=NAME",
     "allow_backing": "to read it, give allow_backing=",
     "audit": "hopsum.audit names the others",
     "customization": "give the same customization=",

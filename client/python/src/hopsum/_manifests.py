@@ -50,6 +50,7 @@ class WriteOptions(AuditOptions, total=False):
     overwrite: bool
     resume: bool
     drop_absent: bool
+    accept: Paths | None
 
 
 class CheckOptions(FileOptions, total=False):
@@ -141,10 +142,11 @@ def write_manifest(
 ) -> ManifestTotals:
     """Writes the manifest of a folder, or of several, as `hopsum -r FOLDER -o PATH` does.
 
-    With `update`, it reads only the files that are new or may have changed. If any file fails, it raises.
+    With `update`, it reads only the files that are new or may have changed. It raises if a file fails or seems damaged.
     """
-    if options.get("drop_absent") and not update:
-        raise InvalidArgumentError("drop_absent needs update=True")
+    for name in "accept", "drop_absent":
+        if options.get(name) and not update:
+            raise InvalidArgumentError(f"{name} needs update=True")
     start = jobs.update_manifest if update else jobs.write_manifest
     job = start(folder, path, native_options(options, WriteOptions))
     totals = _gather(ManifestTotals(), job, options.get("progress"))

@@ -82,11 +82,15 @@ class ManifestTotals(_Outcome):
     dropped: list[str] = field(default_factory=list)
     kept: list[str] = field(default_factory=list)
     """The files that could not be seen, whose entries were left alone."""
+    damaged: list[str] = field(default_factory=list)
+    """The files whose content changed though their size and modification time did not. They keep their old digests."""
+    unexplained: list[str] = field(default_factory=list)
+    """The same for files that have no saved version, and are no newer than the manifest."""
 
     def __str__(self) -> str:
         heading = f"{self.files} {'file' if self.files == 1 else 'files'}, {self.bytes} bytes"
         counts = {"trusted": self.trusted, "unchanged": self.unchanged}
-        return self._text(heading, counts, ("changed", "new", "dropped", "kept"))
+        return self._text(heading, counts, ("damaged", "unexplained", "kept", "changed", "new", "dropped"))
 
 
 def first_lines(label: str, entries: Sequence[object]) -> list[str]:

@@ -22,7 +22,7 @@ class Digest(bytes):
 
     @cached_property
     def usage(self) -> dict[str, int]:
-        """The bytes that each back end hashed: "cpu", "gpu0" and so on, "zeros" for holes, "supplied" for ready leaves."""
+        """The bytes that each back end hashed: "cpu", "gpu0" and so on, "zeros" for holes and "supplied" leaves."""
         return {"cpu": self.size} if self.size else {}  # where no other value was set
 
 
