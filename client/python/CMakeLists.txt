@@ -60,8 +60,8 @@ add_custom_target(hopsum_python_cp311 ALL)
 add_custom_target(hopsum_python_abi3)
 
 add_python_module(native
-  SOURCES native/column.cpp native/hash_object.cpp native/items.cpp native/module.cpp native/process_engine.cpp
-          native/tensors.cpp native/view.cpp
+  SOURCES native/column.cpp native/hash_object.cpp native/items.cpp native/manifest_parts.cpp native/module.cpp
+          native/process_engine.cpp native/tensors.cpp native/view.cpp
   LIBRARIES hopsum_checkpoint hopsum_manifest_bare hopsum_dedup_bare)
 if(HOPSUM_PROGRAMS OR HOPSUM_PYTHON_JOBS)
   add_python_module(jobs

@@ -48,6 +48,7 @@ nb::bytes to_python(ByteView bytes);
 nb::dict to_python(const Usage& usage);
 nb::object to_python(const Error& error);  // an exception, whose message ends with the advice for its remedy
 inline ByteView view_of(const nb::bytes& bytes) { return {static_cast<const uint8_t*>(bytes.data()), bytes.size()}; }
+inline std::string string_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
 // A bytes object that is yet to be filled.
 struct NewBytes {

@@ -9,6 +9,7 @@
 #include "items.h"
 #include "keywords.h"
 #include "manifest/checkpoint.h"
+#include "manifest_parts.h"
 #include "tensors.h"
 
 namespace hopsum::python {
@@ -104,6 +105,7 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param): th
   nb::set_leak_warnings(false);  // a daemon thread keeps its objects at exit
   translate_errors();
   bind_hash_object(module);
+  bind_manifest_parts(module);
 
   nb::class_<Parameters>(module, "Function")
       .def("__init__",

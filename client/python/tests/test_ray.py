@@ -265,7 +265,9 @@ def tree(folder, monkeypatch):
 def test_a_manifest_is_the_programs(cluster, tree, name, algorithm):
     count = cluster.write_manifest(name, "manifest", task_bytes=64 * KIB, algorithm=algorithm)
     printed = program("-r", "-a", algorithm, name)
-    assert Path("manifest").read_bytes() == printed and count == printed.count(b"\n")
+    program("-r", "-a", algorithm, name, "-o", "expected")
+    assert Path("manifest").read_bytes() == Path("expected").read_bytes() == printed
+    assert count == printed.count(b"\n")
 
 
 def test_a_manifest_leaves_itself_out_and_passes_a_check(cluster, tree):
@@ -303,11 +305,14 @@ def test_a_manifest_treats_links_and_leftovers_as_the_program_does(cluster, tree
 
 
 def test_a_failed_manifest_leaves_the_old_one(cluster, tmp_path):
-    (output := tmp_path / "manifest").write_text("old")
+    (output := tmp_path / "manifest").write_text(old := f"{'0' * 64}  old\n")
     (tmp_path / "outside-the-roots").touch()
     with pytest.raises(hopsum.PermissionDeniedError, match="outside-the-roots"):
         cluster.write_manifest(tmp_path, output, overwrite=True)
-    assert output.read_text() == "old" and len(list(tmp_path.iterdir())) == 2
+    assert output.read_text() == old and len(list(tmp_path.iterdir())) == 2
+    output.write_text("data")
+    with pytest.raises(hopsum.ReadError, match="also an input"):
+        cluster.write_manifest(tmp_path, output, overwrite=True)
 
 
 def text_of(number):

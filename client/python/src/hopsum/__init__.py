@@ -4,7 +4,7 @@
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 from hopsum._errors import (
     AuthenticationError,
@@ -19,6 +19,7 @@ from hopsum._errors import (
     PermissionDeniedError,
     ReadError,
     UnavailableError,
+    require_native_module,
 )
 from hopsum._types import Digest
 
@@ -96,13 +97,6 @@ _MODULES = {
 }
 
 
-def _needs_native_module(*_: object, **__: object) -> NoReturn:
-    raise UnavailableError(
-        "this hopsum was installed with no C++ compiler, so it is only a client: use hopsum.connect() or "
-        "hopsum.local(), or install it again from a wheel or with a compiler"
-    )
-
-
 def _load(name: str) -> Any:
     if name in ("aio", "v1"):
         return import_module(f"hopsum.{name}")
@@ -114,7 +108,7 @@ def _load(name: str) -> Any:
         except ModuleNotFoundError as error:
             if error.name != "hopsum._native":
                 raise
-            return _needs_native_module
+            return lambda *_, **__: require_native_module()
     raise AttributeError(f"module 'hopsum' has no attribute {name!r}")
 
 

@@ -1,6 +1,7 @@
 """The exceptions, and the gRPC status that each stands for."""
 
 import os
+from importlib.util import find_spec
 from typing import Any
 
 
@@ -72,6 +73,14 @@ _KINDS: dict[int, type[Error]] = {
 
 def error_for(code: int, message: str) -> Error:
     return _KINDS.get(code, Error)(message)
+
+
+def require_native_module() -> None:
+    if find_spec("hopsum._native") is None:
+        raise UnavailableError(
+            "this hopsum was installed with no C++ compiler, so it is only a client: use hopsum.connect() or "
+            "hopsum.local(), or install it again from a wheel or with a compiler"
+        )
 
 
 def bad_response(what: str) -> Error:

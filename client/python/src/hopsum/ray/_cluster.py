@@ -10,12 +10,12 @@ import ray
 from hopsum._buffers import refuse_lone_item
 from hopsum._daemon import DaemonOptions
 from hopsum._endpoint import Addresses, ConnectOptions
-from hopsum._errors import Error, InvalidArgumentError
+from hopsum._errors import Error, InvalidArgumentError, require_native_module
 from hopsum._function import CHUNK_SIZE, Function
 from hopsum._requests import check_groupable
 from hopsum._responses import Progress
 from hopsum._types import AnyPath, Digest, FunctionOptions, check_names
-from hopsum.ray import _file, _manifest
+from hopsum.ray import _file
 from hopsum.ray._nodes import Nodes, PrivateDaemons, RunningDaemons
 
 if TYPE_CHECKING:
@@ -67,8 +67,11 @@ class Cluster:
         **function: Unpack[FunctionOptions],
     ) -> Iterator[tuple[str, bytes]]:
         """Lazily gives the path and digest of each file that `hopsum -r` takes. `follow_links` is its -L or -P."""
-        entries = _manifest.entries(self._nodes, function, os.fsencode(folder), _whole_leaves(task_bytes), follow_links)
-        return ((os.fsdecode(path), digest) for path, digest in entries)
+        require_native_module()
+        from hopsum.ray._folder import entries
+
+        found = entries(self._nodes, function, os.fsencode(folder), _whole_leaves(task_bytes), follow_links)
+        return ((os.fsdecode(path), digest) for path, digest in found)
 
     def write_manifest(
         self,
@@ -81,11 +84,11 @@ class Cluster:
         **function: Unpack[FunctionOptions],
     ) -> int:
         """Writes what `hopsum -r FOLDER` prints, and returns the number of files. On any error it writes nothing."""
-        real = os.path.realpath(os.fsencode(output))
-        entries = _manifest.entries(
-            self._nodes, function, os.fsencode(folder), _whole_leaves(task_bytes), follow_links, real
-        )
-        return _manifest.write(entries, real, overwrite)
+        require_native_module()
+        from hopsum.ray._folder import write_manifest
+
+        source, target = os.fsencode(folder), os.path.realpath(os.fsencode(output))
+        return write_manifest(self._nodes, function, source, _whole_leaves(task_bytes), follow_links, target, overwrite)
 
     def add_digests(
         self, dataset: "Dataset", column: str, *, into: str = "digest", **function: Unpack[FunctionOptions]
