@@ -31,7 +31,7 @@ set_property(SOURCE core/baseline_kernels.cpp PROPERTY COMPILE_OPTIONS -O1 -Wno-
 add_suite(hopsum-tools-tests
   SOURCES bench/bench_summary_test.cpp dedup/dedup_test.cpp storage/file_batch_test.cpp dedup/grouping_test.cpp
           image/map_test.cpp image/qcow2_test.cpp dedup/index_test.cpp dedup/records_test.cpp
-          dedup/repeats_test.cpp support/text_test.cpp
+          dedup/repeats_test.cpp support/text_test.cpp dedup/corpus_scan_test.cpp dedup/output_folder_test.cpp
   LIBRARIES nlohmann_json::nlohmann_json hopsum_bench_report hopsum_image hopsum_dedup hopsum_cuda_grouping)
 add_suite(hopsum-manifest-tests
   SOURCES manifest/audit_test.cpp manifest/check_test.cpp manifest/checkpoint_test.cpp manifest/reader_test.cpp
@@ -53,7 +53,7 @@ if(HOPSUM_SANITIZE STREQUAL "thread")
 endif()
 
 add_suite(hopsum-program-tests
-  SOURCES programs/corpus_test.cpp programs/daemon_test.cpp
+  SOURCES programs/corpus_test.cpp programs/daemon_test.cpp programs/killed_dedup_test.cpp
           programs/dedup_test.cpp programs/descriptor_test.cpp
           programs/false_duplicate_test.cpp programs/hopsum_test.cpp programs/image_test.cpp programs/on_server_test.cpp
           programs/output_test.cpp programs/qcow2_test.cpp programs/released_test.cpp programs/manifest_test.cpp

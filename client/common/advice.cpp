@@ -16,6 +16,8 @@ constexpr std::pair<std::string_view, std::string_view> kAdvice[] = {
     {remedy::kExpect, "check one file against it with: hopsum FILE --expect DIGEST"},
     {remedy::kFilter, "see --include and --exclude"},
     {remedy::kFunction, "see -a (which also takes sha256), --custom and --key-file"},
+    {remedy::kHiddenName, "to skip it, --exclude it; to read all such names, give --include '*'"},
+    {remedy::kHiddenOtherData, "give it an --against of its own, or give only the other files"},
     {remedy::kImageFormat, "see --image"},
     {remedy::kKey, "give it with --key-file"},
     {remedy::kLength, "to accept that, give its length with --length"},

@@ -5,7 +5,7 @@ target_compile_definitions(hopsum_grouping PRIVATE THRUST_DEVICE_SYSTEM=THRUST_D
 target_link_libraries(hopsum_grouping PUBLIC hopsum_core PRIVATE OpenMP::OpenMP_CXX absl::hash)
 
 add_layer(dedup STATIC
-  context.cpp cutter.cpp digest_set.cpp outputs.cpp scan.cpp
+  context.cpp cutter.cpp digest_set.cpp outputs.cpp
   chunks/chunk_cutter.cpp chunks/chunker.cpp chunks/estimate.cpp
   corpus/compression.cpp corpus/json_record.cpp corpus/json_tree.cpp corpus/line_blocks.cpp corpus/line_copy.cpp
   corpus/line_cutter.cpp corpus/lines.cpp corpus/memory_limit.cpp corpus/partitions.cpp
@@ -20,6 +20,6 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set_property(SOURCE chunks/gear_sieve_avx512.cpp PROPERTY COMPILE_OPTIONS -mavx512f -mavx512vl)
 endif()
 if(HOPSUM_SANITIZE)  # Thrust's references fail these checks, and with them GCC cannot compile Abseil's hash tables
-  set_property(SOURCE files/folders.cpp grouping/group_host.cpp scan.cpp
+  set_property(SOURCE files/folders.cpp grouping/group_host.cpp
                PROPERTY COMPILE_OPTIONS -fno-sanitize=null,nonnull-attribute,returns-nonnull-attribute)
 endif()

@@ -15,7 +15,7 @@ Parameters identifying_function(const FunctionChoice& choice) {
 }
 
 Context::Context(Session& where, Listener& events, Parameters function, const GpuGrouping* gpu)
-    : session(where), storage(where.storage()), listener(events), parameters(std::move(function)), gpu_(gpu) {
+    : ScanContext(where.storage(), events), session(where), parameters(std::move(function)), gpu_(gpu) {
   if (session.daemons() != nullptr) session.daemons()->check(parameters);
 }
 
@@ -33,24 +33,6 @@ Groups Context::group(ByteView digests) {
     listener.on_note(std::string("grouping here, since the daemon is ") + error.what(), {});
   }
   return group_digests(session, digests, parameters.length, {gpu_ != nullptr ? *gpu_ : GpuGrouping()});
-}
-
-void Context::fail(const std::string& path, const Error& error) {
-  if (error.ends_the_job()) throw Error(error);
-  is_ok_ = false;
-  listener.on_failure(path, error);
-}
-
-std::optional<PathStatus> Context::status_or_failure(const std::string& path) {
-  session.check_not_cancelled();
-  try {
-    PathStatus status = storage.status(path);
-    if (!S_ISDIR(status.mode) && !S_ISREG(status.mode)) refuse("it is neither a regular file nor a folder");
-    return status;
-  } catch (const Error& error) {
-    fail(path, error);
-    return std::nullopt;
-  }
 }
 
 }  // namespace hopsum::dedup

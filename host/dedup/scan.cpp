@@ -1,10 +1,10 @@
 #include "dedup/scan.h"
 
-#include <absl/container/flat_hash_set.h>
-
 #include <algorithm>
 #include <map>
+#include <memory_resource>
 #include <set>
+#include <unordered_map>
 
 #include "storage/second_views.h"
 
@@ -14,14 +14,11 @@ using Kind = WalkEntry::Kind;
 
 namespace {
 
-// Each with a slash, so that what lies within it starts with it.
-std::vector<std::string> real_paths(const std::vector<std::string>& paths, Storage& storage) {
-  std::vector<std::string> real(paths.size());
-  std::ranges::transform(paths, real.begin(), [&](const std::string& path) {
-    return with_slash(storage.find(path).value_or(PathStatus{.real_path = path}).real_path);
-  });
-  return real;
-}
+struct FileKeyHash {
+  size_t operator()(const FileKey& key) const noexcept {
+    return std::apply([](auto... parts) { return (static_cast<size_t>(parts) + ...); }, key);
+  }
+};
 
 std::vector<std::string> outermost_first(std::vector<std::string> paths, Storage& storage) {
   const std::vector<std::string> real = real_paths(paths, storage);
@@ -40,10 +37,20 @@ std::vector<std::string> outermost_first(std::vector<std::string> paths, Storage
 
 }  // namespace
 
+std::vector<std::string> real_paths(const std::vector<std::string>& paths, Storage& storage) {
+  std::vector<std::string> real(paths.size());
+  std::ranges::transform(paths, real.begin(), [&](const std::string& path) {
+    return with_slash(storage.find(path).value_or(PathStatus{.real_path = path}).real_path);
+  });
+  return real;
+}
+
 Comparison Comparison::of(Scan inputs, Scan others, Storage& storage) {
   if (others.paths.empty()) return {std::move(inputs)};
-  if (others.files.empty())
-    throw Error(ErrorKind::kNotFound, others.paths[0] + ": no file was found to compare against");
+  for (size_t index = 0; index < others.paths.size(); ++index) {
+    if (!others.has_files[index])
+      throw Error(ErrorKind::kNotFound, others.paths[index] + ": no file was found to compare against");
+  }
   const std::vector<std::string> input_roots = real_paths(inputs.paths, storage),
                                  other_roots = real_paths(others.paths, storage);
   std::map<Version, const ScannedFile*> by_version;
@@ -63,6 +70,7 @@ Comparison Comparison::of(Scan inputs, Scan others, Storage& storage) {
   inputs.skipped.links += others.skipped.links;
   inputs.skipped.special_files += others.skipped.special_files;
   inputs.skipped.second_names += others.skipped.second_names;
+  inputs.skipped.side_files += others.skipped.side_files;
   return {std::move(inputs), first_input, std::move(others.paths)};
 }
 
@@ -72,18 +80,26 @@ uint64_t total_size(std::span<const ScannedFile> files) {
   return total;
 }
 
-Scan scan(const std::vector<std::string>& paths, WalkOptions options, Context& context) {
-  options.with_versions = true;
+Scan scan(const std::vector<std::string>& paths, ScanContext& context,
+          const std::function<void(size_t argument, const Visit&)>& walk_folder) {
   Scan found{paths};
-  absl::flat_hash_set<FileKey> seen;
+  std::pmr::monotonic_buffer_resource arena;
+  std::pmr::unordered_map<FileKey, size_t, FileKeyHash> indexes(&arena);  // in `found.files`
   size_t folder = kNoFolder, argument = 0;
+  const auto is_best_name = [&](const WalkEntry& entry) {
+    found.has_files[argument] = true;
+    const auto [known, is_new] = indexes.try_emplace(key_on_one_mount(entry.version), found.files.size());
+    if (is_new || entry.is_linked || found.files[known->second].origin != NameOrigin::kFoundLink) return is_new;
+    found.files[std::exchange(known->second, found.files.size())].path.clear();
+    return true;
+  };
   const auto visit = [&](const WalkEntry& entry) {
     if (entry.kind == Kind::kFolder) {
       found.folders.push_back({entry.path, folder});
       folder = found.folders.size() - 1;
     } else if (entry.kind == Kind::kFolderEnd) {
       folder = found.folders[folder].parent;
-    } else if (entry.kind == Kind::kFile && seen.insert(key_on_one_mount(entry.version)).second) {
+    } else if (entry.kind == Kind::kFile && is_best_name(entry)) {
       found.files.push_back({entry.path, entry.version, folder, entry.origin(), argument});
     } else {
       if (folder != kNoFolder) found.folders[folder].is_complete = false;
@@ -99,17 +115,21 @@ Scan scan(const std::vector<std::string>& paths, WalkOptions options, Context& c
     const std::optional<PathStatus> status = context.status_or_failure(path);
     if (!status) continue;
     if (S_ISDIR(status->mode)) {
-      context.storage.walk(path, options, visit);
+      walk_folder(argument, visit);
     } else {
       // By its real name: listed as a duplicate, the link would be kept and the data removed, or the reverse.
       visit({Kind::kFile, status->is_link ? status->real_path : path, "", status->version});
     }
   }
+  found.skipped.second_names += std::erase_if(found.files, [](const ScannedFile& file) { return file.path.empty(); });
   return found;
 }
 
-Scan scan_files(const std::vector<std::string>& paths, const Filter& filter, Context& context) {
-  return scan(outermost_first(paths, context.storage), {filter}, context);
+Scan scan_files(const std::vector<std::string>& paths, const Filter& filter, ScanContext& context) {
+  const std::vector<std::string> ordered = outermost_first(paths, context.storage);
+  return scan(ordered, context, [&](size_t argument, const Visit& visit) {
+    context.storage.walk(ordered[argument], {filter, true}, visit);
+  });
 }
 
 void drop_second_views(Scan& scanned, Storage& storage) {

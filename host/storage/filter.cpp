@@ -4,8 +4,9 @@
 
 #include <algorithm>
 
+#include "storage/patterns.h"
+
 namespace hopsum {
-namespace {
 
 bool any_matches(const std::vector<std::string>& patterns, const std::string& relative, bool is_folder) {
   return std::ranges::any_of(patterns, [&](std::string pattern) {
@@ -19,6 +20,8 @@ bool any_matches(const std::vector<std::string>& patterns, const std::string& re
     return fnmatch(&pattern[start], relative.c_str(), FNM_PATHNAME) == 0;
   });
 }
+
+namespace {
 
 bool any_matches_a_folder_of(const std::vector<std::string>& patterns, const std::string& relative) {
   for (size_t slash = relative.find('/'); !patterns.empty() && slash != std::string::npos;

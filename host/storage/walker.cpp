@@ -81,8 +81,8 @@ class Walk {
       if (!listing.error.empty() && *after_ != prefix)
         throw Error(ErrorKind::kIo, "the walk cannot go on: " + listing.error);
     } else {
-      visit_({Kind::kFolder, path_, relative, listing.version, listing.error, false, "", listing.failure, nullptr, "",
-              listing.is_mount_point});
+      visit_({Kind::kFolder, path_, relative, listing.version, listing.error, is_linked, "", listing.failure, nullptr,
+              "", listing.is_mount_point});
       if (!listing.error.empty())
         visit_({Kind::kUnreadable, path_, relative, {}, listing.error, false, "", listing.failure});
     }

@@ -103,12 +103,17 @@ mode_t mode_no_more_open_than(const std::string& input, const std::string& outpu
     const std::string real = real_path(input == "-" ? "/dev/stdin" : input);
     const std::string beside = with_slash(real_path(output.substr(0, output.rfind('/') + 1) + "."));
     const struct stat folder = files.status(beside);
-    const gid_t group = (folder.st_mode & S_ISGID) != 0 ? folder.st_gid : getegid();
-    mode_t mode = files.status(real).st_mode & classes_allowed(real, S_IROTH, group);
+    const gid_t group = output.ends_with('/') || (folder.st_mode & S_ISGID) != 0 ? folder.st_gid : getegid();
+    mode_t mode = files.status(real).st_mode;
+    // Listing a folder, changing it and entering it are rights of their own.
+    mode &= !S_ISDIR(mode)
+                ? classes_allowed(real, S_IROTH, group) & 066
+                : (classes_allowed(real, S_IROTH, group) & 044) | (classes_allowed(real, S_IWOTH, group) & 022) |
+                      (classes_allowed(real, S_IXOTH, group) & 011);
     // A closed folder guards what is in it, unless it guards the output too.
     for (std::string above = real; mode != 0 && !beside.starts_with(above.erase(above.rfind('/')) + '/');)
       mode &= classes_allowed(above, S_IXOTH, group);
-    return (mode & 066) | 0600;
+    return mode | 0600;
   } catch (const Error&) {
     return 0600;
   }

@@ -2,9 +2,11 @@
 #include <algorithm>
 #include <set>
 
+#include "dedup/corpus/corpus_scan.h"
 #include "dedup/corpus/line_copy.h"
 #include "dedup/corpus/memory_limit.h"
 #include "dedup/corpus/place_speller.h"
+#include "dedup/corpus/unfinished_output.h"
 #include "dedup/outputs.h"
 #include "storage/progress_scope.h"
 #include "support/text.h"
@@ -57,17 +59,6 @@ LineOptions line_options(const RepeatsRequest& request, const Parameters& parame
           request.temporary_folder.value_or(variable != nullptr && *variable != 0 ? variable : "/var/tmp")};
 }
 
-// The files that make up the inputs, or the other data.
-Scan scan_corpus(const std::vector<std::string>& paths, const Selection& selection, Context& context) {
-  Scan scanned = scan(paths, {selection.filter, false, selection.links.value_or(Links::kRefuseOutside)}, context);
-  for (const ScannedFolder& folder : scanned.folders) {
-    if (folder.parent == kNoFolder && context.storage.find(OutputFolder::mark_in(folder.path)))
-      throw Error(ErrorKind::kIo, folder.path + ": the run that wrote it did not finish; repeat that run");
-  }
-  drop_second_views(scanned, context.storage);
-  return scanned;
-}
-
 // Writing a copy reads the inputs twice, so standard input is then kept in a temporary file.
 void add_standard_input(const LineOptions& options, Storage& storage, Comparison& data) {
   const std::vector<std::string>& paths = options.request.paths;
@@ -91,16 +82,12 @@ void add_standard_input(const LineOptions& options, Storage& storage, Comparison
   files.insert(std::find_if(files.begin() + data.first_input, files.end(), is_later), std::move(input));
 }
 
-// A file in a folder keeps its path within that, and one that was named keeps the last part of that name.
 std::unique_ptr<OutputFolder> new_folder(const RepeatsRequest& request, std::span<const ScannedFile> inputs) {
   if (!request.output_folder) return nullptr;
   if (inputs.empty()) throw Error(ErrorKind::kIo, *request.output_folder + ": not written, since no file was found");
   std::vector<OutputFolder::Entry> entries;
-  for (const ScannedFile& file : inputs) {
-    const std::string& given = request.paths[file.argument];
-    entries.push_back({file.path, file.folder == kNoFolder ? given.substr(given.rfind('/') + 1)
-                                                           : file.path.substr(with_slash(given).size())});
-  }
+  entries.reserve(inputs.size());
+  for (const ScannedFile& file : inputs) entries.push_back({file.path, name_of_copy(file, request.paths)});
   return std::make_unique<OutputFolder>(*request.output_folder, std::move(entries));
 }
 
@@ -160,11 +147,7 @@ class Outputs {
     if (writer_) writer_->finish();
     if (copy_) copy.write(*copy_);
     if (folder_) copy.write(*folder_);
-    // The data goes first: digests without it would drop from the next corpus what was never kept.
-    if (folder_) folder_->commit();
-    for (OutputFile* file : {copy_.get(), removed_.get(), digests_.get()}) {
-      if (file != nullptr) file->commit();
-    }
+    commit_together(folder_.get(), {copy_.get(), removed_.get(), digests_.get()});
   }
 
  private:
@@ -175,15 +158,17 @@ class Outputs {
 };
 
 RepeatTotals run_repeats_job(const RepeatsRequest& request, Context& context, DedupListener& listener) {
-  for (const auto& path : {request.output, request.removed, request.saved_digests}) require_new_name(path);
+  std::vector<std::string> files;
+  for (const auto& path : {request.output, request.removed, request.saved_digests}) {
+    if (path) files.push_back(*path);
+  }
+  undo_unfinished(request.output_folder, files);
+  for (const std::string& path : files) require_new_name(path);
   LineOptions options = line_options(request, context.parameters);
   std::vector<std::string> paths = request.paths, other_paths = request.against;
   std::erase(paths, "-");
   options.digest_sets = take_digest_sets(other_paths, options.digest_kind());
-  if (request.output_folder) OutputFolder::undo_unfinished(*request.output_folder);
-  Scan inputs = scan_corpus(paths, request.selection, context);
-  Comparison data =
-      Comparison::of(std::move(inputs), scan_corpus(other_paths, request.selection, context), context.storage);
+  Comparison data = scan_corpus(paths, other_paths, request.selection, context);
   add_standard_input(options, context.storage, data);
   Outputs outputs(request, data, options.digest_kind());
   options.saved = outputs.saved();

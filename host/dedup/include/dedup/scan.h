@@ -27,15 +27,21 @@ struct Scan {
   std::vector<ScannedFile> files = {};
   std::vector<ScannedFolder> folders = {};
   Skipped skipped = {};
+  std::vector<bool> has_files = std::vector<bool>(paths.size());  // for each path, counting second names
 };
 
 uint64_t total_size(std::span<const ScannedFile> files);
 
-// In the order of `paths`.
-Scan scan(const std::vector<std::string>& paths, WalkOptions options, Context& context);
+// Each with a slash, so that what lies within it starts with it.
+std::vector<std::string> real_paths(const std::vector<std::string>& paths, Storage& storage);
 
-// The same, but it follows no link, and takes a path that lies inside another last, so that the outer one is whole.
-Scan scan_files(const std::vector<std::string>& paths, const Filter& filter, Context& context);
+// In the order of `paths`. `walk_folder` walks the one with that index, and asks for versions. Of a file's names, the
+// first that needs no symbolic link is kept.
+Scan scan(const std::vector<std::string>& paths, ScanContext& context,
+          const std::function<void(size_t argument, const Visit&)>& walk_folder);
+
+// This follows no link, and takes a path that lies inside another last, so that the outer one is whole.
+Scan scan_files(const std::vector<std::string>& paths, const Filter& filter, ScanContext& context);
 
 // The inputs and the other data that they are held against, as one scan in which the other data comes first.
 struct Comparison {

@@ -33,7 +33,8 @@ void take_permissions_of(const std::string& path, int descriptor, mode_t limit);
 // Like rename(2), but it fails with EEXIST rather than replace anything.
 int rename_to_new_name(const char* from, const char* to);
 
-// The permissions with which `output` can be read by no one who cannot read `input`.
+// The permissions with which `output` can be read by no one who cannot read `input`. Both may be folders, and an
+// output folder that exists ends in a slash.
 mode_t mode_no_more_open_than(const std::string& input, const std::string& output);
 
 }  // namespace hopsum

@@ -1,18 +1,29 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <vector>
 
 #include "support/output_file.h"
 
 namespace hopsum::dedup {
 
-// Any number of new files under a folder, none of which has its name until all are whole. Unless it is committed, it
-// takes away all that it made.
+// Files and empty folders that are removed, last first, when this is destroyed.
+struct Rollback {
+  Rollback() = default;
+  Rollback(const Rollback&) = delete;
+  Rollback& operator=(const Rollback&) = delete;
+  ~Rollback();
+
+  std::vector<std::string> paths;
+};
+
+// Copies of any number of files under a folder. No copy and no folder is more open than its original. Unless
+// `commit_together` succeeds, it removes all that it made.
 class OutputFolder {
  public:
   struct Entry {
-    std::string input, name;  // the first sets its permissions, and the second is within the folder
+    std::string input, name;  // the name is within the folder; the folders in it are those that end the input's path
   };
 
   // Makes the folders. Throws if two entries would get one name, or if a name is taken.
@@ -24,31 +35,35 @@ class OutputFolder {
   int open(size_t entry);
   void close(size_t entry);
 
-  void commit();
-
-  // Names are given one by one. A run that is killed meanwhile leaves this mark, by which the next takes them back.
-  static std::string mark_in(const std::string& folder);
-  static void undo_unfinished(const std::string& folder);
+  // Other processes write their copies in a private scratch folder, and each finished copy is then adopted.
+  std::string make_scratch();
+  void adopt(size_t entry, const std::string& copy);
 
  private:
-  // Removed in reverse order.
-  struct Made {
-    Made() = default;
-    Made(const Made&) = delete;
-    Made& operator=(const Made&) = delete;
-    ~Made();
+  friend void commit_together(OutputFolder* folder, std::vector<OutputFile*> files);
 
-    std::vector<std::string> paths;
+  struct Scratch {
+    ~Scratch();
+
+    std::string path;
   };
 
-  void make_folders_above(const std::string& path, const std::string& input);
+  void make_folders();
+  void make_folder(const std::string& path, const std::set<std::string>& originals);
+  void restrict_existing(const std::string& path, const std::set<std::string>& originals) const;
+  void name_copies();
+  void keep();
 
   const std::string folder_;  // with its slash
   std::vector<Entry> entries_;
-  Made folders_;
+  Rollback folders_;
   std::optional<WorkFile> lock_;  // since finished work files are closed, and so not locked themselves
-  Made files_;
+  std::optional<Scratch> scratch_;
+  Rollback files_;
   std::vector<std::unique_ptr<WorkFile>> open_;
 };
+
+// Gives all of a run's outputs their final names, or none. The folder and any of the files may be null.
+void commit_together(OutputFolder* folder, std::vector<OutputFile*> files);
 
 }  // namespace hopsum::dedup

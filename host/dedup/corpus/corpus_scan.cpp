@@ -1,0 +1,54 @@
+#include "dedup/corpus/corpus_scan.h"
+
+#include <algorithm>
+
+#include "dedup/corpus/corpus_walk.h"
+
+namespace hopsum::dedup {
+namespace {
+
+// Those of the sorted real `paths` that lie below the real `folder`, from there on.
+std::vector<std::string> paths_below(const std::string& folder, const std::vector<std::string>& paths) {
+  std::vector<std::string> inner;
+  for (auto path = std::ranges::upper_bound(paths, folder); path != paths.end() && path->starts_with(folder); ++path)
+    inner.push_back(path->substr(folder.size()));
+  return inner;
+}
+
+// One side of a comparison. A path of the other side that lies within one of its folders is left to that side.
+Scan scan_side(const std::vector<std::string>& paths, const std::vector<std::string>& opposite_paths,
+               const Selection& selection, std::string_view remedy, ScanContext& context) {
+  const std::vector<std::string> real = real_paths(paths, context.storage);
+  std::vector<std::string> own = real, opposite = real_paths(opposite_paths, context.storage);
+  std::ranges::sort(own);
+  std::ranges::sort(opposite);
+  uint64_t side_files = 0;
+  Scan scanned = scan(paths, context, [&](size_t argument, const Visit& visit) {
+    const CorpusFolder folder{paths[argument], selection, paths_below(real[argument], own),
+                              paths_below(real[argument], opposite), remedy};
+    side_files += walk_corpus(context.storage, folder, visit);
+  });
+  scanned.skipped.side_files = side_files;
+  // The first month of a corpus can be compared with the corpus, though there is nothing else in it yet.
+  for (size_t index = 0; index < paths.size(); ++index) {
+    if (!paths_below(real[index], opposite).empty()) scanned.has_files[index] = true;
+  }
+  drop_second_views(scanned, context.storage);
+  return scanned;
+}
+
+}  // namespace
+
+Comparison scan_corpus(const std::vector<std::string>& paths, const std::vector<std::string>& other_paths,
+                       const Selection& selection, ScanContext& context) {
+  Scan inputs = scan_side(paths, other_paths, selection, remedy::kHiddenName, context);
+  Scan others = scan_side(other_paths, paths, {{}, selection.links}, remedy::kHiddenOtherData, context);
+  return Comparison::of(std::move(inputs), std::move(others), context.storage);
+}
+
+std::string name_of_copy(const ScannedFile& file, const std::vector<std::string>& paths) {
+  const std::string& given = paths[file.argument];
+  return file.folder == kNoFolder ? given.substr(given.rfind('/') + 1) : file.path.substr(with_slash(given).size());
+}
+
+}  // namespace hopsum::dedup

@@ -1,0 +1,137 @@
+#include "dedup/corpus/corpus_walk.h"
+
+#include <algorithm>
+#include <set>
+
+#include "dedup/corpus/tables.h"
+#include "dedup/corpus/unfinished_output.h"
+#include "storage/patterns.h"
+
+namespace hopsum::dedup {
+namespace {
+
+// What tools leave beside the data. Many of the folders hold copies of shards.
+const std::vector<std::string> kSideFolders{
+    // Spark, Hive and Impala
+    "_temporary/", ".spark-staging*/", ".hive-staging*/", "_impala_insert_staging/",
+    // Version control and caches
+    ".git*/", ".hg/", ".svn/", ".dvc/", ".cache/", ".huggingface/", ".ipynb_checkpoints/", "__pycache__/",
+    // File systems and desktops
+    ".snapshot/", ".snapshots/", ".zfs/", "lost+found/", ".Trash*/", "__MACOSX/", ".Spotlight-V100/", ".fseventsd/"};
+const std::vector<std::string> kSideFiles{// Spark and Hadoop
+                                          "_SUCCESS", "_SUCCESS.*", "_started_[0-9]*", "_committed_[0-9]*",
+                                          "_committed_vacuum*", "_metadata", "_common_metadata", "*.crc", "*_$folder$",
+                                          // Version control, editors, file systems and desktops
+                                          ".git*", ".dvcignore", ".keep", ".*.sw[a-p]", ".nfs[0-9a-f]*", ".DS_Store",
+                                          "._*", "Thumbs.db"};
+
+Error unfinished(const std::string& folder) {
+  return {ErrorKind::kInvalidArgument, folder + ": the run that wrote it did not finish; repeat that run"};
+}
+
+// Spark, Hive and Arrow skip such names, though not those of partitions.
+bool is_hidden(std::string_view name, bool is_folder) {
+  return (name.starts_with('.') || name.starts_with('_')) && !(is_folder && name.find('=') != std::string_view::npos);
+}
+
+class CorpusWalk {
+ public:
+  CorpusWalk(Storage& storage, const CorpusFolder& folder, const Visit& visit)
+      : storage_(storage), folder_(folder), visit_(visit) {
+    for (const std::string& pattern : storage.filter_under(folder.path, folder.selection.filter).includes)
+      (pattern.find('/') < pattern.size() - 1 ? included_paths_ : included_names_).push_back(pattern);
+  }
+
+  uint64_t run() {
+    check_folders_above(storage_.find(folder_.path).value_or(PathStatus()).real_path);
+    WalkOptions options{folder_.selection.filter, true, folder_.selection.links.value_or(Links::kRefuseOutside)};
+    std::ranges::copy(kSideFolders, std::back_inserter(options.filter.excludes));
+    storage_.walk(folder_.path, options, std::bind_front(&CorpusWalk::take, this));
+    for (const std::string& folder : possible_tables_) refuse_table(storage_, folder);
+    if (hidden_.empty()) return side_files_;
+    const std::string more = hidden_.size() > 1 ? " (and " + std::to_string(hidden_.size() - 1) + " more)" : "";
+    refuse(with_slash(folder_.path) + *hidden_.begin() + more +
+               ": it may or may not be data, since its name starts with . or _ and is not that of a known side file",
+           folder_.remedy);
+  }
+
+ private:
+  using Kind = WalkEntry::Kind;
+
+  struct OpenFolder {
+    bool is_linked;
+    bool has_shards = false, may_have_log = false;
+  };
+
+  void check_folders_above(const std::string& real) {
+    refuse_part_of_table(storage_, real);
+    for (std::string above(folder_above(real)); !above.empty() && storage_.find(above); above = folder_above(above)) {
+      if (storage_.find(text_work_path(above + kNamingRecord))) throw unfinished(above);
+    }
+  }
+
+  void take(const WalkEntry& entry) {
+    if (entry.kind == Kind::kFolderEnd) {
+      leave_folder(entry.path);
+      return visit_(entry);
+    }
+    const std::string relative(entry.relative);
+    const std::string name = relative.substr(relative.rfind('/') + 1);
+    if (marks_unfinished_folder(name)) throw unfinished(std::string(folder_above(entry.path)));
+    if (may_be_table_log(name)) open_.back().may_have_log = true;
+    if (entry.kind == Kind::kFolder) {
+      open_.push_back({entry.is_linked || (!open_.empty() && open_.back().is_linked)});
+      return visit_(entry);
+    }
+    if (std::ranges::any_of(folder_.left_out, [&](const auto& inner) { return (relative + '/').starts_with(inner); }))
+      return;
+    if (any_matches(kSideFiles, name, false) ||
+        (entry.kind == Kind::kFiltered && any_matches(kSideFolders, name, true))) {
+      ++side_files_;
+      return;
+    }
+    if (entry.kind != Kind::kFile) return visit_(entry);
+    note_hidden_name_in(relative);
+    open_.back().has_shards = true;
+    WalkEntry shard = entry;
+    shard.is_linked = entry.is_linked || open_.back().is_linked;
+    visit_(shard);
+  }
+
+  void leave_folder(const std::string& path) {
+    const OpenFolder left = open_.back();
+    open_.pop_back();
+    if (left.has_shards && left.may_have_log) possible_tables_.push_back(path);
+    if (left.has_shards && !open_.empty()) open_.back().has_shards = true;
+  }
+
+  // From the file upwards, since a pattern for a whole path includes each name in that path.
+  void note_hidden_name_in(const std::string& file) {
+    std::string outermost;
+    for (size_t end = file.size(); end != std::string::npos; end = file.rfind('/', end - 1)) {
+      const std::string path = file.substr(0, end);
+      const bool is_folder = end < file.size();
+      if (any_matches(included_paths_, path, is_folder) || std::ranges::count(folder_.included, path + '/') > 0) break;
+      if (is_hidden(path.substr(path.rfind('/') + 1), is_folder) && !any_matches(included_names_, path, is_folder))
+        outermost = path;
+    }
+    if (!outermost.empty()) hidden_.insert(outermost);
+  }
+
+  Storage& storage_;
+  const CorpusFolder& folder_;
+  const Visit& visit_;
+  std::vector<std::string> included_paths_, included_names_;  // the patterns that have a slash inside, and the others
+  std::vector<OpenFolder> open_;
+  std::vector<std::string> possible_tables_;
+  std::set<std::string> hidden_;
+  uint64_t side_files_ = 0;
+};
+
+}  // namespace
+
+uint64_t walk_corpus(Storage& storage, const CorpusFolder& folder, const Visit& visit) {
+  return CorpusWalk(storage, folder, visit).run();
+}
+
+}  // namespace hopsum::dedup

@@ -1,0 +1,25 @@
+// The rule for which files of a folder are shards.
+#pragma once
+
+#include "hopsum/job.h"
+#include "storage/storage.h"
+
+namespace hopsum::dedup {
+
+struct CorpusFolder {
+  std::string path;
+  Selection selection;
+
+  // Paths within the folder that were given too, each with a slash at its end: for the same dataset, and for the one
+  // that this is compared with.
+  std::vector<std::string> included = {}, left_out = {};
+
+  std::string_view remedy = {};  // for a hidden name
+};
+
+// Walks a folder without its side files and side folders, and returns how many of those it skipped. An entry counts as
+// linked if any folder on the way to it is. It throws if it finds a table with a transaction log, an unfinished output,
+// or a hidden name that no pattern includes or excludes.
+uint64_t walk_corpus(Storage& storage, const CorpusFolder& folder, const Visit& visit);
+
+}  // namespace hopsum::dedup

@@ -1,0 +1,110 @@
+// Which files make a corpus.
+#include "dedup/corpus/corpus_scan.h"
+
+#include "helpers/support.h"
+#include "storage/local_storage.h"
+
+namespace hopsum::test {
+namespace {
+
+class CorpusFiles : public ::testing::Test, public Listener {
+ protected:
+  void on_failure(const std::string& path, const Error& error) override { throw error.about(path); }
+
+  void add(std::initializer_list<std::string> names) const {
+    for (const std::string& name : names) scratch_.write(name, name);
+  }
+
+  void link(const std::string& name, const std::string& target) const {
+    std::filesystem::create_symlink(target, scratch_.path(name));
+  }
+
+  // The other data, a bar if there is any, and the inputs.
+  std::string listed(std::vector<std::string> paths, const Selection& selection = {},
+                     std::vector<std::string> against = {}) {
+    for (std::string& path : paths) path = scratch_.path(path);
+    for (std::string& path : against) path = scratch_.path(path);
+    dedup::ScanContext context(storage_, *this);
+    const dedup::Comparison data = dedup::scan_corpus(paths, against, selection, context);
+    side_files_ = data.scanned.skipped.side_files;
+    std::string names;
+    for (size_t index = 0; index < data.scanned.files.size(); ++index) {
+      if (index > 0) names += index == data.first_input ? " | " : " ";
+      names += data.scanned.files[index].path.substr(scratch_.path().size() + 1);
+    }
+    return names;
+  }
+
+  const Scratch scratch_;
+  Engine engine_;
+  LocalStorage storage_{engine_};
+  uint64_t side_files_ = 0;
+};
+
+TEST_F(CorpusFiles, LeaveOutSideFilesAndCountThem) {
+  add({"in/a.json", "in/_c0=x/b.json", "in/_started_at=1/c.json", "in/x=a.crc/d.json"});
+  add({"in/_SUCCESS", "in/.a.json.crc", "in/._a.json", "in/_metadata", "in/.gitattributes", "in/_c0=x/_committed_12",
+       "in/_temporary/0/a.json", "in/.git/objects/a.json", "in/.cache/_x/a.json", "in/.ipynb_checkpoints/a.json"});
+  for (const Selection& selection : {Selection(), Selection{{{"*.json"}, {}}}, Selection{{{"*"}, {}}, Links::kAll}}) {
+    EXPECT_EQ(listed({"in"}, selection), "in/_c0=x/b.json in/_started_at=1/c.json in/a.json in/x=a.crc/d.json");
+    EXPECT_EQ(side_files_, 10U);
+  }
+  EXPECT_EQ(listed({"in/_temporary", "in/_SUCCESS"}), "in/_temporary/0/a.json in/_SUCCESS");
+}
+
+TEST_F(CorpusFiles, TakeAHiddenNameOnlyWhenTold) {
+  add({"in/a.json", "in/sub/_late.json", "in/.old/a.json", "in/_x=1"});
+  EXPECT_THAT([&] { listed({"in"}); }, fails_with("in/.old (and 2 more): it may or may not be data"));
+  EXPECT_THAT([&] { listed({"in"}, {{{"*.json"}, {}}}); }, fails_with("in/.old: it may"));
+  EXPECT_THAT([&] { listed({"in"}, {{{"sub/"}, {}}}); }, fails_with("in/sub/_late.json: it may"));
+  EXPECT_EQ(listed({"in"}, {{{}, {"_*", ".old"}}}), "in/a.json");
+  EXPECT_EQ(listed({"in"}, {{{"*.json"}, {".old/"}}}), "in/a.json in/sub/_late.json");
+  EXPECT_EQ(listed({"in"}, {{{".old/*.json"}, {}}}), "in/.old/a.json");
+  EXPECT_EQ(listed({"in"}, {{{"*"}, {}}}), "in/.old/a.json in/_x=1 in/a.json in/sub/_late.json");
+  EXPECT_EQ(listed({"in/sub", "in/sub/_late.json"}), "in/sub/_late.json");
+}
+
+TEST_F(CorpusFiles, KeepTheirOwnNamesBesideLinks) {
+  add({"in/year=2/a", "in/z", "more/b", "outside/c"});
+  link("in/latest", "year=2");
+  link("in/first", "z");
+  EXPECT_EQ(listed({"in"}), "in/year=2/a in/z");
+  link("in/early", "../more");
+  link("in/out", "../outside");
+  EXPECT_THAT([&] { listed({"in"}); }, fails_with("in/early: it is a link to a folder outside"));
+  EXPECT_EQ(listed({"in", "more"}, {{}, Links::kAll}), "in/out/c in/year=2/a in/z more/b");
+}
+
+TEST_F(CorpusFiles, AreNeverThoseOfATableWithALog) {
+  add({"all/Delta/_delta_log/0.json", "all/Delta/data/day=1/a.parquet", "all/Hudi/.hoodie/hoodie.properties",
+       "all/Hudi/data/day=1/a.parquet", "all/Iceberg/metadata/00001-5e.metadata.json",
+       "all/Iceberg/data/day=1/a.parquet", "all/plain/metadata/about.metadata.json", "all/plain/data/a.parquet"});
+  for (const std::string format : {"Delta", "Hudi", "Iceberg"}) {
+    const std::string table = "all/" + format;
+    const auto is_refused = fails_with(table + ": it is a table in the " + format + " format");
+    EXPECT_THAT([&] { listed({table}); }, is_refused);
+    EXPECT_THAT([&] { listed({table}, {{{"*.parquet"}, {"_*", ".*", "metadata"}}}); }, is_refused);
+    EXPECT_THAT([&] { listed({table + "/data/day=1"}); }, is_refused);
+    EXPECT_THAT([&] { listed({"all"}, {{{format + "/"}, {}}}); }, is_refused);
+    EXPECT_THAT([&] { listed({"all/plain"}, {}, {table}); }, is_refused);
+  }
+  EXPECT_EQ(listed({"all"}, {{{"plain/"}, {}}}), "all/plain/data/a.parquet all/plain/metadata/about.metadata.json");
+  add({"hudi/2020/.hoodie_partition_metadata", "hudi/2020/a.parquet"});
+  EXPECT_THAT([&] { listed({"hudi/2020"}); }, fails_with("spark.read.format('hudi')"));
+}
+
+TEST_F(CorpusFiles, OfTheOtherDataAreNotThinnedByThePatterns) {
+  add({"in/a.jsonl", "in/README", "in/_old", "tests/p.jsonl", "tests/q.json", "tests/_SUCCESS"});
+  const Selection only_shards{{{"*.jsonl"}, {"p*", "_*"}}};
+  EXPECT_EQ(listed({"in"}, only_shards, {"tests"}), "tests/p.jsonl tests/q.json | in/a.jsonl");
+  // What the patterns leave of the inner path is still not other data.
+  EXPECT_EQ(listed({"in"}, only_shards, {"."}), "./tests/p.jsonl ./tests/q.json | in/a.jsonl");
+  add({"tests/_r.json"});
+  EXPECT_THAT([&] { listed({"in"}, only_shards, {"tests"}); }, fails_with("tests/_r.json: it may"));
+  EXPECT_EQ(listed({"tests"}, {}, {"tests/_r.json"}), "tests/_r.json | tests/p.jsonl tests/q.json");
+  add({"none/_SUCCESS"});
+  EXPECT_THAT([&] { listed({"in"}, only_shards, {"tests/q.json", "none"}); }, fails_with("none: no file was found"));
+}
+
+}  // namespace
+}  // namespace hopsum::test
