@@ -60,11 +60,12 @@ add_custom_target(hopsum_python_cp311 ALL)
 add_custom_target(hopsum_python_abi3)
 
 add_python_module(native
-  SOURCES native/column.cpp native/hash_object.cpp native/items.cpp native/manifest_parts.cpp native/module.cpp
-          native/process_engine.cpp native/tensors.cpp native/view.cpp
+  SOURCES native/column.cpp native/corpus_parts.cpp native/hash_object.cpp native/items.cpp native/manifest_parts.cpp
+          native/module.cpp native/process_engine.cpp native/tensors.cpp native/view.cpp
   LIBRARIES hopsum_checkpoint hopsum_manifest_bare hopsum_dedup_bare)
 if(HOPSUM_PROGRAMS OR HOPSUM_PYTHON_JOBS)
   add_python_module(jobs
-    SOURCES jobs/duplicates.cpp jobs/job.cpp jobs/manifests.cpp jobs/module.cpp jobs/options.cpp ../common/modules.cpp
+    SOURCES jobs/duplicates.cpp jobs/job.cpp jobs/manifests.cpp jobs/module.cpp jobs/options.cpp jobs/records.cpp
+            ../common/modules.cpp
     LIBRARIES hopsum_manifest hopsum_dedup ${CMAKE_DL_LIBS})
 endif()

@@ -95,5 +95,6 @@ class Sender : public Base {
 // Each adds its functions to the module.
 void bind_duplicate_jobs(nb::module_& module);
 void bind_manifest_jobs(nb::module_& module);
+void bind_record_jobs(nb::module_& module);
 
 }  // namespace hopsum::python

@@ -15,4 +15,5 @@ NB_MODULE(_jobs, module) {  // NOLINT(performance-unnecessary-value-param): the 
       .def("close", &Job::close);
   bind_duplicate_jobs(module);
   bind_manifest_jobs(module);
+  bind_record_jobs(module);
 }

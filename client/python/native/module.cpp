@@ -4,6 +4,7 @@
 #include <nanobind/stl/string.h>
 
 #include "column.h"
+#include "corpus_parts.h"
 #include "hash_object.h"
 #include "input/file.h"
 #include "items.h"
@@ -105,6 +106,7 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param): th
   nb::set_leak_warnings(false);  // a daemon thread keeps its objects at exit
   translate_errors();
   bind_hash_object(module);
+  bind_corpus_parts(module);
   bind_manifest_parts(module);
 
   nb::class_<Parameters>(module, "Function")

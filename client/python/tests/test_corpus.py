@@ -4,7 +4,10 @@ import datetime
 import gzip
 import json
 import os
+import signal
 import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -50,6 +53,7 @@ def test_parquet_keeps_its_schema_layout_order_and_nulls(tmp_path):
             assert pq.read_schema(out / name).equals(pq.read_schema(tmp_path / "in" / name), check_metadata=True)
         assert pq.read_metadata(out / "a/b.parquet").row_group(0).column(0).compression == "ZSTD"
     assert hopsum.deduplicate(tmp_path / "in", tmp_path / "whole").repeats == 1
+    (tmp_path / "in/d.parquet").unlink()
     assert hopsum.deduplicate(tmp_path / "in/a", tmp_path / "new", "text", against=tmp_path / "in").repeats == 2
 
 
@@ -117,28 +121,106 @@ def test_a_failure_names_its_cause_and_leaves_nothing(tmp_path):
     refused("no row has the column 'txet'", "txet", bad_rows="keep")
     (tmp_path / "has").write_text('{"meta":{"url":"u"}}')
     (tmp_path / "lacks").write_text("{}")
-    refused("no row of .*lacks has the", "meta.url", bad_rows="keep", against=[tmp_path / "has", tmp_path / "lacks"])
+    refused(
+        "lacks: none of its rows has the column 'meta.url'",
+        "meta.url",
+        bad_rows="keep",
+        against=[tmp_path / "has", tmp_path / "lacks"],
+    )
     (tmp_path / "in/4.jsonl.gz").write_bytes(gzip.compress(b"{}\n")[:-1])
     refused("4.jsonl.gz: its gzip stream is cut short", bad_rows="keep")
     (tmp_path / "in/cut.parquet").write_bytes(b"PAR1 and no more")
     refused("cut.parquet is Parquet and .* is not")
     refused("cut.parquet: ", include="*.parquet")
     (tmp_path / "in/link").symlink_to(tmp_path)
-    refused("link that leads outside")
+    refused("link to a folder outside.*follow_links=True")
 
 
 def test_copies_replace_nothing_and_are_no_more_open(tmp_path):
     for name, mode in ("open", 0o644), ("private", 0o600):
         write_parquet(tmp_path / "in" / name, pa.table({"a": [name]}))
         (tmp_path / "in" / name).chmod(mode)
+    (tmp_path / "in").chmod(0o751)
     umask = os.umask(0o022)
     try:
         hopsum.deduplicate(tmp_path / "in", tmp_path / "out")
     finally:
         os.umask(umask)
-    assert [(tmp_path / "out" / name).stat().st_mode & 0o777 for name in ("open", "private")] == [0o644, 0o600]
+    assert [(tmp_path / "out" / name).stat().st_mode & 0o777 for name in ("open", "private", ".")] == [
+        0o644,
+        0o600,
+        0o751,
+    ]
     with pytest.raises(hopsum.InvalidArgumentError, match="empty folder"):
         hopsum.deduplicate(tmp_path / "in", tmp_path / "out")
+
+
+def test_side_files_are_counted_and_other_hidden_names_must_be_chosen(tmp_path):
+    for name in "a.parquet", "_late.parquet", "_temporary/a.parquet", ".cache/a.parquet", "year=2/b.parquet":
+        write_parquet(tmp_path / "in" / name, pa.table({"text": [Path(name).name]}))
+    (tmp_path / "in/_SUCCESS").touch()
+    (tmp_path / "in/latest").symlink_to("year=2")
+    with pytest.raises(hopsum.InvalidArgumentError, match="_late.parquet: it may or may not be data.*exclude="):
+        hopsum.deduplicate(tmp_path / "in", tmp_path / "out")
+    counts = hopsum.deduplicate(tmp_path / "in", tmp_path / "out", exclude="_late*", follow_links=True)
+    assert (counts.repeats, counts.side_files) == (0, 3)
+    assert set(contents(tmp_path / "out")) == {"a.parquet", "year=2/b.parquet"}
+    assert hopsum.deduplicate(tmp_path / "in", tmp_path / "all", include="*").files == 3
+    (tmp_path / "in/_delta_log").mkdir()
+    with pytest.raises(hopsum.InvalidArgumentError, match="Delta.*export it"):
+        hopsum.deduplicate(tmp_path / "in", tmp_path / "table", include="*.parquet")
+
+
+def write_rows(path, kind, rows):
+    if kind == "parquet":
+        write_parquet(path, pa.Table.from_pylist(rows) if rows else pa.table({"text": pa.array([], pa.string())}))
+    else:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+
+@pytest.mark.parametrize("kind", ["parquet", "jsonl"])
+def test_each_test_file_is_compared_or_named(tmp_path, kind):
+    def deduplicate(name):
+        return hopsum.deduplicate(
+            tmp_path / "in", tmp_path / name, "text", against=tmp_path / "tests", include="*.a", exclude="two*"
+        )
+
+    write_rows(tmp_path / "in/0.a", kind, [{"text": "a"}, {"text": "b"}, {"text": "c"}])
+    write_rows(tmp_path / "tests/one.a", kind, [{"text": "a"}])
+    write_rows(tmp_path / "tests/two.b", kind, [{"text": "b"}])
+    assert deduplicate("out").repeats == 2
+    for rows, cause in ([{"question": "b"}], "has the column 'text'"), ([], "empty"), ([{"text": None}], "a value"):
+        write_rows(tmp_path / "tests/two.b", kind, rows)
+        with pytest.raises(hopsum.InvalidArgumentError, match=f"two.b: .*{cause}"):
+            deduplicate("refused")
+        assert not (tmp_path / "refused").exists()
+
+
+KILLED_IN_PYTHON = """
+import os, hopsum
+os.fdatasync = lambda _: os._exit(9)
+hopsum.deduplicate("in", "out")
+"""
+
+
+@pytest.mark.parametrize("killed", ["python", "program"])
+def test_unfinished_output_is_no_corpus_and_its_run_can_be_repeated(tmp_path, monkeypatch, killed):
+    monkeypatch.chdir(tmp_path)
+    for name in "in/a", "in/b/c":
+        write_rows(Path(name), "jsonl", [{"text": "a"}])
+    commands = {
+        "python": [sys.executable, "-c", KILLED_IN_PYTHON],
+        "program": ["bash", "-c", "ulimit -c 0 -f 0; exec hopsum-dedup find --records in --output-dir out"],
+    }
+    assert subprocess.run(commands[killed], capture_output=True).returncode in (9, -signal.SIGXFSZ)
+    with pytest.raises(hopsum.InvalidArgumentError, match="did not finish"):
+        hopsum.deduplicate("in", "next", against="out")
+    done = subprocess.run(["hopsum-dedup", "find", "--records", "out", "--include", "*"], capture_output=True)
+    assert done.returncode == 1 and b"did not finish" in done.stderr
+    assert hopsum.deduplicate("in", "out").repeats == 1
+    assert hopsum.deduplicate("out", "next").files == 2
+    assert contents(Path("next")) == {"a": b'{"text": "a"}\n', "b/c": b""}
 
 
 def test_the_manuals_example_runs(tmp_path, monkeypatch, capsys):

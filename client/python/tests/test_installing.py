@@ -1,14 +1,17 @@
 """Each way to install the package. They use this environment's build tools, so that they need no network."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tarfile
 import zipfile
+from pathlib import Path
 
 import pytest
 
+import hopsum
 from support import ROOT, expected
 
 CHECK = """
@@ -75,6 +78,46 @@ def test_pip_installs_a_working_package(way, checkout, dist, without_compiler, t
     assert stubs.startswith(str(tmp_path)) and digest == expected(b"abc").hex()
 
 
+CLIENT_ONLY = """
+import hopsum, hopsum.ray, pytest
+cluster = hopsum.ray.Cluster(None)
+for call in hopsum.deduplicate, hopsum.ray.deduplicate_shards, cluster.write_manifest, lambda *_: cluster.manifest("a"):
+    with pytest.raises(hopsum.UnavailableError, match="compiler"):
+        call("a", "b")
+"""
+
+COMPILER_ONLY = """
+import hopsum, pathlib, pyarrow, pyarrow.parquet, pytest
+pyarrow.parquet.write_table(pyarrow.table({"a": [1, 1]}), "0.parquet")
+assert hopsum.deduplicate("0.parquet", "out").repeats == 1
+pathlib.Path("0.jsonl").write_text("{}")
+with pytest.raises(hopsum.UnavailableError, match="install it from a wheel"):
+    hopsum.deduplicate("0.jsonl", "none")
+"""
+
+
+@pytest.mark.parametrize(
+    ("lacking", "script"), [("*.so", CLIENT_ONLY), ("_jobs.*.so", COMPILER_ONLY)], ids=["client", "compiler"]
+)
+def test_a_partial_install_does_what_it_can_and_names_what_it_lacks(lacking, script, tmp_path):
+    shutil.copytree(Path(hopsum.__file__).parent, tmp_path / "hopsum", ignore=shutil.ignore_patterns(lacking))
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+
+
+def outside_headers(build):
+    """Those of the toolchain's libraries that the sources of the planned modules include, directly or not."""
+    inputs = subprocess.check_output(["ninja", "-C", build, "-t", "inputs", "hopsum_python"], text=True).split()
+    pending = [Path(name) for name in inputs if "/top/host/" in name and name.endswith(".cpp")]
+    assert pending
+    own = {str(path).partition("/include/")[2] or path.name: path for path in (ROOT / "host").rglob("*.h")}
+    names = set()
+    while pending:
+        new = set(re.findall(r'^#include ["<](.*?)[">]', pending.pop().read_text(), re.MULTILINE)) - names
+        names |= new
+        pending += [own[name] for name in new if name in own]
+    return {name for name in names if Path(sys.base_prefix, "include", name).is_file()}
+
+
 def test_the_wheel_has_types_and_the_licence(dist):
     with zipfile.ZipFile(next(dist.glob("*.whl"))) as wheel:
         assert {"hopsum/py.typed", "hopsum/_native.pyi", "hopsum/v1/hash_pb2.pyi", "hopsum/LICENSE"} <= set(
@@ -95,6 +138,7 @@ def test_a_source_distribution_has_all_that_the_native_modules_need(dist, tmp_pa
     subprocess.run(
         ["cmake", "-S", next(tmp_path.glob("*/top")), "-B", tmp_path / "build", "-GNinja", *settings], check=True
     )
+    assert outside_headers(tmp_path / "build") == {"nlohmann/json.hpp"}
     plan = ["ninja", "-C", tmp_path / "build", "-n", "hopsum_python"]
     assert b"_jobs." not in subprocess.check_output(plan)
 

@@ -9,6 +9,8 @@ ADVICE = {
     "expect": "compare it with what hopsum.hash_file gives",
     "filter": "see include= and exclude=",
     "function": "see algorithm= (hopsum.check also takes 'sha256'), customization= and key=",
+    "hidden_name": "to skip it, exclude= it; to read all such names, give include='*'",
+    "hidden_other_data": "add it to against=, or give only the other files there",
     "image_format": "see image=",
     "key": "give it as key=",
     "length": "to accept that, give its length as length=",

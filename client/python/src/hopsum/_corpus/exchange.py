@@ -17,12 +17,12 @@ Words: TypeAlias = NDArray[np.uint64]
 Mask: TypeAlias = NDArray[np.bool_]
 
 DIGEST_SIZE = 32
-BYTES_PER_ENTRY = 256  # at the peak of sorting, with room for as much data again
+BYTES_PER_ENTRY = 256  # twice what sorting takes at its peak, which leaves room for the rows
 _INDEX_BITS = 40
 
 
 def _save(path: Path, array: Words) -> Path:
-    """Whole or not at all, since a task may run twice."""
+    """The file appears whole or not at all, since Ray may run a task twice."""
     part = path.with_name(uuid.uuid4().hex)
     with part.open("wb") as file:
         np.save(file, array)
@@ -48,7 +48,7 @@ def _firsts(entries: Words) -> Words:
 
 
 def write_runs(batches: Iterable[tuple[Words, Mask]], shard: int, work: Path, capacity: int) -> tuple[list[Path], int]:
-    """Takes digests, and which of them count. Gives the files, and the number of entries in them."""
+    """Saves the digests that each mask selects, in sorted files. Gives those, and the number of entries in them."""
     runs: list[Path] = []
     pending: list[Words] = []
     place, waiting, total = shard << _INDEX_BITS, 0, 0

@@ -1,24 +1,23 @@
 """Three rounds of tasks: hash each shard, find the first places in each partition, and write each shard."""
 
 import os
-import shutil
 import tempfile
+import threading
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import partial
-from itertools import islice
+from contextlib import closing
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 
 from hopsum._corpus import exchange
 from hopsum._corpus.format import Format, Tally
-from hopsum._corpus.json_lines import JsonLines
+from hopsum._corpus.json_lines import JsonLines, this_thread
 from hopsum._corpus.parquet import Parquet
-from hopsum._corpus.shards import WORK_PREFIX, Shard, close_as_much_as, list_shards
+from hopsum._corpus.shards import Shard, absolute, list_shards
 from hopsum._errors import InvalidArgumentError
+from hopsum._native import OutputFolder, is_work_file, undo_unfinished
 from hopsum._types import AnyPath, check_names
 
 # Calls a function with each tuple of arguments. Gives the results in order, and leaves no call running.
@@ -29,7 +28,8 @@ _MIN_TASK_MEMORY, _TASK_MEMORY = 64 << 20, 512 << 20
 
 class CorpusOptions(TypedDict, total=False):
     against: AnyPath | Sequence[AnyPath]
-    include: str
+    include: str | Sequence[str]
+    exclude: str | Sequence[str]
     follow_links: bool
     bad_rows: Literal["fail", "keep", "drop"]
     task_memory: int
@@ -44,6 +44,8 @@ class Deduplicated:
     repeats: int
     keyless: int
     bad_rows: int
+    side_files: int = field(default=0, compare=False)
+    """Files and folders that were skipped by rule, such as `_SUCCESS`. This counts those of the other data too."""
 
 
 def deduplicate(
@@ -60,35 +62,14 @@ def deduplicate(
         raise InvalidArgumentError("threads must be at least 1")
 
     def run_all(function: Callable[..., Any], calls: Iterable[tuple[Any, ...]]) -> list[Any]:
-        with ThreadPoolExecutor(threads) as pool:
-            return list(pool.map(lambda arguments: function(*arguments), calls))
+        stop = threading.Event()
+        with ThreadPoolExecutor(threads, initializer=setattr, initargs=(this_thread, "stop", stop)) as pool:
+            try:
+                return list(pool.map(lambda arguments: function(*arguments), calls))
+            finally:
+                stop.set()
 
     return run(run_all, source, destination, columns, options, threads)
-
-
-def _path(path: AnyPath) -> Path:
-    return Path(os.fsdecode(path)).absolute()
-
-
-def _list(source: Path, options: CorpusOptions) -> tuple[dict[Path, list[Shard]], list[Shard]]:
-    """The other data by the paths given, and the inputs. A file that lies within both goes to the inner path."""
-    shards_of = partial(
-        list_shards, include=options.get("include", "*"), follow_links=bool(options.get("follow_links"))
-    )
-    against = options.get("against", ())
-    inputs, others = shards_of(source), {}
-    for path in map(_path, [against] if isinstance(against, str | bytes | os.PathLike) else against):
-        found = shards_of(path)
-        if path.resolve().is_relative_to(source.resolve()):
-            inner = {shard.version for shard in found}
-            inputs = [shard for shard in inputs if shard.version not in inner]
-        elif source.resolve().is_relative_to(path.resolve()):
-            inner = {shard.version for shard in inputs}
-            found = [shard for shard in found if shard.version not in inner]
-        others[path] = found
-    if not inputs:
-        raise InvalidArgumentError(f"{source}: it cannot be held against itself")
-    return others, inputs
 
 
 def _format_of(
@@ -96,7 +77,8 @@ def _format_of(
 ) -> Format:
     memory, kinds = options.get("task_memory", _TASK_MEMORY), {shard.is_parquet(): shard.path for shard in shards}
     if len(kinds) > 1:
-        raise InvalidArgumentError(f"{kinds[True]} is Parquet and {kinds[False]} is not; choose with include=")
+        advice = "choose the source's files with include=, and give only test files in against="
+        raise InvalidArgumentError(f"{kinds[True]} is Parquet and {kinds[False]} is not; {advice}")
     return (
         Parquet(inputs, columns, memory)
         if True in kinds
@@ -104,33 +86,36 @@ def _format_of(
     )
 
 
-def _check_tallies(tallies: Sequence[Tally], where: str) -> None:
+def _check_inputs(tallies: Sequence[Tally]) -> None:
     filled = [tally.absent_columns for tally in tallies if tally.rows]
     if not filled and any(tally.bad_rows for tally in tallies):
-        raise InvalidArgumentError(f"no row{where} is JSON")
+        raise InvalidArgumentError("no row is JSON")
     if filled and (absent := set.intersection(*filled)):
-        raise InvalidArgumentError(f"no row{where} has the column {min(absent)!r}")
+        raise InvalidArgumentError(f"no row has the column {min(absent)!r}")
 
 
-@contextmanager
-def _work_folder(destination: Path) -> Iterator[Path]:
-    """A private folder within the destination, whose `out` moves up at the end. After an error nothing is left."""
-    is_new = not destination.exists()
-    destination.mkdir(parents=True, exist_ok=True)
-    if (entry := next(destination.iterdir(), None)) is not None:
-        advice = "; unless a run is still writing it, delete all that is there" * entry.name.startswith(WORK_PREFIX)
-        raise InvalidArgumentError(
-            f"{destination}: it holds {entry.name}, and the copy goes to an empty folder{advice}"
-        )
-    work = Path(tempfile.mkdtemp(prefix=WORK_PREFIX, dir=destination))
-    try:
-        yield work
-        for entry in list((work / "out").iterdir()):
-            entry.rename(destination / entry.name)
-    finally:
-        shutil.rmtree(work, ignore_errors=True)
-        if is_new and not any(destination.iterdir()):
-            destination.rmdir()
+def _check_compared(other: Shard, tally: Tally) -> None:
+    """A test file that gave nothing to compare with would make the corpus look clean."""
+    if tally.rows > tally.keyless and not tally.bad_rows:
+        return
+    if tally.bad_rows:
+        cause = f"{tally.bad_rows} of its rows are not JSON, so they cannot be compared"
+    elif not tally.rows:
+        cause = "it is empty, so nothing can be compared with it"
+    elif tally.absent_columns:
+        cause = f"none of its rows has the column {min(tally.absent_columns)!r}"
+    else:
+        cause = "none of its rows has a value to compare"
+    raise InvalidArgumentError(f"{other.path}: {cause}; mend it, or name only the other files in against=")
+
+
+def _check_is_empty(destination: Path) -> None:
+    """A killed run leaves folders and work files, which do not count."""
+    for path in destination.rglob("*"):
+        if (path.is_symlink() or not path.is_dir()) and not is_work_file(bytes(path)):
+            raise InvalidArgumentError(
+                f"{destination}: it holds {path.relative_to(destination)}, and the copy goes to an empty folder"
+            )
 
 
 def _hash_shard(form: Format, shard: Shard, number: int, work: Path, capacity: int) -> tuple[list[Path], int, Tally]:
@@ -144,12 +129,9 @@ def _write_shard(form: Format, shard: Shard, number: int, work: Path, firsts: Se
     with tempfile.TemporaryDirectory(dir=work) as folder:
         repeats = form.write(shard, work / f"notes-{number}", exchange.Firsts(firsts, number), Path(folder))
         shard.check_unchanged()
-        copy, name = Path(folder, shard.path.name), work / "out" / shard.name
-        close_as_much_as(shard.path, copy, work)
-        with copy.open("rb") as file:
+        with (copy := Path(folder, shard.path.name)).open("rb") as file:
             os.fdatasync(file.fileno())
-        name.parent.mkdir(parents=True, exist_ok=True)
-        copy.replace(name)
+        copy.replace(work / f"copy-{number}")
     return repeats
 
 
@@ -167,21 +149,31 @@ def run(
     if options.get("task_memory", _TASK_MEMORY) < _MIN_TASK_MEMORY:
         raise InvalidArgumentError(f"task_memory is in bytes, and at least {_MIN_TASK_MEMORY}")
     capacity = options.get("task_memory", _TASK_MEMORY) // exchange.BYTES_PER_ENTRY
-    against, inputs = _list(_path(source), options)
-    others = [shard for found in against.values() for shard in found]
+    target = absolute(destination).resolve()
+    undo_unfinished(bytes(target))  # first, since it may lie within the source
+    others, inputs, side_files = list_shards(
+        source,
+        options.get("against"),
+        options.get("include"),
+        options.get("exclude"),
+        bool(options.get("follow_links")),
+    )
     shards = list(enumerate([*others, *inputs]))
     names = sorted({columns} if isinstance(columns, str) else set(columns))
     form = _format_of([*others, *inputs], inputs, names, options, max(1, threads // len(shards)))
 
-    with _work_folder(_path(destination).resolve()) as work:
+    _check_is_empty(target)
+    paths, copy_names = [bytes(shard.path) for shard in inputs], [bytes(shard.name) for shard in inputs]
+    with closing(OutputFolder(bytes(target), paths, copy_names)) as output:
+        # A name of its own, which the tasks of a killed run cannot still be writing to.
+        work = Path(tempfile.mkdtemp(dir=os.fsdecode(output.make_scratch())))
         hashed = run_all(_hash_shard, ((form, shard, number, work, capacity) for number, shard in shards))
         tallies = [tally for _, _, tally in hashed]
         own = tallies[len(others) :]
-        _check_tallies(own, "")
-        rest = iter(tallies)
-        for path, found in against.items():
-            _check_tallies(list(islice(rest, len(found))), f" of {path}")
-        for shard, tally in zip([*others, *inputs], tallies, strict=True):
+        _check_inputs(own)
+        for other, tally in zip(others, tallies, strict=False):
+            _check_compared(other, tally)
+        for shard, tally in zip(inputs, own, strict=True):
             if tally.bad_rows > tally.rows:
                 warnings.warn(f"{shard.path}: most of its rows are not JSON; choose shards with include=", stacklevel=3)
         runs = [path for paths, _, _ in hashed for path in paths]
@@ -190,10 +182,12 @@ def run(
         repeats = run_all(
             _write_shard, ((form, shard, number, work, firsts) for number, shard in shards[len(others) :])
         )
+        output.commit([bytes(work / f"copy-{number}") for number, _ in shards[len(others) :]])
     return Deduplicated(
         files=len(inputs),
         rows=sum(tally.rows for tally in own),
         repeats=sum(repeats),
         keyless=sum(tally.keyless for tally in own),
         bad_rows=sum(tally.bad_rows for tally in own),
+        side_files=side_files,
     )

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import ray
 
-from hopsum._errors import Error
+from hopsum._errors import Error, require_native_module
 from hopsum._types import AnyPath
 from hopsum.ray._tasks import in_order
 
@@ -36,6 +36,7 @@ def deduplicate_shards(
     source: AnyPath, destination: AnyPath, columns: str | Sequence[str] = (), **options: "Unpack[CorpusOptions]"
 ) -> "Deduplicated":
     """Writes what `hopsum.deduplicate` does. Both folders are on storage that all nodes share. It needs no daemon."""
+    require_native_module()
     from hopsum._corpus.job import run  # pyarrow is slow to import, and workers that hash files do without it
 
     if not ray.is_initialized():

@@ -1,0 +1,79 @@
+#include "corpus_parts.h"
+
+#include "dedup/corpus/corpus_scan.h"
+#include "dedup/corpus/output_folder.h"
+#include "dedup/corpus/unfinished_output.h"
+#include "process_engine.h"
+#include "storage/local_storage.h"
+
+namespace hopsum::python {
+namespace {
+
+std::vector<std::string> strings_of(const nb::list& items) {
+  std::vector<std::string> strings;
+  for (const nb::handle item : items) strings.push_back(string_of(nb::cast<nb::bytes>(item)));
+  return strings;
+}
+
+class StopAtFailure : public Listener {
+  void on_failure(const std::string& path, const Error& error) override {
+    // The usual advice offers follow_links=False, which is this job's default.
+    if (error.remedy() == remedy::kLinks)
+      refuse(path + ": " + error.what() + "; give follow_links=True, or exclude= it");
+    throw error.about(path);
+  }
+};
+
+nb::tuple list_corpus(const nb::bytes& source, const nb::list& against, const nb::list& includes,
+                      const nb::list& excludes, bool follows_links) {
+  const std::vector<std::string> paths{string_of(source)}, other_paths = strings_of(against);
+  const Selection selection{{strings_of(includes), strings_of(excludes)},
+                            follows_links ? std::optional(Links::kAll) : std::nullopt};
+  const std::shared_ptr<Engine> engine = ProcessEngine::for_host().get();
+  LocalStorage storage(*engine);
+  StopAtFailure listener;
+  dedup::ScanContext context(storage, listener);
+  dedup::Comparison data;
+  without_gil([&] { data = dedup::scan_corpus(paths, other_paths, selection, context); });
+  nb::list others, inputs;
+  for (const dedup::ScannedFile& file : data.scanned.files) {
+    const bool is_input = &file >= data.inputs().data();
+    const std::string name = dedup::name_of_copy(file, is_input ? paths : other_paths);
+    (is_input ? inputs : others).append(nb::make_tuple(to_python(bytes_of(file.path)), to_python(bytes_of(name))));
+  }
+  return nb::make_tuple(others, inputs, data.scanned.skipped.side_files);
+}
+
+struct FolderOfCopies {
+  std::unique_ptr<dedup::OutputFolder> folder;  // null once Python has closed it
+};
+
+void open_folder(FolderOfCopies* self, const nb::bytes& path, const nb::list& inputs, const nb::list& names) {
+  std::vector<dedup::OutputFolder::Entry> entries;
+  for (size_t index = 0; index < inputs.size(); ++index)
+    entries.push_back({string_of(nb::cast<nb::bytes>(inputs[index])), string_of(nb::cast<nb::bytes>(names[index]))});
+  new (self) FolderOfCopies{std::make_unique<dedup::OutputFolder>(string_of(path), std::move(entries))};
+}
+
+void commit_copies(FolderOfCopies& self, const nb::list& copies) {
+  const std::vector<std::string> paths = strings_of(copies);
+  without_gil([&] {
+    for (size_t entry = 0; entry < paths.size(); ++entry) self.folder->adopt(entry, paths[entry]);
+    dedup::commit_together(self.folder.get(), {});
+  });
+}
+
+}  // namespace
+
+void bind_corpus_parts(nb::module_& module) {
+  module.def("list_corpus", list_corpus);
+  module.def("is_work_file", [](const nb::bytes& path) { return is_work_file(string_of(path)); });
+  module.def("undo_unfinished", [](const nb::bytes& folder) { dedup::undo_unfinished(string_of(folder), {}); });
+  nb::class_<FolderOfCopies>(module, "OutputFolder")
+      .def("__init__", open_folder)
+      .def("make_scratch", [](FolderOfCopies& self) { return to_python(bytes_of(self.folder->make_scratch())); })
+      .def("commit", commit_copies)
+      .def("close", [](FolderOfCopies& self) { self.folder.reset(); });
+}
+
+}  // namespace hopsum::python
