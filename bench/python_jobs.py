@@ -41,7 +41,7 @@ def cpu_seconds() -> float:
 
 def race(name: str, call: Callable[[], object], command: str, rounds: int) -> None:
     """The two take turns, so that a busy moment affects them alike. The best round of each counts."""
-    ways = (
+    ways: tuple[Callable[[], object], ...] = (
         call,
         partial(subprocess.run, command.split(), check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL),
     )

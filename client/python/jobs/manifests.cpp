@@ -6,27 +6,12 @@
 namespace hopsum::python {
 namespace {
 
-// Looked up once, since a job may make millions of digests.
-nb::handle digest_type, size_attribute;
-
-// With no `usage`, the digest works out for itself that the cores hashed it all.
-nb::object digest_to_python(const Result& result) {
-  nb::object digest = digest_type(to_python(result.digest));
-  PyObject_GC_UnTrack(digest.ptr());  // it is in no cycle, and the collector would visit each one many times
-  nb::setattr(digest, size_attribute, nb::int_(result.size));
-  if (!result.usage.empty()) digest.attr("usage") = to_python(result.usage);
-  return digest;
-}
-
 class ManifestSender : public Sender<ManifestListener> {
  public:
   using Sender::Sender;
 
   void on_digest(const FileDigest& digest) override {
-    const HashOutput& output = digest.output;
-    Result result{output.first(digest.length), output.size, {}};
-    if (output.usage.size() != 1 || output.usage.begin()->first != "cpu") result.usage = output.usage;
-    channel_.send([result = std::move(result)] { return digest_to_python(result); }, digest.length);
+    channel_.send([bytes = digest.output.first(digest.length)] { return to_python(bytes); }, digest.length);
   }
 
   void on_finding(const Finding& finding) override {
@@ -141,8 +126,6 @@ Job start_comparing(nb::handle earlier, nb::handle later, const Options& options
 }  // namespace
 
 void bind_manifest_jobs(nb::module_& module) {
-  digest_type = nb::getattr(nb::module_::import_("hopsum._types"), "Digest").release();
-  size_attribute = checked(PyUnicode_InternFromString("size")).release();
   module.def("hash_files", start_hashing);
   module.def("write_manifest", start_writing);
   module.def("update_manifest", start_updating);

@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -60,7 +61,6 @@ def test_every_function_gives_what_the_program_does(options, flags):
     Path("key").write_bytes(b"k" * 32)
     digests = list(hopsum.hash_files(NAMES, **options))
     assert [digest.hex() for digest in digests] == program("--no-names", *flags, *NAMES).decode().split()
-    assert [digest.size for digest in digests] == list(map(os.path.getsize, NAMES))
     hopsum.write_manifest("data", "list", **options)
     assert Path("list").read_bytes() == program("-r", "data", *flags)
     assert hopsum.check("list", **options) and hopsum.audit("list", "data", **options)
@@ -76,14 +76,6 @@ def test_paths_have_any_type_and_a_dash_is_a_file():
     assert hopsum.check(b"-").files == 5 and hopsum.audit("-", b"data") and hopsum.compare("-", Path("-"))
 
 
-def test_a_digest_says_what_hashed_it():
-    with open("holes", "wb") as file:
-        file.truncate(64 * MIB)
-    paths = ["data/a", "data/empty", "holes"]
-    digests = pickle.loads(pickle.dumps(list(hopsum.hash_files(paths))))
-    assert [digest.usage for digest in digests] == [hopsum.hash_file(path).usage for path in paths]
-
-
 def test_a_line_that_names_standard_input_is_not_read():
     Path("list").write_bytes(program(input=b"abc"))
     script = "report = hopsum.check('list'); print(report.ok, report.malformed, input())"
@@ -96,7 +88,7 @@ def test_a_file_that_fails_does_so_in_its_turn():
     assert next(digests) == expected(noise(5))
     with pytest.raises(FileNotFoundError, match="absent: No such file"):
         next(digests)
-    kinds = [hopsum.Digest, hopsum.NotFoundError, hopsum.ReadError, hopsum.NotFoundError, hopsum.Digest]
+    kinds = [bytes, hopsum.NotFoundError, hopsum.ReadError, hopsum.NotFoundError, bytes]
     assert list(map(type, hopsum.hash_files(paths, return_exceptions=True))) == kinds
 
 
@@ -317,7 +309,7 @@ def test_every_job_runs_through_a_daemon(on_server, secrets, tmp_path, monkeypat
         assert Path("list").read_bytes() == program("-r", "data")
         assert hopsum.check("list", **route) and hopsum.audit("list", "data", **route)
         assert [group.paths for group in hopsum.find_duplicates("data", **route)] == [["data/a", "data/b"]]
-        with pytest.raises(hopsum.Error, match="token"):
+        with pytest.raises(hopsum.PermissionDeniedError, match="token"):
             hopsum.check("list", **route | {"token": "wrong"})
 
         for name, value in {"SERVER": daemon.address, "TLS_CA": "ca.pem", "TOKEN_FILE": "token"}.items():
@@ -360,6 +352,24 @@ except KeyboardInterrupt:
     print(os.path.exists("list"), len(list(hopsum.hash_files(["data/a"]))))
 """
     assert python(script) == "False 1\n"
+
+
+def test_a_job_that_was_stopped_resumes():
+    # Work on a file is reused only if the file is older than the run.
+    wait_until(lambda: time.time() > os.stat(NAMES[-1]).st_ctime + 0.1)
+
+    def give_up(done, total):
+        if done > 64 * MIB:
+            raise LookupError
+
+    Path("last").symlink_to(ENDLESS)
+    with pytest.raises(LookupError):
+        hopsum.write_manifest(["data", "last"], "list", progress=give_up)
+    Path("last").unlink()
+    Path("last").write_text("now it ends")
+    totals = hopsum.write_manifest(["data", "last"], "list", resume=True)
+    assert Path("list").read_bytes() == program("-r", "data", "last")
+    assert any(note.startswith("resumed") for note in totals.notes)
 
 
 def test_a_generator_that_is_dropped_leaves_no_thread():
@@ -428,7 +438,7 @@ except hopsum.UnavailableError as error:
     print(error)
 print([type(each).__name__ for each in hopsum.hash_files(["data/a", "absent"], return_exceptions=True)])
 """
-    hashed = "['Digest', 'NotFoundError']"
+    hashed = "['bytes', 'NotFoundError']"
     environment = os.environ | {"PYTHONPATH": str(package.parent)}
     said = python(script, env=environment)
     assert "server= needs libhopsum-client.so" in said and hashed in said

@@ -74,7 +74,8 @@ def native_options(options: Mapping[str, object], known: type, **more: object) -
     check_names(options, known)
     if (progress := options.get("progress")) is not None and not callable(progress):
         raise TypeError("progress is a function, which gets the bytes done and the bytes in all")
-    return jobs.Options({**options, **configured, "libraries": _PACKAGE / "_programs/lib", **more})
+    # Without `progress`, since the collector could not find a cycle that led through it and the native object.
+    return jobs.Options({**options, **configured, "libraries": _PACKAGE / "_programs/lib", "progress": None, **more})
 
 
 def events_of(job: "jobs.Job", progress: Progress | None) -> Generator[Any, None, None]:

@@ -1,7 +1,7 @@
 """Hashing many files, and the jobs on manifests."""
 
 import os
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from itertools import islice
 from typing import Literal, TypeVar, Unpack, cast, overload
@@ -21,10 +21,9 @@ from hopsum._job import (
     native_options,
 )
 from hopsum._reports import ManifestTotals, Report
-from hopsum._types import AnyPath, Digest, FunctionOptions
+from hopsum._types import AnyPath, FunctionOptions
 
 _MAX_PATHS_AHEAD = 65_536
-_plain_path: Callable[[AnyPath], str | bytes] = os.fspath
 
 _Result = TypeVar("_Result", Report, ManifestTotals)
 
@@ -70,18 +69,18 @@ class CompareOptions(FilterOptions, total=False):
 @overload
 def hash_files(
     paths: Iterable[AnyPath], *, return_exceptions: Literal[False] = ..., **options: Unpack[FileOptions]
-) -> Generator[Digest, None, None]: ...
+) -> Generator[bytes, None, None]: ...
 
 
 @overload
 def hash_files(
     paths: Iterable[AnyPath], *, return_exceptions: bool, **options: Unpack[FileOptions]
-) -> Generator[Digest | Error, None, None]: ...
+) -> Generator[bytes | Error, None, None]: ...
 
 
 def hash_files(
     paths: Iterable[AnyPath], *, return_exceptions: bool = False, **options: Unpack[FileOptions]
-) -> Generator[Digest | Error, None, None]:
+) -> Generator[bytes | Error, None, None]:
     """Lazily gives each file's digest, in order. With `return_exceptions`, a file's error takes its digest's place."""
     refuse_lone_item(paths, "paths")
     if not has_jobs and options.keys() <= FunctionOptions.__annotations__.keys():
@@ -95,7 +94,7 @@ def hash_files(
 
 def _digests_of(
     paths: Iterator[AnyPath], return_exceptions: bool, options: "jobs.Options", progress: Progress | None
-) -> Generator[Digest | Error, None, None]:
+) -> Generator[bytes | Error, None, None]:
     earlier_bytes = latest_bytes = 0
 
     def report(done: int, total: int) -> None:
@@ -103,11 +102,11 @@ def _digests_of(
         latest_bytes = done
         cast(Progress, progress)(earlier_bytes + done, earlier_bytes + total)
 
-    while some := list(map(_plain_path, islice(paths, _MAX_PATHS_AHEAD))):
+    while some := [os.fspath(path) for path in islice(paths, _MAX_PATHS_AHEAD)]:
         earlier_bytes += latest_bytes
         with closing(events_of(jobs.hash_files(some, options), None if progress is None else report)) as events:
             for event in events:
-                if type(event) is Digest:
+                if type(event) is bytes:
                     yield event
                 elif event[0] == "failure":
                     if not return_exceptions:
@@ -117,12 +116,12 @@ def _digests_of(
 
 def _one_by_one(
     paths: Iterator[AnyPath], return_exceptions: bool, function: FunctionOptions
-) -> Generator[Digest | Error, None, None]:
+) -> Generator[bytes | Error, None, None]:
     """For an install without the jobs."""
     for path in paths:
-        result: Digest | Error
+        result: bytes | Error
         try:
-            result = hash_file(path, **function)
+            result = bytes(hash_file(path, **function))
         except InvalidArgumentError:
             raise
         except Error as error:
@@ -161,8 +160,9 @@ def write_manifest(
 def check(manifest: Paths, **options: Unpack[CheckOptions]) -> Report:
     """Checks the files that a manifest lists, or several, as `hopsum -c` does. The report is true if all is well."""
     is_sha256 = str(options.get("algorithm")).lower() in ("sha256", "sha-256")
-    if is_sha256 and (others := options.keys() & {"length", "customization", "domain", "key"}):
-        raise InvalidArgumentError(f"SHA-256 takes no {min(others)}")
+    for name in "length", "customization", "domain", "key":
+        if is_sha256 and options.get(name) is not None:
+            raise InvalidArgumentError(f"SHA-256 takes no {name}")
     here = {"sha256": True, "algorithm": None, "server": options.get("server") or False} if is_sha256 else {}
     job = jobs.check(manifest, native_options(options, CheckOptions, **here))
     report = _gather(Report(), job, options.get("progress"))

@@ -1,7 +1,6 @@
 """What hashing in this process and hashing on a daemon have in common. It must stay quick to import."""
 
 import os
-from functools import cached_property
 from typing import TypeAlias, TypedDict
 
 AnyPath: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
@@ -19,11 +18,8 @@ class Digest(bytes):
 
     size: int
     """The length of the message."""
-
-    @cached_property
-    def usage(self) -> dict[str, int]:
-        """The bytes that each back end hashed: "cpu", "gpu0" and so on, "zeros" for holes and "supplied" leaves."""
-        return {"cpu": self.size} if self.size else {}  # where no other value was set
+    usage: dict[str, int]
+    """The bytes that each back end hashed: "cpu", "gpu0" and so on, "zeros" for holes, "supplied" for ready leaves."""
 
 
 def make_digest(value: bytes, size: int, usage: dict[str, int]) -> Digest:
