@@ -17,3 +17,6 @@ NB_MODULE(_jobs, module) {  // NOLINT(performance-unnecessary-value-param): the 
   bind_manifest_jobs(module);
   bind_record_jobs(module);
 }
+
+// nanobind 2.12 crashes in freeing a module that it has not yet run, as after Ctrl-C during the import.
+[[maybe_unused]] const auto kNeverFreed = nanobind__jobs_module.m_free = nullptr;

@@ -144,3 +144,6 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param): th
       engine->release();
   });
 }
+
+// nanobind 2.12 crashes in freeing a module that it has not yet run, as after Ctrl-C during the import.
+[[maybe_unused]] const auto kNeverFreed = nanobind__native_module.m_free = nullptr;

@@ -354,6 +354,13 @@ except KeyboardInterrupt:
     assert python(script) == "False 1\n"
 
 
+@pytest.mark.parametrize("module", ["hopsum._jobs", "hopsum._native"])
+def test_an_import_may_be_cut_short_as_by_ctrl_c(module):
+    python(
+        f"from importlib.util import *\nmodule_from_spec(find_spec({module!r}))\nassert hopsum.find_duplicates('data') == []"
+    )
+
+
 def test_a_job_that_was_stopped_resumes():
     # Work on a file is reused only if the file is older than the run.
     wait_until(lambda: time.time() > os.stat(NAMES[-1]).st_ctime + 0.1)
