@@ -126,7 +126,7 @@ def write_wheels(stage: Path, abis: list[str], into: Path) -> list[Path]:
 def write_wheel(package: Path, abi: str, into: Path) -> Path:
     tag = f"{WHEEL_PYTHONS[abi]}-manylinux_2_28_{os.uname().machine}"
     settings = [f"HOPSUM_PREBUILT={package}", f"HOPSUM_WHEEL_TAG={tag}"]
-    build = ["python", "-m", "build", "--wheel", "--no-isolation", "--outdir", str(into)]
+    build = ["python", "-m", "build", "--wheel", "--no-isolation", "--skip-dependency-check", "--outdir", str(into)]
     run(ROOT / "scripts/python-env", "env", *settings, *build, ROOT / "client/python")
     return max(into.glob(f"hopsum-*-{tag}.whl"), key=os.path.getmtime)
 

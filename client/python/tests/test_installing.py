@@ -60,7 +60,9 @@ def without_compiler(tmp_path_factory):
 def dist(checkout, without_compiler, tmp_path_factory):
     """Holds a source distribution, and the wheel that was built from it."""
     folder = tmp_path_factory.mktemp("dist")
-    without_compiler("-m", "build", "--no-isolation", "--outdir", folder, checkout / "client/python")
+    without_compiler(
+        "-m", "build", "--no-isolation", "--skip-dependency-check", "--outdir", folder, checkout / "client/python"
+    )
     return folder
 
 
@@ -116,6 +118,16 @@ def outside_headers(build):
         names |= new
         pending += [own[name] for name in new if name in own]
     return {name for name in names if Path(sys.base_prefix, "include", name).is_file()}
+
+
+def test_the_oldest_grpc_and_protobuf_work_too():
+    """The other tests run on the newest. This repeats a few that make every kind of call."""
+    environment = os.environ | {"PYTHONPATH": f"{sys.prefix}/oldest"}
+    versions = "import grpc, google.protobuf as pb, hopsum.v1.hash_pb2_grpc; print(grpc.__version__, pb.__version__)"
+    assert subprocess.check_output([sys.executable, "-c", versions], env=environment, text=True) == "1.70.0 5.29.1\n"
+    chosen = "(cut_short_comes_out_whole and 1) or in_python or marks_its_own or tls_checks"
+    files = [ROOT / f"client/python/tests/test_{name}.py" for name in ("retrying", "connecting")]
+    subprocess.run([sys.executable, "-m", "pytest", "-q", *files, "-k", chosen], env=environment, check=True)
 
 
 def test_the_wheel_has_types_and_the_licence(dist):
