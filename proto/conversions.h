@@ -1,4 +1,4 @@
-// Between the wire's messages and the types that they stand for, for the daemon and its client alike.
+// Converts between protobuf messages and the library's types. The daemon and its client both use this.
 #pragma once
 
 #include "dedup/cutter.h"
@@ -44,7 +44,12 @@ inline constexpr std::pair<WalkEntry::Kind, v1::Entry::Kind> kEntryKinds[] = {
     {WalkEntry::Kind::kLink, v1::Entry::KIND_LINK},         {WalkEntry::Kind::kSpecial, v1::Entry::KIND_SPECIAL},
     {WalkEntry::Kind::kFiltered, v1::Entry::KIND_FILTERED}, {WalkEntry::Kind::kUnreadable, v1::Entry::KIND_UNREADABLE}};
 
-// The side channel for descriptors, as GetInfoResponse describes it.
+inline constexpr uint64_t kMaxRequestSize = (4 << 20) + (64 << 10);
+
+// The trailing metadata that holds a failed call's v1::Failure.
+inline constexpr const char* kFailureKey = "hopsum-failure-bin";
+
+// The first byte of a packet that passes a descriptor. GetInfoResponse describes the rest.
 inline constexpr char kDescriptorGreeting = 1;
 
 }  // namespace hopsum::wire

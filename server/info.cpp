@@ -1,5 +1,7 @@
 #include "info.h"
 
+#include "conversions.h"
+
 namespace hopsum::server {
 
 v1::GetInfoResponse describe_daemon(const Engine& engine, const Limits& limits, const std::string& descriptor_suffix) {
@@ -24,7 +26,7 @@ v1::GetInfoResponse describe_daemon(const Engine& engine, const Limits& limits, 
   v1::GetInfoResponse::Limits& stated = *info.mutable_limits();
   stated.set_memory_bytes(limits.memory);
   stated.set_concurrent_calls(limits.calls());
-  stated.set_request_bytes(Limits::kRequestSize);
+  stated.set_request_bytes(wire::kMaxRequestSize);
   stated.set_output_bytes(Limits::kOutputSize);
   stated.set_customization_bytes(Limits::kCustomizationSize);
   stated.set_zero_bytes(Limits::kZeros);

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 
+#include "calls/wire.h"
 #include "hopsum/v1/hash.grpc.pb.h"
 #include "info.h"
 #include "log.h"
@@ -37,9 +38,14 @@ Range range_of(std::vector<grpc::Slice> received) {
   return range_over_all(pieces, slices);
 }
 
-grpc::Status to_grpc(const Status& status) { return {static_cast<grpc::StatusCode>(status.code), status.message}; }
+// The Failure tells clients that the status is the daemon's own, and not gRPC's. They already have the message.
+grpc::Status to_grpc(const Status& status, grpc::CallbackServerContext& rpc) {
+  if (status.code != Code::kOk)
+    rpc.AddTrailingMetadata(wire::kFailureKey, failure_of({status.code, "", status.remedy}).SerializeAsString());
+  return {static_cast<grpc::StatusCode>(status.code), status.message};
+}
 
-// What every call passes on its way in and out.
+// Authenticates each call when it starts, and logs and counts it when it ends.
 struct Gate {
   Context& context;
   CallTable& calls;
@@ -52,9 +58,7 @@ struct Gate {
     const auto header = rpc.client_metadata().find("authorization");
     if (header == rpc.client_metadata().end()) return {Code::kUnauthenticated, "this daemon needs a token"};
     const std::string_view value(header->second.data(), header->second.size()), scheme = "Bearer ";
-    if (absl::StartsWithIgnoreCase(value, scheme) && token.accepts(value.substr(scheme.size()))) {
-      return {};
-    }
+    if (absl::StartsWithIgnoreCase(value, scheme) && token.accepts(value.substr(scheme.size()))) return {};
     return {Code::kUnauthenticated, "the token is wrong"};
   }
 
@@ -94,7 +98,7 @@ class Reactor : public grpc::ServerGenericBidiReactor, public Port {
 
   void finish(const Status& status) override {
     status_ = status;
-    Finish(to_grpc(status));
+    Finish(to_grpc(status, rpc_));
   }
 
   void abort() override { rpc_.TryCancel(); }
@@ -165,7 +169,7 @@ class Transport::Services : public InfoOnlyService, public grpc::CallbackGeneric
     if (status.code == Code::kOk) *response = describe_daemon(gate_.context.engine, limits(), gate_.descriptor_suffix);
     gate_.record("GetInfo", *rpc, status, start);
     grpc::ServerUnaryReactor* reactor = rpc->DefaultReactor();
-    reactor->Finish(to_grpc(status));
+    reactor->Finish(to_grpc(status, *rpc));
     return reactor;
   }
 
@@ -183,7 +187,7 @@ void Transport::configure(grpc::ServerBuilder& builder) {
   builder.RegisterService(services_.get());
   builder.RegisterCallbackGenericService(services_.get());
   builder.SetResourceQuota(grpc::ResourceQuota("hopsumd").Resize(services_->limits().transport_memory()));
-  builder.SetMaxReceiveMessageSize(Limits::kRequestSize);
+  builder.SetMaxReceiveMessageSize(wire::kMaxRequestSize);
   // A small compressed request could unpack to any size, outside the quota.
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);

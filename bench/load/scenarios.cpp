@@ -1,6 +1,5 @@
 #include "load/scenarios.h"
 
-#include <absl/strings/match.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -30,14 +29,10 @@ struct Tally {
     try {
       const std::optional<bool> outcome = call();
       ++(!outcome ? abandoned : *outcome ? right : wrong);
+    } catch (const remote::CallDropped& error) {
+      if ((is_flood ? dropped : failed)++ < 3) console.note(error.what());
     } catch (const Error& error) {
-      const auto is_retried = [&](std::string_view words) {
-        return error.kind() == ErrorKind::kUnavailable && absl::StrContains(error.what(), words);
-      };
-      std::atomic<uint64_t>& outcome = is_retried("it is busy") || is_retried("had stalled") ? refused
-                                       : is_flood && is_retried("Stream removed")            ? dropped
-                                                                                             : failed;
-      if (outcome++ < 3) console.note(error.what());
+      if ((error.kind() == ErrorKind::kUnavailable ? refused : failed)++ < 3) console.note(error.what());
     }
   }
 

@@ -9,7 +9,7 @@
 #include <thread>
 
 #include "../server/tuning.h"
-#include "remote/connection.h"
+#include "remote/sockets.h"
 
 namespace hopsum::bench {
 namespace {
@@ -55,7 +55,7 @@ Ceiling measure_idle_streams(Bench& bench, unsigned streams, uint64_t size) {
     for (const remote::Connection& connection : connections) {
       senders.emplace_back([&] {
         connection.channel->WaitForConnected(std::chrono::system_clock::now() + std::chrono::seconds(5));
-        connection.widen_socket();
+        remote::widen_socket(connection);
         remote::RawCall call(connection, "Drop");
         for (uint64_t request = 0; request < requests; ++request) call.write(remote::make_request("", {&payload, 1}));
         call.close();

@@ -57,17 +57,18 @@ void Client::walk_server_folder(const ServerFolder& folder, const std::function<
       {folder.includes, folder.excludes}, !function, folder.links.value_or(Links::kFilesOutside), after};
   if (function) options.hash_ahead = {function->unkeyed()};
   const std::unique_ptr<FileQueue> queue = storage->queue({});
-  bool is_told_already = false;
+  bool follows_failed_folder = false;  // the walk then repeats the error that the folder's own entry has
   storage->walk(folder.path, options, [&](const WalkEntry& found) {
     const bool is_folder = found.kind == WalkEntry::Kind::kFolder, is_file = found.kind == WalkEntry::Kind::kFile;
-    if (std::exchange(is_told_already, is_folder && !found.why.empty()) || found.kind == WalkEntry::Kind::kFolderEnd)
+    if (std::exchange(follows_failed_folder, is_folder && !found.why.empty()) ||
+        found.kind == WalkEntry::Kind::kFolderEnd)
       return;
     ServerEntry entry{public_kind(found.kind),
                       std::string(found.relative) + (is_folder && !found.relative.empty() ? "/" : ""),
                       {{}, is_file ? found.version.size() : 0, {}},
                       {},
                       found.target};
-    if (is_told_already || found.kind == WalkEntry::Kind::kUnreadable) entry.error = found.error();
+    if (follows_failed_folder || found.kind == WalkEntry::Kind::kUnreadable) entry.error = found.error();
     if (!is_file || !function) return queue->then([&visit, entry] { visit(entry); });
     queue->add(FileRequest::of(found, function, [&, entry](const std::string& /*path*/, FileOutcome& outcome) mutable {
       entry.error = outcome.error;

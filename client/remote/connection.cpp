@@ -1,16 +1,14 @@
 #include "remote/connection.h"
 
-#include <absl/strings/match.h>
 #include <google/protobuf/io/coded_stream.h>
 #include <grpcpp/create_channel.h>
 #include <grpcpp/impl/proto_utils.h>
 #include <grpcpp/security/credentials.h>
-#include <sys/socket.h>
-#include <sys/un.h>
+#include <poll.h>
 
 #include <algorithm>
-#include <filesystem>
 
+#include "remote/sockets.h"
 #include "support/address.h"
 
 namespace hopsum::remote {
@@ -19,28 +17,22 @@ namespace {
 // Their addresses are the completion queue's tags.
 char wrote, received, finished;
 
-std::shared_ptr<grpc::ChannelCredentials> credentials_for(const Address& address, const ClientOptions& options) {
+bool needs_tls(const Address& address, const ClientOptions& options) {
   const bool asked = !options.tls_ca.empty() || !options.tls_cert.empty();
   const bool guards_token = !options.token.empty() && !address.stays_on_this_machine;
-  if (!address.socket_path.empty() || !(asked || guards_token)) return grpc::InsecureChannelCredentials();
-  return grpc::SslCredentials({read_pem(options.tls_ca), read_pem(options.tls_key), read_pem(options.tls_cert)});
-}
-
-// When its buffers are nearly full, the daemon's gRPC resets calls itself, with the status of what can never fit.
-bool was_shed(const grpc::Status& status) {
-  return status.error_code() == grpc::StatusCode::RESOURCE_EXHAUSTED &&
-         (absl::StrContains(status.error_message(), "Received RST_STREAM") || status.error_message() == "Buffers full");
+  return address.socket_path.empty() && (asked || guards_token);
 }
 
 }  // namespace
 
-Connection::Connection(const std::string& address, const ClientOptions& options)
-    : address(address), token(options.token) {
+Connection::Connection(const std::string& address, const ClientOptions& options, Interrupt check_running)
+    : check_running(std::move(check_running)), address(address), token(options.token) {
   const Address parsed = Address::parse(address);
   check_default_socket_folder(parsed);
   socket_path = parsed.socket_path;
+  uses_tls = needs_tls(parsed, options);
   grpc::ChannelArguments arguments;
-  // Or gRPC would share one socket among all channels to a daemon.
+  // Otherwise gRPC would share one socket among all channels to a daemon.
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   // Its own retries would keep copies of what was sent. Ours read the range again.
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
@@ -53,33 +45,18 @@ Connection::Connection(const std::string& address, const ClientOptions& options)
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   if (parsed.stays_on_this_machine) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   arguments.SetMaxReceiveMessageSize(16 << 20);
-  channel = grpc::CreateCustomChannel(parsed.target, credentials_for(parsed, options), arguments);
+  const auto credentials =
+      uses_tls ? grpc::SslCredentials({read_pem(options.tls_ca), read_pem(options.tls_key), read_pem(options.tls_cert)})
+               : grpc::InsecureChannelCredentials();
+  channel = grpc::CreateCustomChannel(parsed.target, credentials, arguments);
 }
 
-Error Connection::error_of(const grpc::Status& status) const {
-  if (was_shed(status))
-    return {ErrorKind::kUnavailable, "the daemon at " + address + ": it is busy, with its buffers full"};
-  const ErrorKind kind = kind_of(status.error_code());
-  if (status.error_code() == grpc::StatusCode::UNIMPLEMENTED)
-    return {kind, "the daemon at " + address + " is too old for this; upgrade it"};
-  const bool about_daemon = kind == ErrorKind::kUnavailable || status.error_code() == grpc::StatusCode::UNAUTHENTICATED;
-  return {kind, (about_daemon ? "the daemon at " + address + ": " : "") + status.error_message()};
-}
-
-// gRPC has no public way to set a send buffer or to name its socket, so the socket is found by its peer.
-void Connection::widen_socket() const {
-  constexpr int kSendBufferSize = 1 << 20;
-  if (socket_path.empty()) return;
-  std::error_code no_proc;
-  for (const std::filesystem::directory_entry& entry : std::filesystem::directory_iterator("/proc/self/fd", no_proc)) {
-    const int descriptor = std::stoi(entry.path().filename());
-    sockaddr_un peer{};
-    socklen_t size = sizeof peer - 1;
-    if (getpeername(descriptor, reinterpret_cast<sockaddr*>(&peer), &size) == 0 && peer.sun_family == AF_UNIX &&
-        std::filesystem::path(peer.sun_path).filename() == std::filesystem::path(socket_path).filename()) {
-      setsockopt(descriptor, SOL_SOCKET, SO_SNDBUF, &kSendBufferSize, sizeof kSendBufferSize);
-    }
+bool Connection::wait_for(int socket, short events, std::chrono::milliseconds limit) const {
+  for (pollfd wanted{socket, events, 0}; limit.count() > 0; limit -= kInterruptInterval) {
+    check_running();
+    if (poll(&wanted, 1, static_cast<int>(std::min(limit, kInterruptInterval).count())) > 0) return true;
   }
+  return false;
 }
 
 RawCall::RawCall(const Connection& connection, const char* method, Deadline deadline) : connection_(connection) {
@@ -92,13 +69,23 @@ RawCall::RawCall(const Connection& connection, const char* method, Deadline dead
 }
 
 RawCall::~RawCall() {
-  check_ = nullptr;
   if (!ended_) context_.TryCancel();
-  while (!ended_) wait();
+  while (!ended_) {
+    if (handle_next_event(std::chrono::system_clock::now() + kInterruptInterval)) continue;
+    try {
+      connection_.check_running();
+    } catch (const Error&) {
+      shut_full_sockets(connection_);  // all of the engine's calls are ending
+    }
+  }
 }
 
 void RawCall::write(const grpc::ByteBuffer& request) {
-  wait_to_write();
+  if (request.Length() > wire::kMaxRequestSize)
+    throw Error(ErrorKind::kLimit,
+                "over the limit of " + std::to_string(wire::kMaxRequestSize) + " bytes in a request");
+  while (!can_write() && !ended_) wait();
+  if (ended_) throw_status();
   writing_ = true;
   stream_->Write(request, &wrote);
 }
@@ -114,20 +101,47 @@ void RawCall::close() {
   stream_->WritesDone(&wrote);
 }
 
-void RawCall::wait_to_write() {
-  while (!can_write() && !ended_) wait();
-  if (ended_) throw status_.ok() ? bad_response() : connection_.error_of(status_);
+void RawCall::write_last(const google::protobuf::MessageLite& request) {
+  write(request);
+  close();
+}
+
+void RawCall::throw_status() const {
+  if (status_.ok()) throw bad_response();
+  const std::string daemon = "the daemon at " + connection_.address;
+  const auto details = context_.GetServerTrailingMetadata().find(wire::kFailureKey);
+  const bool is_daemons_own = details != context_.GetServerTrailingMetadata().end();
+  const grpc::StatusCode code = status_.error_code();
+  using enum grpc::StatusCode;
+  if (code == UNIMPLEMENTED) throw Error(kind_of(code), daemon + " is too old for this; upgrade it");
+  // Only a greeting has a deadline.
+  constexpr std::array kDropped{UNAVAILABLE, CANCELLED, UNKNOWN, INTERNAL, RESOURCE_EXHAUSTED, DEADLINE_EXCEEDED};
+  if (!is_daemons_own && std::ranges::count(kDropped, code) > 0)
+    throw CallDropped(ErrorKind::kUnavailable, daemon + ": " + status_.error_message());
+
+  v1::Failure failure;
+  if (is_daemons_own && !failure.ParseFromString(std::string(details->second.data(), details->second.size())))
+    throw bad_response();
+  const Error error(kind_of(code), status_.error_message(), failure.remedy());
+  throw code == UNAVAILABLE || code == UNAUTHENTICATED ? error.about(daemon) : error;
 }
 
 void RawCall::wait(Deadline deadline) {
-  if (check_) {
-    check_();
-    deadline = std::min(deadline, std::chrono::system_clock::now() + std::chrono::milliseconds(100));
-  }
+  connection_.check_running();
+  if (check_) check_();
+  handle_next_event(std::min(deadline, std::chrono::system_clock::now() + kInterruptInterval));
+}
+
+bool RawCall::handle_next_event(Deadline deadline) {
   void* tag = nullptr;
   bool ok = false;
-  if (ended_ || queue_.AsyncNext(&tag, &ok, deadline) != grpc::CompletionQueue::GOT_EVENT) return;
+  if (ended_) return false;
+  if (queue_.AsyncNext(&tag, &ok, deadline) != grpc::CompletionQueue::GOT_EVENT) {
+    watch_for_frozen_daemon();
+    return false;
+  }
   broken_ = broken_ || !ok;
+  seconds_full_ = 0;
   if (tag == &wrote) writing_ = false;
   if (tag == &finished) ended_ = true;
   if (tag == &received) reading_ = ok;
@@ -136,6 +150,17 @@ void RawCall::wait(Deadline deadline) {
     stream_->Read(&incoming_, &received);
   }
   if (!reading_ && !writing_ && !std::exchange(finishing_, true)) stream_->Finish(&status_, &finished);
+  return true;
+}
+
+// gRPC's pings cannot close a socket that is full. On TCP, the kernel's own timeout does that.
+void RawCall::watch_for_frozen_daemon() {
+  constexpr int kFrozenSeconds = 15;
+  const auto now = std::chrono::steady_clock::now();
+  if (!writing_ || connection_.socket_path.empty() || now < last_look_ + std::chrono::seconds(1)) return;
+  last_look_ = now;
+  seconds_full_ = full_sockets(connection_).empty() ? 0 : seconds_full_ + 1;
+  if (seconds_full_ >= kFrozenSeconds) shut_full_sockets(connection_);
 }
 
 bool RawCall::take(google::protobuf::MessageLite& response) {
@@ -150,7 +175,7 @@ bool RawCall::take(google::protobuf::MessageLite& response) {
 bool RawCall::read(google::protobuf::MessageLite& response) {
   while (responses_.empty() && !ended_) wait();
   if (take(response)) return true;
-  if (!status_.ok()) throw connection_.error_of(status_);
+  if (!status_.ok()) throw_status();
   return false;
 }
 
@@ -199,10 +224,10 @@ ErrorKind kind_of(int status_code) {
       return ErrorKind::kLimit;
     case grpc::StatusCode::FAILED_PRECONDITION:
       return ErrorKind::kChanged;
-    case grpc::StatusCode::DATA_LOSS:
-      return ErrorKind::kIo;
-    default:
+    case grpc::StatusCode::UNAVAILABLE:
       return ErrorKind::kUnavailable;
+    default:
+      return ErrorKind::kIo;
   }
 }
 

@@ -13,19 +13,25 @@
 
 namespace hopsum::remote {
 
-// Throws if the work that is waiting has been called off.
+// Throws if the work has been cancelled. Every wait for a daemon calls one at this interval.
 using Interrupt = std::function<void()>;
+inline constexpr std::chrono::milliseconds kInterruptInterval{50};
+
+// gRPC or the network ended the call, and the daemon itself said nothing.
+struct CallDropped : Error {
+  using Error::Error;
+};
 
 // One socket to one daemon. gRPC opens it on first use, and again whenever it is lost.
 struct Connection {
-  Connection(const std::string& address, const ClientOptions& options);
+  Connection(const std::string& address, const ClientOptions& options, Interrupt check_running = [] {});
 
-  Error error_of(const grpc::Status& status) const;
+  // Waits until `socket` is ready for these events of poll(2). False if that takes longer than `limit`.
+  bool wait_for(int socket, short events, std::chrono::milliseconds limit) const;
 
-  // Once it is connected, and before bulk data. A Unix socket's default buffer holds only a fifth of a request.
-  void widen_socket() const;
-
+  Interrupt check_running;
   std::string address, token, socket_path;
+  bool uses_tls = false;
   std::string descriptor_suffix, descriptor_socket;  // if it has one that this process can use
   std::shared_ptr<grpc::Channel> channel;
 };
@@ -40,7 +46,7 @@ class RawCall {
   RawCall& operator=(const RawCall&) = delete;
   ~RawCall();
 
-  // It is asked about ten times a second, while the call is waited for.
+  // Lets `check` cancel this call, as the connection's own check can.
   void interrupt_by(Interrupt check) { check_ = std::move(check); }
 
   bool has_response() const { return !responses_.empty(); }
@@ -51,6 +57,7 @@ class RawCall {
   void write(const grpc::ByteBuffer& request);
   void write(const google::protobuf::MessageLite& request);
   void close();
+  void write_last(const google::protobuf::MessageLite& request);
 
   // Waits for one thing to happen: a write done, a response, or the end.
   void wait(Deadline deadline = Deadline::max());
@@ -58,16 +65,18 @@ class RawCall {
   // Takes a response that has arrived, if any.
   bool take(google::protobuf::MessageLite& response);
 
-  // Waits for a response. False if the call ends well instead; throws if it ends badly.
+  // Waits for a response. If the call ends instead, it returns false for OK and throws for any other status.
   bool read(google::protobuf::MessageLite& response);
 
-  // Closes, and waits for the call's only response and a good end.
+  // Closes this side, and waits for the call's only response and its status.
   void finish_with(google::protobuf::MessageLite& response);
 
-  const grpc::Status& status() const { return status_; }  // once it has ended
+  // For a call that has ended too soon. The error is ErrorKind::kUnavailable if hash.proto's rule says to try again.
+  [[noreturn]] void throw_status() const;
 
  private:
-  void wait_to_write();
+  bool handle_next_event(Deadline deadline);
+  void watch_for_frozen_daemon();
 
   const Connection& connection_;
   grpc::ClientContext context_;
@@ -77,13 +86,15 @@ class RawCall {
   std::deque<grpc::ByteBuffer> responses_;
   grpc::Status status_;
   Interrupt check_;
+  std::chrono::steady_clock::time_point last_look_ = std::chrono::steady_clock::now();
+  int seconds_full_ = 0;
   bool writing_ = true, reading_ = true, broken_ = false, finishing_ = false, ended_ = false;
 };
 
-// Bytes that gRPC sends from where they lie. It lets go of `owner` when it has.
+// Lets gRPC send the bytes without copying them. It keeps `owner` alive until they are sent.
 grpc::Slice slice_over(ByteView bytes, std::shared_ptr<const void> owner);
 
-// A copy of the range that gRPC can send from, and gives back to the pool when it has.
+// Copies the range into a buffer, which returns to the pool once gRPC has sent it.
 grpc::Slice slice_of(const Range& range, BufferPool& buffers);
 
 // The start of a length-delimited field, whose `size` bytes follow.

@@ -35,14 +35,14 @@ void HashStream::send_header(const Parameters& parameters) {
 }
 
 void HashStream::write(const grpc::ByteBuffer& request) {
-  persevere([&] { call_->write(request); });
+  run_with_retries([&] { call_->write(request); });
   // A short request may hold a whole buffer of the pool's.
   kept_size_ += std::max<uint64_t>(request.Length(), 32 << 10);
   if (kept_size_ > most_kept_) retry_.reset();
   retry_ ? kept_.push_back(request) : kept_.clear();
 }
 
-void HashStream::persevere(const std::function<void()>& step) {
+void HashStream::run_with_retries(const std::function<void()>& step) {
   try {
     if (!retry_) return step();
   } catch (const Error& error) {
@@ -99,7 +99,7 @@ HashOutput HashStream::finish(const Parameters& parameters, Usage /*the daemon h
   end.mutable_end()->set_total_bytes(static_cast<int64_t>(size_));
   send(end, 0);
   v1::HashResponse response;
-  persevere([&] { call_->finish_with(response); });
+  run_with_retries([&] { call_->finish_with(response); });
   return digest_of(response, parameters);
 }
 

@@ -9,7 +9,7 @@ class HashStream : public FinalNode {
  public:
   HashStream(const Connection& connection, const Parameters& parameters, uint64_t zero_limit, BufferPool& buffers);
 
-  // This one keeps the start of what it has sent, and can start over until it has sent more.
+  // This form keeps its requests, up to a limit, so that it can start over on another daemon.
   HashStream(Fleet& fleet, const Parameters& parameters, uint64_t zero_limit, BufferPool& buffers);
 
   void on_bytes(ByteView bytes) override;
@@ -22,7 +22,7 @@ class HashStream : public FinalNode {
   void send_header(const Parameters& parameters);
   void send_zeros();
   void write(const grpc::ByteBuffer& request);
-  void persevere(const std::function<void()>& step);
+  void run_with_retries(const std::function<void()>& step);
 
   std::optional<Retry> retry_;
   std::optional<RawCall> call_;

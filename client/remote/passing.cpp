@@ -1,5 +1,6 @@
 #include "remote/passing.h"
 
+#include <poll.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
@@ -15,7 +16,7 @@ std::string find_descriptor_socket(const Connection& daemon, const std::string& 
   const std::string main =
                         is_link ? std::filesystem::canonical(daemon.socket_path, unknown).string() : daemon.socket_path,
                     side = main + suffix;
-  // Anyone else's would get the file and the token.
+  // A socket that another user had put there would be given the file and the token.
   struct stat of_main{}, of_side{};
   const bool is_daemons = stat(main.c_str(), &of_main) == 0 && lstat(side.c_str(), &of_side) == 0 &&
                           S_ISSOCK(of_side.st_mode) && of_side.st_uid == of_main.st_uid;
@@ -32,12 +33,9 @@ Ticket Ticket::for_file(const Connection& daemon, int descriptor) {
   // It may have been replaced since the daemon was first asked.
   if (find_descriptor_socket(daemon, daemon.descriptor_suffix) != daemon.descriptor_socket)
     throw fail(ErrorKind::kUnavailable, "its socket for files has gone");
-  Ticket ticket{Descriptor(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0)), std::string(512, '\0')};
+  Ticket ticket{Descriptor(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)), std::string(512, '\0')};
   const int channel = ticket.connection.get();
   check(channel);
-  const timeval limit{5, 0};
-  for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO})
-    check(setsockopt(channel, SOL_SOCKET, option, &limit, sizeof limit));
   sockaddr_un name{AF_UNIX, {}};
   daemon.descriptor_socket.copy(name.sun_path, sizeof name.sun_path - 1);
   check(connect(channel, reinterpret_cast<const sockaddr*>(&name), sizeof name));
@@ -53,6 +51,7 @@ Ticket Ticket::for_file(const Connection& daemon, int descriptor) {
   std::memcpy(CMSG_DATA(header), &descriptor, sizeof descriptor);
   // A daemon with no room answers without reading, which resets the connection, but its answer is still there.
   if (const ssize_t sent = sendmsg(channel, &message, MSG_NOSIGNAL); errno != EPIPE && errno != ECONNRESET) check(sent);
+  daemon.wait_for(channel, POLLIN, std::chrono::seconds(5));
   ssize_t size = recv(channel, ticket.bytes.data(), ticket.bytes.size(), 0);
   if (size < 0 && errno == ECONNRESET) size = recv(channel, ticket.bytes.data(), ticket.bytes.size(), 0);
   check(size);

@@ -5,7 +5,7 @@
 
 namespace hopsum::remote {
 
-// Where the daemon that announces this suffix takes descriptors, or nothing if this process cannot trust or reach that.
+// The path of the daemon's socket for descriptors. It is empty if this process cannot reach or trust that socket.
 std::string find_descriptor_socket(const Connection& daemon, const std::string& suffix);
 
 // The daemon holds as many descriptors as it may.
@@ -13,7 +13,7 @@ struct NoRoomForFile : Error {
   using Error::Error;
 };
 
-// It is good for as long as this lives.
+// Names a passed file in one MapFile call. The daemon forgets it when the connection closes.
 struct Ticket {
   Descriptor connection;
   std::string bytes;

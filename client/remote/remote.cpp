@@ -3,16 +3,18 @@
 #include "remote/elsewhere.h"
 #include "remote/hash_stream.h"
 #include "remote/passing.h"
+#include "remote/probe.h"
 #include "remote/remote_image.h"
 #include "remote/server_storage.h"
+#include "remote/sockets.h"
 #include "remote/stripes.h"
 
 namespace hopsum {
 namespace remote {
 namespace {
 
-// From these sizes, an input is worth more than one plain call. Far away, a thread would spend its time waiting for
-// that call's answer.
+// A shorter input goes over one Hash call, and a longer one is striped. The limit is lower for a distant daemon, since
+// a thread would otherwise spend its time waiting for that call's answer.
 constexpr uint64_t kMinLongSize = uint64_t{16} << 20, kMinLongSizeIfFar = kSliceSize / 2;
 constexpr auto kAnswerWithin = std::chrono::seconds(5);
 constexpr unsigned kMinStreams = 2, kMaxStreams = 8;
@@ -21,8 +23,8 @@ constexpr unsigned kMinStreams = 2, kMaxStreams = 8;
 // GPU's batches take many.
 constexpr size_t kCpuDepth = 3, kGpuDepth = 64;
 
-// Gives the time from the request to its answer.
-Distance::Seconds ask(const Connection& daemon, v1::GetInfoResponse& info) {
+// Returns the time from the request to its answer.
+Distance::Seconds get_info(const Connection& daemon, v1::GetInfoResponse& info) {
   RawCall call(daemon, "GetInfo", std::chrono::system_clock::now() + kAnswerWithin);
   call.write(v1::GetInfoRequest());  // which waits for the connection
   const auto asked_at = std::chrono::steady_clock::now();
@@ -122,35 +124,41 @@ class DaemonRunner : public SliceRunner, public Daemons {
     return groups;
   }
 
-  // Gives the errors of those that did not.
+  // Returns the errors of the daemons that did not answer. One that drops the call may be flooded, so it is waited for,
+  // unless a probe shows that the address or the TLS settings are wrong.
   std::vector<Error> greet_until_one_answers() {
-    const auto start = std::chrono::steady_clock::now();
     for (Backoff backoff(fleet_.patience());;) {
       std::vector<Error> unreachable;
-      std::chrono::milliseconds patience{};
+      bool may_be_flooded = false;
       for (size_t index = 0; index < fleet_.size(); ++index) {
+        std::string why;
         try {
           greet(fleet_[index]);
+          continue;
+        } catch (const CallDropped& error) {
+          const std::optional<std::string> mistake = find_mistake(fleet_[index], options_);
+          may_be_flooded = may_be_flooded || !mistake;
+          why = mistake ? "the daemon at " + fleet_[index].address + ": " + *mistake : error.what();
         } catch (const Error& error) {
           if (error.kind() != ErrorKind::kUnavailable) throw;
-          fleet_.shun(index);
-          unreachable.emplace_back(error.kind(), std::string("cannot reach ") + error.what());
-          patience = std::max(patience, patience_at_start(fleet_[index], error, fleet_.patience()));
+          why = error.what();
         }
+        fleet_.shun(index);
+        unreachable.emplace_back(ErrorKind::kUnavailable, "cannot reach " + why);
       }
       if (!devices_.empty()) return unreachable;
       const auto pause = backoff.pause_after(unreachable[0]);
-      if (!pause || std::chrono::steady_clock::now() >= start + patience) throw Error(unreachable[0]);
-      std::this_thread::sleep_for(*pause);
+      if (!pause || !may_be_flooded) throw Error(unreachable[0]);
+      fleet_.pause(*pause);
     }
   }
 
   void greet(Connection& daemon) {
     v1::GetInfoResponse info;
-    const Distance::Seconds taken = ask(daemon, info);
+    const Distance::Seconds taken = get_info(daemon, info);
     if (daemon.socket_path.empty())
-      fleet_.distance = std::max(fleet_.distance, Distance::measure(taken, [&] { return ask(daemon, info); }));
-    daemon.widen_socket();
+      fleet_.distance = std::max(fleet_.distance, Distance::measure(taken, [&] { return get_info(daemon, info); }));
+    widen_socket(daemon);
     limits_ = info.limits();
     EngineStatus list;
     list.why_no_gpu = info.why_no_gpu();
@@ -163,7 +171,7 @@ class DaemonRunner : public SliceRunner, public Daemons {
     passes_files_ = passes_files_ && !daemon.descriptor_socket.empty();
   }
 
-  // The first to each daemon is the one that it was greeted on, which is open already.
+  // The connections that the daemons were greeted on come first, since they are open already.
   std::vector<Connection> connections_to_stripe_over() {
     const unsigned wanted = options_.streams > 0
                                 ? options_.streams
@@ -172,7 +180,8 @@ class DaemonRunner : public SliceRunner, public Daemons {
     std::vector<Connection> connections;
     for (size_t index = 0; index < std::max<size_t>(wanted, fleet_.size()); ++index) {
       connections.push_back(index < fleet_.size() ? fleet_[index]
-                                                  : Connection(options_.servers[index % fleet_.size()], options_));
+                                                  : Connection(options_.servers[index % fleet_.size()], options_,
+                                                               fleet_[0].check_running));
     }
     return connections;
   }
@@ -185,7 +194,7 @@ class DaemonRunner : public SliceRunner, public Daemons {
     return passes_files_ && source.location().descriptor >= 0 && source.size();
   }
 
-  // Over one stream. It is too long to keep, so it is read again if its daemon dies.
+  // Sends the range over one Hash call. It is too long to keep a copy of, so it is read again if the daemon dies.
   HashOutput stream_whole(const Range& range, const Parameters& parameters, const Interrupt& check_running,
                           std::atomic<uint64_t>& done_bytes) {
     return Retry(fleet_, 0, check_running).run([&](const Connection& daemon) {
@@ -213,7 +222,7 @@ class DaemonRunner : public SliceRunner, public Daemons {
   // A pipe may turn out to be long, and one TCP connection would then hold it back.
   bool stripes_pipes() { return asked_to_stripe() || (options_.streams == 0 && fleet_[0].socket_path.empty()); }
 
-  // Before any data is sent, and on every route, so that an input's size does not decide what is allowed.
+  // Every route calls this before it sends data, so that an input's size does not decide what is allowed.
   void check(const Parameters& parameters) const override {
     parameters.validate();
     const auto within = [](uint64_t value, int64_t limit, const char* what) {
@@ -227,12 +236,12 @@ class DaemonRunner : public SliceRunner, public Daemons {
   const ClientOptions options_;
   Engine& engine_;
   Runtime& runtime_;
-  Fleet fleet_{options_};
+  Fleet fleet_{options_, [this] { engine_.check_not_cancelled(); }};
   bool passes_files_ = options_.streams == 0;
   std::vector<std::pair<std::string, EngineStatus>> devices_;
   v1::GetInfoResponse::Limits limits_;
   size_t depth_ = kCpuDepth, window_ = 0;
-  // Apart, since a call takes one kind of slice, and changing calls costs two round trips.
+  // These are separate, since a call takes one kind of slice, and changing calls costs two round trips.
   std::optional<Stripes> leaves_, batches_;
 };
 

@@ -143,8 +143,7 @@ std::vector<ByteRange> RemoteImage::overlay() {
     v1::MapFileRequest request;
     *request.mutable_header() = header_;
     request.mutable_header()->mutable_overlay();
-    call.write(request);
-    call.close();
+    call.write_last(request);
     std::vector<ByteRange> ranges;
     bool has_ended = false;
     for (v1::MapFileResponse response; call.read(response); has_ended = response.has_end()) {

@@ -1,15 +1,13 @@
-// The one policy for work that can be repeated.
+// When to try work again, and on which daemon. hash.proto has the rule for which failures are worth it.
 #pragma once
-
-#include <list>
 
 #include "remote/connection.h"
 #include "remote/distance.h"
 
 namespace hopsum::remote {
 
-// A failure passes if it is ErrorKind::kUnavailable: a daemon is busy, stopping or gone. Pauses are random, and double
-// from 20 ms to a second. The work fails once it has made no progress for the length of `patience`.
+// Only ErrorKind::kUnavailable is tried again. Pauses are random, and double from 20 ms to a second. The work fails
+// once it has made no progress for the length of `patience`.
 class Backoff {
  public:
   explicit Backoff(std::chrono::milliseconds patience) : patience_(patience) {}
@@ -23,24 +21,24 @@ class Backoff {
   std::optional<std::chrono::steady_clock::time_point> failing_since_;
 };
 
-// How long to keep greeting a daemon that failed so. A flooded one is waited for; a wrong address shows at once.
-std::chrono::milliseconds patience_at_start(const Connection& daemon, const Error& error,
-                                            std::chrono::milliseconds patience);
-
 // The daemons that a client was given. Thread-safe.
 class Fleet {
  public:
-  explicit Fleet(const ClientOptions& options);
+  Fleet(const ClientOptions& options, const Interrupt& check_running);
 
   size_t size() const { return members_.size(); }
   Connection& operator[](size_t index) { return members_[index].connection; }
   std::chrono::milliseconds patience() const { return patience_; }
 
-  // For a while, work goes to the others first.
+  // Sleeps, and throws as soon as the work is cancelled.
+  void pause(std::chrono::milliseconds time) const { members_[0].connection.wait_for(-1, 0, time); }
+
+  // A daemon that has failed is shunned for a while, so that work goes to the others first.
   void shun(size_t index);
+  bool is_shunned(size_t index) const;
   size_t first_from(size_t index) const;
 
-  Distance distance;  // of the farthest; set when they are greeted, before any work
+  Distance distance;  // to the farthest daemon; set when they are greeted, before any work
 
  private:
   struct Member {

@@ -21,8 +21,7 @@ v1::HashPiecesRequest request_for(const dedup::CutOptions& options) {
 Responses hash_pieces(const Connection& daemon, const v1::HashPiecesRequest& request, const Interrupt& check) {
   RawCall call(daemon, "HashPieces");
   call.interrupt_by(check);
-  call.write(request);
-  call.close();
+  call.write_last(request);
   Responses responses;
   int64_t ended = 0;
   while (call.read(responses.emplace_back())) {

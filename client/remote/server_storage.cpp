@@ -12,8 +12,7 @@ std::vector<v1::DescribeFilesResponse::File> describe_files(const Connection& da
                                                             const std::function<void(uint64_t)>& on_progress) {
   RawCall call(daemon, "DescribeFiles");
   call.interrupt_by(check);
-  call.write(request);
-  call.close();
+  call.write_last(request);
   std::vector<v1::DescribeFilesResponse::File> files;
   for (v1::DescribeFilesResponse response; call.read(response);) {
     std::ranges::move(*response.mutable_files(), std::back_inserter(files));
@@ -28,7 +27,8 @@ FileOutcome outcome_of(const v1::Entry& entry, const Parameters& parameters) {
   return {{}, digest_of(entry.result(), parameters), wire::version_of(entry.version())};
 }
 
-// The folder is real, so leading dots can be taken off it; the daemon would refuse to go through one outside its roots.
+// A leading ".." is resolved here, since the daemon refuses a path that passes through a folder outside its roots.
+// That is safe because `folder_` has no links in it.
 std::string DaemonStorage::absolute(const std::string& path) const {
   if (path.starts_with('/') || path.empty()) return path;
   std::string folder = with_slash(folder_);

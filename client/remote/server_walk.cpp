@@ -38,7 +38,7 @@ class WalkReader {
     return entry.path() + (entry.kind() == v1::Entry::KIND_FOLDER && !entry.path().empty() ? "/" : "");
   }
 
-  // What the visits throw is not retried.
+  // Only the call is retried, and not the visits that its responses lead to.
   bool next(v1::WalkResponse& response) {
     if (ahead_ && ahead_->before_waiting && !(call_ && call_->has_response())) ahead_->before_waiting();
     try {
@@ -46,8 +46,7 @@ class WalkReader {
         std::unique_ptr<RawCall> call = std::move(call_);
         if (!call) {
           call = std::make_unique<RawCall>(daemon, "Walk");
-          call->write(request_);
-          call->close();
+          call->write_last(request_);
           done_bytes_ = 0;
         }
         const bool has_more = call->read(response);
@@ -57,7 +56,7 @@ class WalkReader {
       });
     } catch (const Error& error) {
       if (request_.has_after() || error.ends_the_job()) throw error.about(folder_);
-      enter("", {}, error.what(), error.kind());
+      enter("", {}, error);
       return false;
     }
   }
@@ -85,10 +84,11 @@ class WalkReader {
     }
   }
 
-  void enter(const std::string& relative, const Version& version, const std::string& why, ErrorKind failure,
-             bool is_mount_point = false) {
-    visit_({Kind::kFolder, path_of(relative), relative, version, why, false, "", failure, nullptr, "", is_mount_point});
-    if (!why.empty()) visit_({Kind::kUnreadable, path_of(relative), relative, {}, why, false, "", failure});
+  void enter(const std::string& relative, const Version& version, const Error& error, bool is_mount_point = false) {
+    const std::string why = error.what();
+    visit_({Kind::kFolder, path_of(relative), relative, version, why, false, "", error.kind(), nullptr, "",
+            is_mount_point});
+    if (!why.empty()) visit_({Kind::kUnreadable, path_of(relative), relative, {}, why, false, "", error.kind()});
     folders_.push_back({relative, version});
   }
 
@@ -98,15 +98,13 @@ class WalkReader {
     if (kinds == std::end(wire::kEntryKinds)) throw bad_response();
     const std::string& relative = entry.path();
     const Version version = wire::version_of(entry.version());
-    const ErrorKind failure = entry.has_failure() ? kind_of(entry.failure().code()) : ErrorKind::kIo;
     leave_folders_until(relative);
-    if (kinds->first == Kind::kFolder)
-      return enter(relative, version, entry.failure().message(), failure, entry.mount_point());
+    if (kinds->first == Kind::kFolder) return enter(relative, version, error_of(entry.failure()), entry.mount_point());
     const bool is_hashed =
         kinds->first == Kind::kFile && request_.has_function() && (entry.has_result() || entry.has_failure());
     visit_({kinds->first, path_of(relative), relative, version,
             kinds->first == Kind::kUnreadable ? entry.failure().message() : entry.description(), entry.linked(),
-            entry.target(), failure,
+            entry.target(), kind_of(entry.failure().code()),
             is_hashed ? std::make_shared<FileOutcome>(outcome_of(entry, *ahead_->parameters)) : nullptr,
             entry.failure().remedy()});
   }

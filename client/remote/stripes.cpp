@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/sponges.h"
+#include "remote/sockets.h"
 
 namespace hopsum::remote {
 namespace {
@@ -72,17 +73,18 @@ class Stripes::Answer {
   Answer(const Answer&) = delete;
   Answer& operator=(const Answer&) = delete;
   ~Answer() {
-    if (!telling_.empty()) workers_.post_all(std::move(telling_));
+    if (!delivery_.empty()) workers_.post_all(std::move(delivery_));
   }
 
   void set(SliceResult result) {
-    telling_.emplace_back([done = std::move(done_), result = std::move(result)]() mutable { done(std::move(result)); });
+    delivery_.emplace_back(
+        [done = std::move(done_), result = std::move(result)]() mutable { done(std::move(result)); });
   }
 
  private:
   std::function<void(SliceResult)> done_;
   Workers& workers_;
-  Workers::Tasks telling_;
+  Workers::Tasks delivery_;
 };
 
 Stripes::~Stripes() {
@@ -112,7 +114,7 @@ void Stripes::start_streams(size_t count) {
     while (!stopping_ && threads_.size() < std::min(count, connections_.size()))
       threads_.emplace_back(&Stripes::serve, this, std::cref(connections_[threads_.size()]));
   } catch (const std::system_error&) {
-    return;  // the streams that there are will do it
+    return;  // the streams that are running will do the work
   }
 }
 
@@ -146,12 +148,12 @@ bool Stripes::run_one_call(const Connection& connection, std::deque<Work>& sent)
   *batch_header.mutable_header() = function_of(*parameters);
   call.write(is_leaves ? static_cast<google::protobuf::MessageLite&>(leaves_header) : batch_header);
   send(call, sent);
-  connection.widen_socket();
+  widen_socket(connection);
 
   while (true) {
     while (receive(call, sent)) {
     }
-    if (call.has_ended()) throw call.status().ok() ? bad_response() : connection.error_of(call.status());
+    if (call.has_ended()) call.throw_status();
     lock.lock();
     // A write may be seen to end after its response, and it holds back its slice's answer until then.
     const bool is_idle = sent.empty() && call.can_write();
@@ -168,7 +170,7 @@ bool Stripes::run_one_call(const Connection& connection, std::deque<Work>& sent)
   }
   lock.unlock();
 
-  // So that the daemon counts it as a success; nothing depends on it.
+  // Closing properly only makes the daemon count the call as a success.
   call.close();
   const RawCall::Deadline deadline = std::chrono::system_clock::now() + kLinger;
   while (!call.has_ended() && std::chrono::system_clock::now() < deadline) call.wait(deadline);
@@ -229,15 +231,16 @@ bool Stripes::receive(RawCall& call, std::deque<Work>& sent) {
 
 void Stripes::recover(const Error& error, std::deque<Work>& sent) {
   std::unique_lock lock(mutex_);
-  const bool may_pass = error.kind() == ErrorKind::kUnavailable;
+  const bool is_out_of_patience = error.kind() == ErrorKind::kUnavailable;
   if (const std::optional<std::chrono::milliseconds> pause = backoff_.pause_after(error)) {
     for (; !sent.empty(); sent.pop_back()) queue_.push_front(std::move(sent.back()));
     start_streams(connections_.size());  // some may lead to another daemon
     changed_.notify_all();
-    changed_.wait_for(lock, *pause, [&] { return stopping_; });
+    for (auto left = *pause; left > 0ms && !runtime_.is_cancelled; left -= kInterruptInterval)
+      changed_.wait_for(lock, std::min(left, kInterruptInterval), [&] { return stopping_; });
     return;
   }
-  for (; may_pass && !queue_.empty(); queue_.pop_front()) sent.push_back(std::move(queue_.front()));
+  for (; is_out_of_patience && !queue_.empty(); queue_.pop_front()) sent.push_back(std::move(queue_.front()));
   backoff_.note_progress();  // later work gets its own time
   lock.unlock();
   for (const Work& failed : sent) failed.answer->set({.error = std::make_exception_ptr(error)});

@@ -150,6 +150,11 @@ void Call::respond(std::string message, Hold until_written) {
   proceed(lock);
 }
 
+void Call::put_failure(const Error& error, v1::Failure& into) {
+  if (error.ends_the_job()) throw Error(error);
+  into = failure_of({code_of(error.kind()), error.what(), error.remedy()});
+}
+
 void Call::at_end(std::function<void()> action) {
   {
     const Lock lock(mutex_);

@@ -8,6 +8,7 @@
 #include "calls/passed_files.h"
 #include "calls/roots.h"
 #include "engine/runtime.h"
+#include "hopsum/v1/hash.pb.h"
 
 namespace hopsum::server {
 
@@ -102,6 +103,9 @@ class Call : public std::enable_shared_from_this<Call> {
 
   void respond(std::string message, Hold until_written);
   void succeed() { end({}); }
+
+  // Reports one file's error in a response. An error that would stop every file is thrown instead, to fail the call.
+  void put_failure(const Error& error, v1::Failure& into);
 
   // `action` runs once, when the call ends in any way.
   void at_end(std::function<void()> action);

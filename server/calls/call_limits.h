@@ -13,7 +13,6 @@ struct Limits {
   static constexpr uint64_t kKiB = 1024, kMiB = kKiB << 10, kGiB = kMiB << 10, kTiB = kGiB << 10;
 
   static constexpr uint64_t kMinMemory = 128 * kMiB;
-  static constexpr uint64_t kRequestSize = 4 * kMiB + 64 * kKiB;
   static constexpr uint64_t kOutputSize = kMiB;
   static constexpr uint64_t kCustomizationSize = kMiB;
   // Each is about a minute of one core.

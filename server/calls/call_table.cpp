@@ -5,9 +5,9 @@
 namespace hopsum::server {
 namespace {
 
-Status evicted() { return {Code::kUnavailable, "the call had stalled, and the daemon needed its place for another"}; }
+Status evicted() { return {Code::kUnavailable, "the call had stalled, and another needed its place"}; }
 
-Status shutting_down() { return {Code::kUnavailable, "the daemon is shutting down"}; }
+Status shutting_down() { return {Code::kUnavailable, "it is shutting down"}; }
 
 }  // namespace
 

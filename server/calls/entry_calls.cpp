@@ -25,12 +25,6 @@ WalkOptions walk_options_of(const v1::Folder& folder, Links by_default) {
           folder.links() == v1::LINKS_UNSPECIFIED ? by_default : wire::links_of(folder.links())};
 }
 
-void put_outcome(const FileOutcome& outcome, const HashFunction& function, v1::Entry& entry) {
-  if (outcome.error) return put_failure(std::make_exception_ptr(*outcome.error), *entry.mutable_failure());
-  wire::put(outcome.version, *entry.mutable_version());
-  put_digest(outcome.output, function.parameters(), *entry.mutable_result());
-}
-
 // Gathers results into responses.
 template <class Response>
 class GatheringCall : public ThreadedCall {
@@ -45,7 +39,14 @@ class GatheringCall : public ThreadedCall {
                           .watches_writes = request.watch_writes()});
   }
 
-  // `size` is about what it will take, beside a file's usual fields.
+  void put_outcome(const FileOutcome& outcome, const HashFunction& function, v1::Entry& entry) {
+    entry.set_kind(v1::Entry::KIND_FILE);
+    if (outcome.error) return put_failure(*outcome.error, *entry.mutable_failure());
+    wire::put(outcome.version, *entry.mutable_version());
+    put_digest(outcome.output, function.parameters(), *entry.mutable_result());
+  }
+
+  // The response to add an entry to. `size` estimates the entry's bytes, apart from the fields that every file has.
   Response& with_room_for(size_t size) {
     check_running();
     if (gathered_ >= kResponseSize) flush();
@@ -86,10 +87,10 @@ class WalkCall : public GatheringCall<v1::WalkResponse> {
     const std::unique_ptr<FileSystem> files = context_.roots.for_walk_of(folder);
     LocalStorage storage(context_.engine, *files);
     const std::unique_ptr<FileQueue> queue = make_queue(request, storage);
-    bool is_told_already = false;
+    bool follows_failed_folder = false;  // the walk then repeats the error that the folder's own entry has
     const auto visit = [&](const WalkEntry& found) {
       check_running();
-      if (std::exchange(is_told_already, found.kind == Kind::kFolder && !found.why.empty()) ||
+      if (std::exchange(follows_failed_folder, found.kind == Kind::kFolder && !found.why.empty()) ||
           found.kind == Kind::kFolderEnd)
         return;
       if (!function_) return add(found);
@@ -119,9 +120,7 @@ class WalkCall : public GatheringCall<v1::WalkResponse> {
   }
 
   void add(const std::string& path, bool is_linked, const FileOutcome& outcome) {
-    v1::Entry& entry = new_entry(path, is_linked, function_->parameters().length);
-    entry.set_kind(v1::Entry::KIND_FILE);
-    put_outcome(outcome, *function_, entry);
+    put_outcome(outcome, *function_, new_entry(path, is_linked, function_->parameters().length));
   }
 
   void add(const WalkEntry& found) {
@@ -133,7 +132,7 @@ class WalkCall : public GatheringCall<v1::WalkResponse> {
     if (found.kind == Kind::kLink) entry.set_target(found.target);
     if (found.kind == Kind::kLink || found.kind == Kind::kSpecial) entry.set_description(found.why);
     if (found.kind != Kind::kFiltered && entry.description().empty() && !found.why.empty())
-      put_failure(std::make_exception_ptr(found.error()), *entry.mutable_failure());
+      put_failure(found.error(), *entry.mutable_failure());
   }
 
   std::shared_ptr<const HashFunction> function_;
@@ -162,9 +161,7 @@ class DescribeCall : public GatheringCall<v1::DescribeFilesResponse> {
     const auto function = std::make_shared<const HashFunction>(parameters_of(request_.function()));
     const std::unique_ptr<FileQueue> queue = make_queue(request_, storage_);
     const auto done = [&](const std::string& /*path*/, FileOutcome& outcome) {
-      v1::Entry& entry = *with_room_for(function->parameters().length).add_files()->mutable_entry();
-      entry.set_kind(v1::Entry::KIND_FILE);
-      put_outcome(outcome, *function, entry);
+      put_outcome(outcome, *function, *with_room_for(function->parameters().length).add_files()->mutable_entry());
     };
     for (const v1::DescribeFilesRequest::File& file : request_.files()) {
       const std::string path = request_.prefix() + file.path();
@@ -194,9 +191,9 @@ class DescribeCall : public GatheringCall<v1::DescribeFilesResponse> {
         found.mutable_details()->set_mode(status.mode);
         found.mutable_details()->set_real_path(status.real_path);
       }
-    } catch (const Error&) {
+    } catch (const Error& error) {
       entry.set_kind(v1::Entry::KIND_UNREADABLE);
-      put_failure(std::current_exception(), *entry.mutable_failure());
+      put_failure(error, *entry.mutable_failure());
     }
     v1::DescribeFilesResponse& response = with_room_for(found.details().real_path().size());
     *response.add_files() = std::move(found);

@@ -95,7 +95,7 @@ class FilesCall : public Call {
     v1::HashFilesResponse response;
     response.set_index(index);
     if (outcome.error) {
-      put_failure(std::make_exception_ptr(*outcome.error), *response.mutable_failure());
+      put_failure(*outcome.error, *response.mutable_failure());
     } else {
       put_digest(outcome.output, *parameters_, *response.mutable_result());
     }

@@ -87,7 +87,7 @@ class PiecesCall : public ThreadedCall, dedup::PieceSink {
 
   void on_end(size_t file, const std::optional<Error>& error) override {
     v1::HashPiecesResponse::Event& event = new_event(file, error ? std::strlen(error->what()) : 0);
-    if (error) put_failure(std::make_exception_ptr(*error), *event.mutable_failure());
+    if (error) put_failure(*error, *event.mutable_failure());
   }
 
   v1::HashPiecesResponse response_;

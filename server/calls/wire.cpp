@@ -110,11 +110,12 @@ void put_digest(const HashOutput& digest, const Parameters& parameters, v1::Hash
   put_usage(digest.usage, *into.mutable_usage());
 }
 
-void put_failure(const std::exception_ptr& error, v1::Failure& into) {
-  const Status status = Status::of(error);
-  into.set_code(static_cast<int>(status.code));
-  into.set_message(status.message);
-  into.set_remedy(status.remedy);
+v1::Failure failure_of(const Status& status) {
+  v1::Failure failure;
+  failure.set_code(static_cast<int>(status.code));
+  failure.set_message(status.message);
+  failure.set_remedy(status.remedy);
+  return failure;
 }
 
 void check_version(const Version& found, const v1::FileVersion& wanted) {

@@ -40,7 +40,7 @@ Range range_of(std::string bytes, Range owner);
 
 void put_usage(const Usage& usage, google::protobuf::RepeatedPtrField<v1::BackendUsage>& into);
 void put_digest(const HashOutput& digest, const Parameters& parameters, v1::HashResponse& into);
-void put_failure(const std::exception_ptr& error, v1::Failure& into);
+v1::Failure failure_of(const Status& status);
 
 void check_version(const Version& found, const v1::FileVersion& wanted);
 

@@ -125,7 +125,8 @@ TEST_F(DaemonTest, GetsNoTokenInTheClearUnlessItIsKnownToBeLocal) {
   scratch_.write("token", "secret");
   const Daemon daemon(scratch_, "--listen 127.0.0.1:0 --token-file token");
   expect_turned_away("ipv4:" + daemon.address(), "needs a token");
-  expect_turned_away("ipv4:" + daemon.address() + " --token-file token", "cannot reach");
+  expect_turned_away("ipv4:" + daemon.address() + " --token-file token",
+                     "this client uses TLS, and the daemon does not");
 }
 
 TEST_F(DaemonTest, TakesSettingsFromAFileAndTheEnvironment) {

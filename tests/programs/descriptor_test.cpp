@@ -7,6 +7,7 @@
 
 #include <csignal>
 #include <cstring>
+#include <future>
 #include <list>
 #include <thread>
 
@@ -45,7 +46,8 @@ class Passing : public ProgramTest {
   }
 
   uint64_t times_open(const std::string& name) const {
-    return std::stoull(output_of("ls -l /proc/[0-9]*/fd 2>/dev/null | grep -c ' " + scratch_.path(name) + "$'; true"));
+    return std::stoull(
+        output_of("ls -l /proc/[0-9]*/fd 2>/dev/null | grep -c ' " + scratch_.path(name) + "$' || true"));
   }
 
   const Bytes data_ = random_bytes(20 * kMiB + 5);
@@ -136,6 +138,38 @@ TEST_F(Retrying, MovesAnyRepeatableWorkToAnotherDaemon) {
     const std::jthread running([&] { EXPECT_NO_THROW(job(client)); });
     let_the_clock_tick();
     doomed.reset();
+  }
+}
+
+// Without the cancellation, each would wait for an hour.
+TEST_F(Retrying, EndsWhenTheEngineIsCancelled) {
+  const std::function<void(Client&)> jobs[] = {
+      [&](Client& client) { client.hash(ByteView(data_).first(100)); },
+      [&](Client& client) { client.hash(data_); },
+      [&](Client& client) { client.hash(data_, {kTurboShake128}); },
+      [&](Client& client) { client.hash_file(path_); },
+      [&](Client& client) { client.hash_server_file(path_); },
+      [&](Client& client) { client.hash_server_tree({scratch_.path()}); },
+      [&](Client& client) { client.map_server_file(path_, nullptr); },
+      [&](Client& client) { client.walk_server_folder({scratch_.path()}, [](const ServerEntry& /*entry*/) {}); },
+      [&](Client& client) { client.find_duplicates(Bytes(64), 32); }};
+  const auto is_cancelled = ::testing::Throws<Error>(::testing::Property(&Error::kind, ErrorKind::kCancelled));
+  const auto expect_cancelled = [&](Engine& engine, const std::function<void()>& work) {
+    std::future<void> running = std::async(std::launch::async, work);
+    let_the_clock_tick();
+    engine.cancel();
+    EXPECT_THAT([done = running.share()] { done.get(); }, is_cancelled);
+  };
+  for (const auto& [signal, listen] :
+       {std::pair{SIGKILL, ""}, {SIGSTOP, ""}, {SIGSTOP, "--listen 127.0.0.1:0 --insecure"}}) {
+    Daemon daemon(scratch_, std::string("--root . ") + listen);
+    const ClientOptions options{.servers = {daemon.address()}, .patience = std::chrono::hours(1)};
+    std::list<Client> clients;
+    for (size_t count = 0; count < std::size(jobs); ++count) clients.emplace_back(options);
+    daemon.signal(signal);
+    for (const auto* job = jobs; Client& client : clients) expect_cancelled(client, [&] { (*job++)(client); });
+    Engine greeter({.backend = Backend::kCpu});
+    if (signal == SIGSTOP) expect_cancelled(greeter, [&] { hopsum_connect(options, greeter); });
   }
 }
 

@@ -31,21 +31,27 @@ class OnServer : public ProgramTest {
   // Where that is allowed, the command runs with an empty file system over the data.
   Outcome run_blind(const std::string& command) const {
     const std::string script = scratch_.write("script", command);
-    return run(can_hide_ ? "unshare -rm bash -c 'mount -t tmpfs none root && . " + script + "'" : ". " + script);
+    return run(can_hide_ ? "unshare -rm bash -e -o pipefail -c 'mount -t tmpfs none root; . " + script + "'"
+                         : ". " + script);
   }
 
-  // `command` has a @ where the route goes.
-  void expect_as_local(const std::string& command, const std::string& servers) const {
+  // `command` has a @ where the route goes. Each step must succeed, unless `exits STATUS` is put before it.
+  void expect_as_local(const std::string& command, const std::vector<std::string>& routes) const {
     const auto routed = [&](const std::string& route) {
-      std::string text = "rm -rf out; mkdir out; cd root; " + command;
+      std::string text = command;
       for (size_t at = 0; (at = text.find('@')) != std::string::npos;) text.replace(at, 1, route);
-      return text;
+      return R"(exits() { local status=0; "${@:2}" || status=$?; [ $status = $1 ]; }; rm -rf out; mkdir out; cd root; )" +
+             text;
     };
-    const Outcome local = run(routed("")), remote = run_blind(routed("--on-server " + servers));
-    EXPECT_EQ(remote.out, local.out) << command;
-    EXPECT_EQ(remote.err, local.err) << command;
-    EXPECT_EQ(remote.status, local.status) << command;
+    const Outcome local = run(routed(""));
+    EXPECT_EQ(local.status, 0) << command << "\n" << local.err;
     EXPECT_FALSE(local.out.empty() && local.err.empty()) << command;
+    for (const std::string& route : routes) {
+      const Outcome remote = run_blind(routed(route));
+      EXPECT_EQ(remote.status, 0) << command << "\n" << remote.err;
+      EXPECT_EQ(remote.out, local.out) << command;
+      EXPECT_EQ(remote.err, local.err) << command;
+    }
   }
 
   const bool can_hide_ = run("unshare -rm mount -t tmpfs none .").status == 0;
@@ -56,36 +62,37 @@ TEST_F(OnServer, EveryModeGivesWhatALocalRunDoes) {
   output_of(
       "cd root; hopsum -r d -o ../m; sed '3s/^./0/; 4s/$/x/; 5s/$/ /' ../m >../off; hopsum image --write-map ../map "
       "--no-names >../sum");
-  for (const std::string& servers :
-       {"--server " + first.address(), "--server " + first.address() + " --server " + second.address()}) {
-    for (const char* command :
-         {"hopsum @ image missing d ./d/../rotten",
-          "hopsum @ -r d missing d/empty image",
-          "hopsum @ -r d --tag -a kt256 --key-file ../key -l 100",
-          "hopsum @ -r d -a turboshake128 --include '1*' --exclude d/3",
-          "hopsum @ -r linked; hopsum @ -rL linked d; hopsum @ -rP linked",
-          "hopsum @ -r d -o ../out/m; cat ../out/m",
-          "hopsum @ -r d late -o ../out/m; hopsum @ -r d late -o ../out/m --resume",
-          "hopsum @ --tree d linked image; hopsum @ --tree -L linked --custom c",
-          "cut -c67- ../m | hopsum @ --files-from -",
-          "hopsum @ -c ../off; hopsum @ -c --json --ignore-missing <../off",
-          "hopsum @ -c ../m --audit d; hopsum @ -c ../off --audit d",
-          "hopsum @ --direct image -r d/1",
-          "hopsum @ image --write-map ../out/map; hopsum --compare ../map ../out/map",
-          "head -c 5000 ../map >../out/new.hopsum-part; hopsum @ image --write-map ../out/new --resume",
-          "for f in image rotten d/0/0; do hopsum @ $f --check-map ../map --expect $(<../sum); done",
-          "hopsum @ rotten --check-map ../map --range 40M:1G --json",
-          "hopsum-dedup find @ d d/2 missing --json; hopsum-dedup find @ --folders d",
-          "hopsum-dedup estimate @ d image --chunk-size 4K; hopsum-dedup estimate @ --list d/4",
-          "hopsum-dedup find @ --records --field t d/$'new\\nline\\xFF' image; hopsum-dedup find @ --lines d/1 --json",
-          ("hopsum-dedup find @ --records --field t --field m.u --bad-rows drop shards --against shards/0 --json "
-           "--allow-absent-fields --removed ../out/r --save-digests ../out/s; cat ../out/r; "
-           "hopsum-dedup find @ --records --field t --field m.u --bad-rows keep shards --against ../out/s"),
-          ("hopsum-dedup find @ --records shards; hopsum-dedup find @ d/copy --against d --save-digests ../out/s; "
-           "hopsum-dedup find @ d/2 --against ../out/s"),
-          "for i in 1 2; do hopsum-dedup index @ d --index ../out/i; done; hopsum-dedup find @ d --index ../out/i"}) {
-      expect_as_local(command, servers);
-    }
+  const std::string one = "--on-server --server " + first.address(), both = one + " --server " + second.address();
+  for (const char* command :
+       {"exits 1 hopsum @ image missing d ./d/../rotten",
+        "exits 1 hopsum @ -r d missing d/empty image",
+        "hopsum @ -r d --tag -a kt256 --key-file ../key -l 100",
+        "hopsum @ -r d -a turboshake128 --include '1*' --exclude d/3",
+        "exits 1 hopsum @ -r linked; exits 1 hopsum @ -rL linked d; exits 1 hopsum @ -rP linked",
+        "hopsum @ -r d -o ../out/m; cat ../out/m",
+        "exits 1 hopsum @ -r d late -o ../out/m; exits 1 hopsum @ -r d late -o ../out/m --resume",
+        "exits 1 hopsum @ --tree d linked image; hopsum @ --tree -L linked --custom c",
+        "grep -av '^\\\\' ../m | cut -c67- | hopsum @ --files-from -",
+        "exits 1 hopsum @ -c ../off; exits 1 hopsum @ -c --json --ignore-missing <../off",
+        "hopsum @ -c ../m --audit d; exits 1 hopsum @ -c ../off --audit d",
+        "hopsum @ --direct image -r d/1",
+        "hopsum @ image --write-map ../out/map; hopsum --compare ../map ../out/map",
+        "head -c 5000 ../map >../out/new.hopsum-part; hopsum @ image --write-map ../out/new --resume",
+        ("hopsum @ image --check-map ../map --expect $(<../sum); "
+         "for f in rotten d/0/0; do exits 1 hopsum @ $f --check-map ../map --expect $(<../sum); done"),
+        "hopsum @ rotten --check-map ../map --range 40M:1G --json",
+        "exits 1 hopsum-dedup find @ d d/2 missing --json; hopsum-dedup find @ --folders d",
+        "hopsum-dedup estimate @ d image --chunk-size 4K; hopsum-dedup estimate @ --list d/4",
+        ("exits 1 hopsum-dedup find @ --records --field t d/$'new\\nline\\xFF' image; "
+         "hopsum-dedup find @ --lines d/1 --json"),
+        ("hopsum-dedup find @ --records --field t --field m.u --bad-rows drop shards --against shards/0 --json "
+         "--allow-absent-fields --removed ../out/r --save-digests ../out/s; cat ../out/r; "
+         "hopsum-dedup find @ --records --field t --field m.u --bad-rows keep shards --against ../out/s"),
+        ("exits 1 hopsum-dedup find @ --records shards; hopsum-dedup find @ d/copy --against d --save-digests "
+         "../out/s; "
+         "hopsum-dedup find @ d/2 --against ../out/s"),
+        "for i in 1 2; do hopsum-dedup index @ d --index ../out/i; done; hopsum-dedup find @ d --index ../out/i"}) {
+    expect_as_local(command, {one, both});
   }
 }
 
@@ -150,6 +157,10 @@ TEST_F(OnServer, ServesTheClientLibrary) {
   const ServerFolder folder{scratch_.path("root/d")};
   EXPECT_EQ(hex(client.hash_server_tree(folder).digest) + "\n", output_of("hopsum --tree --no-names root/d"));
   EXPECT_THAT([&] { client.hash_server_tree({scratch_.path("root/linked")}); }, fails_with("a link to a"));
+  EXPECT_THAT([&] { client.hash_server_tree({scratch_.path("root/linked")}); },
+              ::testing::Throws<Error>(::testing::Property(&Error::remedy, "links")));
+  EXPECT_THAT([&] { client.hash_server_tree({folder.path, {std::string(5 * kMiB, 'x')}}); },
+              fails_with("bytes in a request"));
 
   const auto paths_after = [&](const std::optional<std::string>& after) {
     std::vector<std::string> paths;

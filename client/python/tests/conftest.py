@@ -27,8 +27,8 @@ def secrets(tmp_path):
     authority = trustme.CA()
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
     trustme.CA().cert_pem.write_to_path(tmp_path / "other-ca.pem")
-    for name in "server", "client":
-        issued = authority.issue_cert("localhost", "127.0.0.1")
+    for name in "server", "client", "elsewhere":
+        issued = authority.issue_cert(*(["elsewhere.invalid"] if name == "elsewhere" else ["localhost", "127.0.0.1"]))
         issued.cert_chain_pems[0].write_to_path(tmp_path / f"{name}.pem")
         issued.private_key_pem.write_to_path(tmp_path / f"{name}.key")
     (tmp_path / "token").write_text("open-sesame\n")

@@ -101,15 +101,39 @@ def test_tls_checks_both_sides(secrets, monkeypatch):
     ) as daemon:
         with hopsum.connect(daemon.address, tls_ca="ca.pem", **mine) as client:
             assert client.hash(bytes(3 * MIB)) == expected(bytes(3 * MIB))
-        with pytest.raises(hopsum.UnavailableError, match="CERTIFICATE_VERIFY_FAILED"):
-            hopsum.connect(daemon.address, tls_ca="other-ca.pem", **mine)
-        for options in {}, {"tls_ca": "ca.pem"}:
-            with pytest.raises(hopsum.UnavailableError):
-                hopsum.connect(daemon.address, patience=0.1, **options)
         with pytest.raises(hopsum.InvalidArgumentError, match="go together"):
             hopsum.connect(daemon.address, tls_cert="client.pem")
         with pytest.raises(hopsum.InvalidArgumentError, match="not a PEM file"):
             hopsum.connect(daemon.address, tls_ca="token")
+
+
+@pytest.mark.parametrize(
+    ("daemon_has", "client_has", "cause"),
+    [
+        ("nothing", {"tls_ca": "ca.pem"}, "this client uses TLS, and the daemon does not"),
+        ("tls", {}, "it uses TLS, and this client does not"),
+        ("tls", {"tls_ca": "other-ca.pem"}, "certificate is not trusted: unable to get local issuer"),
+        ("another name", {"tls_ca": "ca.pem"}, "certificate is not trusted: IP address mismatch"),
+        ("client ca", {}, "it uses TLS, and this client does not"),
+        ("client ca", {"tls_ca": "ca.pem"}, "needs a client certificate"),
+        ("client ca", {"tls_ca": "ca.pem", "tls_cert": "client.pem", "tls_key": "client.key"}, "not trust the client"),
+    ],
+)
+def test_both_clients_name_a_tls_mismatch_without_waiting(secrets, monkeypatch, daemon_has, client_has, cause):
+    monkeypatch.chdir(secrets)
+    tls = ["--tls-cert=server.pem", "--tls-key=server.key"]
+    settings = {
+        "nothing": [],
+        "tls": tls,
+        "another name": ["--tls-cert=elsewhere.pem", "--tls-key=elsewhere.key"],
+        "client ca": [*tls, "--tls-client-ca=other-ca.pem"],
+    }
+    with hopsumd("--listen=127.0.0.1:0", "--insecure", *settings[daemon_has]) as daemon:
+        with pytest.raises(hopsum.UnavailableError, match=cause):
+            hopsum.connect(daemon.address, patience=1000, **client_has)
+        flags = [f"--{name.replace('_', '-')}={value}" for name, value in client_has.items()]
+        command = ["hopsum", "token", "--patience=1000", "--server", daemon.address, *flags]
+        assert cause in subprocess.run(command, capture_output=True, text=True).stderr
 
 
 def test_the_environment_gives_the_defaults(secrets, short_path, monkeypatch):
@@ -124,7 +148,7 @@ def test_the_environment_gives_the_defaults(secrets, short_path, monkeypatch):
             assert client.hash(b"abc") == private.hash(b"abc") == hopsum.hash(b"abc")
         with pytest.raises(hopsum.AuthenticationError, match="wrong"):
             hopsum.connect(token="open-barley")
-        with pytest.raises(hopsum.UnavailableError, match="CERTIFICATE_VERIFY_FAILED"):
+        with pytest.raises(hopsum.UnavailableError, match="not trusted"):
             hopsum.connect(daemon.address, tls_ca="other-ca.pem")
 
 
@@ -149,7 +173,7 @@ class Forgetful(hash_pb2_grpc.HashServiceServicer):
     def HashBatch(self, requests, context):
         return (hash_pb2.HashBatchResponse() for request in requests if request.HasField("packed"))
 
-    def HashFiles(self, request, context):
+    def DescribeFiles(self, request, context):
         return iter(())
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import hopsum
-from hopsum import _files, _requests
+from hopsum import _files, _paths, _requests
 from support import MIB, expected, expected_of_file, hopsumd, noise, wait_until
 
 
@@ -119,7 +119,7 @@ def test_local_errors_are_pythons_own(client, tmp_path):
 
 
 def test_paths_come_back_in_order_across_requests(client, tmp_path, monkeypatch):
-    monkeypatch.setattr(_requests, "_MAX_PATHS", 4)
+    monkeypatch.setattr(_paths, "_MAX_PATHS", 4)
     contents = {tmp_path / os.fsdecode(b"\xff %d" % index): noise((10 - index) * 300_000) for index in range(10)}
     for path, data in contents.items():
         path.write_bytes(data)

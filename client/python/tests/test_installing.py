@@ -125,7 +125,7 @@ def test_the_oldest_grpc_and_protobuf_work_too():
     environment = os.environ | {"PYTHONPATH": f"{sys.prefix}/oldest"}
     versions = "import grpc, google.protobuf as pb, hopsum.v1.hash_pb2_grpc; print(grpc.__version__, pb.__version__)"
     assert subprocess.check_output([sys.executable, "-c", versions], env=environment, text=True) == "1.70.0 5.29.1\n"
-    chosen = "(cut_short_comes_out_whole and 1) or in_python or marks_its_own or tls_checks"
+    chosen = "(comes_out_whole and 1) or (in_python and (RESOURCE or not rule)) or marks_its_own or tls_checks"
     files = [ROOT / f"client/python/tests/test_{name}.py" for name in ("retrying", "connecting")]
     subprocess.run([sys.executable, "-m", "pytest", "-q", *files, "-k", chosen], env=environment, check=True)
 

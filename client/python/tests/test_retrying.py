@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import pickle
 import socket
+import socketserver
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -15,15 +16,19 @@ import pytest
 
 import hopsum
 from hopsum import _retry
+from hopsum.v1 import hash_pb2, hash_pb2_grpc
 from support import MIB, expected, hopsumd, noise
 
 
 class GoBetween(grpc.GenericRpcHandler):
-    """Passes calls on. The first `failures` of each kind end with `code`, after at most `responses` responses."""
+    """Passes calls on. The first `failures` of each kind end with `code`, after at most `responses` responses.
 
-    def __init__(self, channel, failures, responses, code, message):
+    If `as_daemon`, that status has the Failure that a daemon adds. Otherwise it looks like one of gRPC's own.
+    """
+
+    def __init__(self, channel, failures, responses, code, as_daemon):
         self.channel, self.failures, self.responses, self.code = channel, failures, responses, code
-        self.message, self.calls = message, []
+        self.as_daemon, self.calls = as_daemon, []
 
     def service(self, details):
         def serve(requests, context):
@@ -34,10 +39,14 @@ class GoBetween(grpc.GenericRpcHandler):
             try:
                 yield from itertools.islice(answers, self.responses if fails else None)
             except grpc.RpcError as error:
+                context.set_trailing_metadata(error.trailing_metadata())
                 context.abort(error.code(), error.details())
             answers.cancel()
             if fails:
-                context.abort(self.code, self.message)
+                if self.as_daemon:
+                    failure = hash_pb2.Failure(code=self.code.value[0])
+                    context.set_trailing_metadata([("hopsum-failure-bin", failure.SerializeToString())])
+                context.abort(self.code, "on cue")
 
         return grpc.stream_stream_rpc_method_handler(serve)
 
@@ -45,9 +54,9 @@ class GoBetween(grpc.GenericRpcHandler):
 @pytest.fixture
 def flaky(client, short_path):
     @contextmanager
-    def connect(failures, responses=0, code=grpc.StatusCode.UNAVAILABLE, message="on cue", **options):
+    def connect(failures, responses=0, code=grpc.StatusCode.UNAVAILABLE, as_daemon=True, **options):
         with grpc.insecure_channel(client.address) as channel:
-            handler = GoBetween(channel, failures, responses, code, message)
+            handler = GoBetween(channel, failures, responses, code, as_daemon)
             server = grpc.server(ThreadPoolExecutor(8), [handler])
             server.add_insecure_port(address := f"unix:{short_path}/between")
             server.start()
@@ -72,7 +81,7 @@ JOBS = {
     "hash": lambda client, folder: client.hash(ITEMS[-1]),
     "hash_stream": lambda client, folder: client.hash_stream(iter(ITEMS)),
     "hash_file": lambda client, folder: client.hash_file(folder / "large"),
-    "hash_paths": lambda client, folder: client.hash_paths(sorted(folder.iterdir())[:20]),
+    "hash_paths": lambda client, folder: client.hash_paths(sorted(folder.iterdir()), length=4096),
     "hash_many": lambda client, folder: list(client.hash_many(iter(ITEMS))),
     "hash_column": lambda client, folder: client.hash_column(pa.array(ITEMS)),
     "find_duplicates": lambda client, folder: client.find_duplicates(iter(ITEMS)),
@@ -115,34 +124,84 @@ def test_what_can_never_fit_fails_at_once(flaky, folder, job):
         assert len(refusing.calls) == len(set(refusing.calls))
 
 
-@pytest.mark.parametrize("message", ["Stream removed (Received RST_STREAM with error code 11)", "Buffers full"])
-def test_a_call_that_grpc_sheds_is_tried_again(client, flaky, message):
-    with flaky(2, code=grpc.StatusCode.RESOURCE_EXHAUSTED, message=message) as full:
-        assert full.hash(b"abc") == client.hash(b"abc")
-        assert full.calls.count("Hash") == 3
+def in_python(address):
+    try:
+        with hopsum.connect(address, patience=200) as client:
+            return client.hash(b"abc").hex()
+    except hopsum.Error as error:
+        return str(error)
 
 
-GREETERS = {
-    "python": lambda address: hopsum.connect(address).hash(b"abc").hex(),
-    "program": lambda address: subprocess.check_output(
-        ["hopsum", "--no-names", "--server", address], input="abc", text=True
-    ).strip(),
-}
+def in_the_program(address):
+    command = ["hopsum", "--no-names", "--patience=200", "--server", address]
+    done = subprocess.run(command, input="abc", text=True, capture_output=True)
+    return (done.stdout + done.stderr).strip()
 
 
-@pytest.mark.parametrize("greeter", GREETERS)
-def test_a_daemon_that_hangs_up_at_first_as_in_a_flood_is_waited_for(client, short_path, greeter):
+both_clients = pytest.mark.parametrize("hash_abc", [in_python, in_the_program])
+
+
+@both_clients
+@pytest.mark.parametrize("as_daemon", [True, False])
+@pytest.mark.parametrize("code", ["UNAVAILABLE", "CANCELLED", "UNKNOWN", "INTERNAL", "RESOURCE_EXHAUSTED", "NOT_FOUND"])
+def test_both_clients_follow_the_rule_of_the_proto(flaky, hash_abc, code, as_daemon):
+    is_retried = code == "UNAVAILABLE" or not (as_daemon or code == "NOT_FOUND")
+    with flaky(2, code=grpc.StatusCode[code], as_daemon=as_daemon) as between:
+        assert hash_abc(between.address).endswith(expected(b"abc").hex() if is_retried else "on cue")
+        assert between.calls.count("Hash") == (3 if is_retried else 1)
+
+
+def test_the_daemon_marks_its_own_failures_and_gives_the_remedy(client, tmp_path):
+    (tmp_path / "folder").mkdir()
+    (tmp_path / "folder/link").symlink_to("..")
+    request = hash_pb2.HashTreeRequest(folder={"path": bytes(tmp_path / "folder")})
+    with grpc.insecure_channel(client.address) as channel, pytest.raises(grpc.RpcError) as caught:
+        hash_pb2_grpc.HashServiceStub(channel).HashTree(request)
+    failure = hash_pb2.Failure.FromString(dict(caught.value.trailing_metadata())["hopsum-failure-bin"])
+    assert (failure.code, failure.remedy) == (caught.value.code().value[0], "links")
+    for ask in client.hash_tree, lambda folder: list(client.walk(folder)):
+        with pytest.raises(hopsum.Error, match="follow_links=True"):
+            ask(tmp_path / "folder")
+
+
+def test_a_request_that_grpc_would_refuse_is_not_sent(client):
+    with pytest.raises(hopsum.LimitError, match="bytes in a request"):
+        client.hash_path("/" * 5 * MIB)
+
+
+@both_clients
+def test_a_daemon_that_hangs_up_at_first_as_in_a_flood_is_waited_for(client, short_path, hash_abc):
     path = short_path / "flooded"
-    with socket.socket(socket.AF_UNIX) as flooded, ThreadPoolExecutor() as pool:
-        flooded.bind(str(path))
-        flooded.listen()
-        flooded.settimeout(20)
-        digest = pool.submit(GREETERS[greeter], f"unix:{path}")
-        flooded.accept()[0].close()
-        with flooded.accept()[0]:
+    with ThreadPoolExecutor() as pool:
+        with socket.socket(socket.AF_UNIX) as flooded:
+            flooded.bind(str(path))
+            flooded.listen()
+            flooded.settimeout(20)
+            digest = pool.submit(hash_abc, f"unix:{path}")
+            for _ in range(4):
+                flooded.accept()[0].close()
             (short_path / "real").symlink_to(client.address.removeprefix("unix:"))
             (short_path / "real").replace(path)
         assert digest.result() == expected(b"abc").hex()
+
+
+@both_clients
+def test_a_wrong_address_is_not_waited_for(short_path, hash_abc):
+    assert hash_abc(f"unix:{short_path}/absent").endswith("No such file or directory")
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        assert hash_abc(f"127.0.0.1:{deaf.getsockname()[1]}").endswith("Connection refused")
+
+    class Stranger(socketserver.BaseRequestHandler):
+        def handle(self):
+            self.request.sendall(b"220 this is a mail server, which greets its clients first\r\n")
+            self.request.recv(16384)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Stranger) as server, ThreadPoolExecutor() as pool:
+        pool.submit(server.serve_forever, 0.01)
+        said = hash_abc(f"127.0.0.1:{server.server_address[1]}")
+        server.shutdown()
+    assert said.endswith("not a gRPC server")
 
 
 def test_pauses_grow_at_random_until_the_patience_runs_out(flaky, monkeypatch):
@@ -220,8 +279,3 @@ def test_cancelling_a_task_ends_its_retries(flaky):
     with flaky(1_000_000) as busy:
         asyncio.run(main(busy))
         assert busy.calls.count("Hash") < 10
-
-
-def test_a_call_that_a_stopping_daemon_cancels_is_tried_again(flaky):
-    with flaky(2, code=grpc.StatusCode.CANCELLED) as client:
-        assert client.hash(b"abc") == expected(b"abc")

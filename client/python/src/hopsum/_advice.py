@@ -1,4 +1,4 @@
-"""What the native modules add to an error's message, for each remedy in hopsum/remedies.h that Python's calls meet."""
+"""What the package adds to an error's message, for each remedy in hopsum/remedies.h that Python's calls meet."""
 
 ADVICE = {
     "accept": "restore each from a backup, or take it as it is now with accept=NAME",

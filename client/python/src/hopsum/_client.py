@@ -19,8 +19,9 @@ from hopsum._folders import Entry, FolderOptions, WalkOptions, hash_tree, walk
 from hopsum._function import Function
 from hopsum._hash_state import HashState
 from hopsum._leaves import FileMap
-from hopsum._requests import DigestPacker, check_groupable, duplicates_requests, files_requests
-from hopsum._responses import FileResults, Progress
+from hopsum._paths import hash_path, hash_paths
+from hopsum._requests import DigestPacker, check_groupable, duplicates_requests
+from hopsum._responses import Progress
 from hopsum._retry import Fleet, Retry, run_once_only
 from hopsum._sending import Parts, hash_leaves, send_message, send_once_only
 from hopsum._types import AnyPath, Digest, FunctionOptions
@@ -117,9 +118,7 @@ class Client:
         self, path: AnyPath, *, progress: Progress | None = None, **function: Unpack[FunctionOptions]
     ) -> Digest:
         """Has the daemon read a file under one of its roots. `progress` gets the bytes done and the bytes in all."""
-        (digest,) = self._hash_paths([path], Function(**function), False, progress)
-        assert isinstance(digest, Digest)
-        return digest
+        return hash_path(self._fleet, path, Function(**function), progress)
 
     @overload
     def hash_paths(
@@ -136,7 +135,7 @@ class Client:
     ) -> list[Digest] | list[Digest | Error]:
         """`hash_path` for many files at once. With `return_exceptions`, a file's error takes its digest's place."""
         refuse_lone_item(paths, "paths")
-        return self._hash_paths(paths, Function(**function), return_exceptions, None)
+        return hash_paths(self._fleet, paths, Function(**function), return_exceptions)
 
     def walk(self, folder: AnyPath, **options: Unpack[WalkOptions]) -> Generator[Entry, None, None]:
         """Lazily gives all that is in a folder under the daemon's roots, in the byte order of the paths.
@@ -212,28 +211,6 @@ class Client:
 
     def _hash_parts(self, function: Function, parts: Parts) -> Digest:
         return Retry(self._fleet).run(lambda connection: send_message(self._fleet, connection, function, parts))
-
-    def _hash_paths(
-        self, paths: Iterable[AnyPath], function: Function, return_exceptions: bool, progress: Progress | None
-    ) -> list[Digest | Error]:
-        retry = Retry(self._fleet)
-
-        def attempt(results: FileResults, connection: Connection) -> None:
-            with connection.call("HashFiles", pb.HashFilesResponse) as call:
-                call.send(results.request_for_the_rest())
-                for response in call.finish():
-                    results.add(response)
-                    if response.HasField("progress"):
-                        retry.note_position(response.progress.done_bytes)
-                    else:
-                        retry.note_progress()
-
-        digests: list[Digest | Error] = []
-        for request in files_requests(paths, function):
-            results = FileResults(request, function, return_exceptions, progress)
-            retry.run(partial(attempt, results))
-            digests += results.in_order()
-        return digests
 
     def _hash_steps(self, steps: Iterable[Step], packer: Packer) -> Generator[bytes, None, None]:
         return hash_steps(self._fleet, packer, steps, lambda item: self._hash(item, packer.function))

@@ -13,7 +13,7 @@ import grpc
 from hopsum._cancellation import cancellable
 from hopsum._distance import NEAR, measure_distance
 from hopsum._endpoint import Endpoint
-from hopsum._errors import DeadlineError, Error, UnavailableError, bad_response
+from hopsum._errors import CallDroppedError, DeadlineError, Error, LimitError, bad_response
 from hopsum._function import Function
 from hopsum._requests import leaves_header
 from hopsum._responses import digest_of, groups_of
@@ -24,6 +24,7 @@ Response = TypeVar("Response", bound=google.protobuf.message.Message)
 
 SERVICE = "/hopsum.v1.HashService/"
 _CLOSE_SECONDS = 0.5
+_MAX_REQUEST_SIZE = (4 << 20) + (64 << 10)
 
 
 class Call(Generic[Response]):
@@ -50,6 +51,8 @@ class Call(Generic[Response]):
             self._timer.start()
 
     def send(self, request: bytes) -> None:
+        if len(request) > _MAX_REQUEST_SIZE:
+            raise LimitError(f"over the limit of {_MAX_REQUEST_SIZE} bytes in a request")
         if not self._rpc.done():
             self._room.acquire()
         if self._rpc.done():
@@ -103,9 +106,8 @@ class Call(Generic[Response]):
         except grpc.RpcError as error:
             if self._has_expired:
                 raise DeadlineError(f"the daemon at {self._endpoint.address}: deadline exceeded") from None
-            # gRPC cancels the calls that are still in its queue when a daemon stops.
-            if error.code() is grpc.StatusCode.CANCELLED and not self._was_cancelled:
-                raise UnavailableError(f"the daemon at {self._endpoint.address}: the call was dropped") from None
+            if self._was_cancelled:
+                raise Error("cancelled") from None
             raise self._endpoint.explain(error) from None
 
 
@@ -126,6 +128,7 @@ class Connection:
         self._closed = False
         self._descriptor_suffix: str | None = None
         self._channels: dict[int, grpc.Channel] = {}  # by lane; each has a socket of its own
+        self._waiting_calls: dict[int, object] = {}  # by lane; gRPC cancels a call that nothing refers to
         self.distance = NEAR
 
     def close(self) -> None:
@@ -174,8 +177,18 @@ class Connection:
         try:
             with cancellable(call):
                 yield call
+        except CallDroppedError:
+            self._keep_connecting(lane)
+            raise
         finally:
             call.cancel()
+
+    def _keep_connecting(self, lane: int) -> None:
+        """grpcio 1.70 reconnects only while some call waits for the channel, and ours fail without waiting."""
+        with self._lock:
+            if not self._closed:
+                method: Any = self._channel(lane).unary_unary(SERVICE + "GetInfo")
+                self._waiting_calls[lane] = method.future(b"", 2, self.endpoint.metadata, wait_for_ready=True)
 
     def info(self) -> pb.GetInfoResponse:
         info, round_trip = self._timed_info()

@@ -6,12 +6,20 @@ import os
 import re
 import stat
 from collections.abc import Iterable
-from typing import TypeAlias, TypedDict, Unpack, cast
+from typing import Any, TypeAlias, TypedDict, Unpack, cast
 
 import grpc
 
-from hopsum._errors import Error, InvalidArgumentError, PermissionDeniedError, UnavailableError, error_for
+from hopsum._errors import (
+    CallDroppedError,
+    Error,
+    InvalidArgumentError,
+    PermissionDeniedError,
+    UnavailableError,
+    error_for,
+)
 from hopsum._types import AnyPath, check_names
+from hopsum.v1 import hash_pb2 as pb
 
 Addresses: TypeAlias = str | Iterable[str] | None
 
@@ -19,6 +27,8 @@ MAX_SOCKET_PATH = 107
 _PATIENCE = 20.0
 _MAX_TOKEN = 4096
 _MAX_TEXT_FILE = 1 << 20
+_FAILURE_KEY = "hopsum-failure-bin"
+_DROPPED = {"UNAVAILABLE", "CANCELLED", "UNKNOWN", "INTERNAL", "RESOURCE_EXHAUSTED"}
 
 
 class ConnectOptions(TypedDict, total=False):
@@ -50,11 +60,11 @@ def _from_environment(address: str, given: ConnectOptions) -> ConnectOptions:
 
 
 class Endpoint:
-    """All that the blocking and the asyncio connections have in common."""
+    """One daemon's address, with the checked options for connecting to it."""
 
     def __init__(self, address: str, **options: Unpack[ConnectOptions]) -> None:
         check_names(options, ConnectOptions)
-        self.address = address
+        self.address, self.options = address, options
         self.timeout = options.get("timeout")
         self.patience = options.get("patience", _PATIENCE)
         if not self.patience >= 0:
@@ -110,16 +120,18 @@ class Endpoint:
             )
 
     def explain(self, error: grpc.RpcError) -> Error:
-        code, message = error.code(), error.details() or ""
-        # Short of buffers, the daemon's gRPC resets calls itself, with the status of what can never fit.
-        was_shed = "Received RST_STREAM" in message or message == "Buffers full"
-        if code == grpc.StatusCode.RESOURCE_EXHAUSTED and was_shed:
-            code, message = grpc.StatusCode.UNAVAILABLE, "it is busy, with its buffers full"
+        """It is an UnavailableError if hash.proto's rule says to try again."""
+        code, daemon = error.code(), f"the daemon at {self.address}"
+        message = error.details() or code.value[1]
         if code == grpc.StatusCode.UNIMPLEMENTED:
-            message = f"the daemon at {self.address} is too old for this; upgrade it"
-        if code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED):
-            message = f"the daemon at {self.address}: {message or code.value[1]}"
-        return error_for(code.value[0], message)
+            return Error(f"{daemon} is too old for this; upgrade it")
+        metadata: Any = error.trailing_metadata()
+        failure = dict(metadata or ()).get(_FAILURE_KEY)
+        if failure is None and code.name in _DROPPED:
+            return CallDroppedError(f"{daemon}: {message}")
+        is_about_daemon = code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED)
+        remedy = pb.Failure.FromString(failure or b"").remedy
+        return error_for(code.value[0], f"{daemon}: {message}" if is_about_daemon else message, remedy)
 
 
 def _default_folder() -> str:

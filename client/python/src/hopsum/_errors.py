@@ -4,6 +4,8 @@ import os
 from importlib.util import find_spec
 from typing import Any
 
+from hopsum._advice import ADVICE
+
 
 class Error(Exception):
     """The base of hopsum's exceptions."""
@@ -41,6 +43,10 @@ class UnavailableError(Error, ConnectionError):
     """No daemon could do the work in time, or a GPU or the native module is missing."""
 
 
+class CallDroppedError(UnavailableError):
+    """gRPC or the network ended the call, and the daemon itself said nothing."""
+
+
 class DeadlineError(Error, TimeoutError):
     """A call took longer than the client's `timeout`."""
 
@@ -71,8 +77,8 @@ _KINDS: dict[int, type[Error]] = {
 }
 
 
-def error_for(code: int, message: str) -> Error:
-    return _KINDS.get(code, Error)(message)
+def error_for(code: int, message: str, remedy: str = "") -> Error:
+    return _KINDS.get(code, Error)(f"{message}; {ADVICE[remedy]}" if remedy in ADVICE else message)
 
 
 def require_native_module() -> None:

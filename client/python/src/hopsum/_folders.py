@@ -88,17 +88,13 @@ def _runs_of_entries(
     retry: Retry, request: pb.WalkRequest, function: Function | None, return_exceptions: bool
 ) -> Generator[list[Entry], None, None]:
     """After a failure it goes on from the last entry."""
-
-    def is_passed_on(entry: Entry) -> bool:
-        return entry.error is None or (return_exceptions and not isinstance(entry.error, UnavailableError))
-
     while True:
         try:
             with prefixed(os.fsdecode(request.folder.path)), retry.connection.call("Walk", pb.WalkResponse) as call:
                 call.send(request.SerializeToString())
                 for response in call.finish():
                     entries = [_entry_of(found, request.folder.path, function) for found in response.entries]
-                    run = list(takewhile(is_passed_on, entries))
+                    run = list(takewhile(lambda entry: return_exceptions or entry.error is None, entries))
                     error = entries[len(run)].error if len(run) < len(entries) else None
                     if run:
                         retry.note_progress()
@@ -117,7 +113,9 @@ def _entry_of(found: pb.Entry, folder: bytes, function: Function | None) -> Entr
     path = os.fsdecode(found.path) + ("/" if kind == "folder" and found.path else "")
     if found.HasField("failure"):
         whole = os.fsdecode(os.path.join(folder, found.path) if found.path else folder)
-        return Entry(path, kind, error=error_for(found.failure.code, f"{whole}: {found.failure.message}"))
+        return Entry(
+            path, kind, error=error_for(found.failure.code, f"{whole}: {found.failure.message}", found.failure.remedy)
+        )
     if kind != "file":
         return Entry(path, kind, target=os.fsdecode(found.target) if kind == "link" else None)
     if function is None:

@@ -1,15 +1,12 @@
-"""Builds serialized requests. Nothing here touches the network, so both forms of the client share it."""
+"""Builds serialized requests."""
 
-import os
 from collections.abc import Iterable, Iterator
 
 from hopsum._buffers import PIECE_SIZE, Data, bytes_of, pieces_of
 from hopsum._errors import InvalidArgumentError
 from hopsum._function import CHUNK_SIZE, Function
-from hopsum._types import AnyPath
 from hopsum.v1 import hash_pb2 as pb
 
-_MAX_PATHS = 65536
 _DATA_TAG = 2 << 3 | 2  # `data`, in both HashRequest and HashLeavesRequest
 
 
@@ -81,19 +78,6 @@ class Message:
         yield from self._send(data_request(piece))
 
     def _send(self, request: bytes) -> Iterator[bytes]:
-        yield request
-
-
-def files_requests(paths: Iterable[AnyPath], function: Function) -> Iterator[pb.HashFilesRequest]:
-    """As many requests as it takes to stay within the daemon's limits."""
-    request, size = pb.HashFilesRequest(function=function.message()), 0
-    for path in map(os.fsencode, paths):
-        request.paths.append(path)
-        size += len(path)
-        if len(request.paths) == _MAX_PATHS or size >= PIECE_SIZE:
-            yield request
-            request, size = pb.HashFilesRequest(function=function.message()), 0
-    if request.paths:
         yield request
 
 

@@ -1,4 +1,4 @@
-"""The one policy for work that can be repeated. It is that of client/remote/retry.h."""
+"""When to try work again, and on which daemon. hash.proto has the rule for which failures are worth it."""
 
 import itertools
 import logging
@@ -11,14 +11,15 @@ from typing import TypeVar
 from hopsum._cancellation import cancellable
 from hopsum._connection import Connection
 from hopsum._distance import Distance
-from hopsum._errors import Error, UnavailableError
+from hopsum._errors import CallDroppedError, Error, UnavailableError
+from hopsum._probe import find_mistake
 
 Result = TypeVar("Result")
 
 _FIRST_PAUSE, _LONGEST_PAUSE, _SHUN_SECONDS = 0.02, 1.0, 5.0
 _GAVE_UP = "hopsum has stopped trying: "
-# Its own, so that it neither follows nor disturbs a program's seed.
-_chance = random.SystemRandom()
+# A separate generator neither follows nor disturbs a program's seed.
+_random = random.SystemRandom()
 
 
 class Fleet:
@@ -40,17 +41,19 @@ class Fleet:
         """Fails unless one answers. A flooded daemon is waited for; a wrong address shows at once."""
         start = time.monotonic()
         for rounds in itertools.count(1):
-            absent, patience = [], 0.0
+            absent, may_be_flooded = [], False
             for index, connection in enumerate(self.connections):
                 try:
                     connection.info()
                 except UnavailableError as error:
                     self.shun(index)
-                    absent.append(str(error))
-                    patience = max(patience, _patience_at_start(connection, str(error)))
+                    was_dropped = isinstance(error, CallDroppedError)
+                    mistake = find_mistake(connection.endpoint) if was_dropped else None
+                    may_be_flooded |= was_dropped and not mistake
+                    absent.append(f"the daemon at {connection.endpoint.address}: {mistake}" if mistake else str(error))
             if len(absent) < len(self.connections):
                 break
-            if (left := start + patience - time.monotonic()) <= 0 or not self.may_return():
+            if (left := start + self.patience - time.monotonic()) <= 0 or not may_be_flooded or not self.may_return():
                 raise UnavailableError("; ".join(absent))
             _pause_after(rounds, left)
         for why in absent:
@@ -73,7 +76,7 @@ class Fleet:
 class Retry:
     """Takes one piece of work from daemon to daemon, with a random, doubling pause after each round of them.
 
-    Only UnavailableError passes. The work fails once it has made no progress for the length of the fleet's patience.
+    Only UnavailableError is tried again. The work fails once it has made no progress for the fleet's patience.
     """
 
     def __init__(self, fleet: Fleet) -> None:
@@ -127,17 +130,7 @@ class Retry:
 
 def _pause_after(rounds: int, left: float) -> None:
     longest = min(_FIRST_PAUSE * 2 ** min(rounds - 1, 16), _LONGEST_PAUSE)
-    _Pause().wait(min(left, _chance.uniform(longest / 2, longest)))
-
-
-def _patience_at_start(connection: Connection, why: str) -> float:
-    endpoint = connection.endpoint
-    if any(words in why for words in ("it is busy", "Buffers full", "ping timeout", "before receiving SETTINGS")):
-        return endpoint.patience
-    if not any(words in why for words in ("reset by peer", "Broken pipe", "Socket closed")):
-        return 0
-    # On TCP, the wrong TLS settings look the same.
-    return endpoint.patience if endpoint.socket_path else endpoint.patience / 5
+    _Pause().wait(min(left, _random.uniform(longest / 2, longest)))
 
 
 def give_up(error: UnavailableError, why: str) -> UnavailableError:

@@ -109,10 +109,10 @@ class Client:
         loop = asyncio.get_running_loop()
 
         def report(done: int, total: int) -> None:
-            if progress:
-                loop.call_soon_threadsafe(progress, done, total)
+            assert progress
+            loop.call_soon_threadsafe(progress, done, total)
 
-        return await _run(self._pool, lambda: self._blocking.hash_path(path, progress=report, **function))
+        return await _run(self._pool, lambda: self._blocking.hash_path(path, progress=progress and report, **function))
 
     @overload
     async def hash_paths(
