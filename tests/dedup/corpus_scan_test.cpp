@@ -3,6 +3,7 @@
 
 #include "helpers/support.h"
 #include "storage/local_storage.h"
+#include "support/work_file.h"
 
 namespace hopsum::test {
 namespace {
@@ -73,6 +74,26 @@ TEST_F(CorpusFiles, KeepTheirOwnNamesBesideLinks) {
   link("in/out", "../outside");
   EXPECT_THAT([&] { listed({"in"}); }, fails_with("in/early: it is a link to a folder outside"));
   EXPECT_EQ(listed({"in", "more"}, {{}, Links::kAll}), "in/out/c in/year=2/a in/z more/b");
+}
+
+TEST_F(CorpusFiles, IncludeNoShardThatALinkFailsToReach) {
+  add({"in/a", "tests/b"});
+  link("tests/c", "../blobs/never-fetched");
+  EXPECT_THAT([&] { listed({"in"}, {}, {"tests"}); }, fails_with("tests/c: it is a link that leads nowhere"));
+  EXPECT_EQ(listed({"tests"}, {{{}, {"c"}}}), "tests/b");
+  EXPECT_EQ(listed({"tests"}, {{}, Links::kNone}), "tests/b");
+}
+
+TEST_F(CorpusFiles, AreNeverThoseOfAnUnfinishedOutput) {
+  const std::string part = text_work_path("out/sub/a");
+  add({"out/other/b", part, text_work_path("out/.unfinished"), "old/a", "old/.hopsum-unfinished-x/out/b"});
+  for (const char* path : {".", "out", "out/sub", "old"})
+    EXPECT_THAT([&] { listed({path}, {{{"*"}, {}}}); }, fails_with("did not finish"));
+  EXPECT_THAT([&] { listed({part}); }, fails_with("work file"));
+  EXPECT_EQ(listed({"out/other"}), "out/other/b");
+  add({text_work_path("out/.names")});
+  for (const char* path : {"out/other", "out/other/b"})
+    EXPECT_THAT([&] { listed({path}); }, fails_with("out/: the run that wrote it did not finish"));
 }
 
 TEST_F(CorpusFiles, AreNeverThoseOfATableWithALog) {

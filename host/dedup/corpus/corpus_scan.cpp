@@ -29,6 +29,11 @@ Scan scan_side(const std::vector<std::string>& paths, const std::vector<std::str
     side_files += walk_corpus(context.storage, folder, visit);
   });
   scanned.skipped.side_files = side_files;
+  std::vector<std::string> named;
+  for (const ScannedFile& file : scanned.files) {
+    if (file.folder == kNoFolder) named.push_back(real[file.argument].substr(0, real[file.argument].size() - 1));
+  }
+  refuse_unfinished_files(context.storage, named);
   // The first month of a corpus can be compared with the corpus, though there is nothing else in it yet.
   for (size_t index = 0; index < paths.size(); ++index) {
     if (!paths_below(real[index], opposite).empty()) scanned.has_files[index] = true;

@@ -29,6 +29,12 @@ Error unfinished(const std::string& folder) {
   return {ErrorKind::kInvalidArgument, folder + ": the run that wrote it did not finish; repeat that run"};
 }
 
+void refuse_marked_folder_above(Storage& storage, const std::string& real, const char* mark) {
+  for (std::string above(folder_above(real)); !above.empty() && storage.find(above); above = folder_above(above)) {
+    if (storage.find(text_work_path(above + mark))) throw unfinished(above);
+  }
+}
+
 // Spark, Hive and Arrow skip such names, though not those of partitions.
 bool is_hidden(std::string_view name, bool is_folder) {
   return (name.starts_with('.') || name.starts_with('_')) && !(is_folder && name.find('=') != std::string_view::npos);
@@ -43,10 +49,14 @@ class CorpusWalk {
   }
 
   uint64_t run() {
-    check_folders_above(storage_.find(folder_.path).value_or(PathStatus()).real_path);
+    const std::string real = storage_.find(folder_.path).value_or(PathStatus()).real_path;
+    refuse_part_of_table(storage_, real);
+    refuse_marked_folder_above(storage_, real, kNamingRecord);
     WalkOptions options{folder_.selection.filter, true, folder_.selection.links.value_or(Links::kRefuseOutside)};
     std::ranges::copy(kSideFolders, std::back_inserter(options.filter.excludes));
     storage_.walk(folder_.path, options, std::bind_front(&CorpusWalk::take, this));
+    // Until a run names its copies, the folders that it has made have no shards.
+    if (!has_shards_) refuse_marked_folder_above(storage_, real, kFolderLock);
     for (const std::string& folder : possible_tables_) refuse_table(storage_, folder);
     if (hidden_.empty()) return side_files_;
     const std::string more = hidden_.size() > 1 ? " (and " + std::to_string(hidden_.size() - 1) + " more)" : "";
@@ -62,13 +72,6 @@ class CorpusWalk {
     bool is_linked;
     bool has_shards = false, may_have_log = false;
   };
-
-  void check_folders_above(const std::string& real) {
-    refuse_part_of_table(storage_, real);
-    for (std::string above(folder_above(real)); !above.empty() && storage_.find(above); above = folder_above(above)) {
-      if (storage_.find(text_work_path(above + kNamingRecord))) throw unfinished(above);
-    }
-  }
 
   void take(const WalkEntry& entry) {
     if (entry.kind == Kind::kFolderEnd) {
@@ -90,9 +93,12 @@ class CorpusWalk {
       ++side_files_;
       return;
     }
+    // In a download cache or an annex, such a link stands for a shard that was never fetched.
+    if (entry.kind == Kind::kLink && folder_.selection.links != Links::kNone && !storage_.find(entry.path))
+      return visit_({Kind::kUnreadable, entry.path, entry.relative, {}, "it is a link that leads nowhere"});
     if (entry.kind != Kind::kFile) return visit_(entry);
     note_hidden_name_in(relative);
-    open_.back().has_shards = true;
+    has_shards_ = open_.back().has_shards = true;
     WalkEntry shard = entry;
     shard.is_linked = entry.is_linked || open_.back().is_linked;
     visit_(shard);
@@ -126,9 +132,18 @@ class CorpusWalk {
   std::vector<std::string> possible_tables_;
   std::set<std::string> hidden_;
   uint64_t side_files_ = 0;
+  bool has_shards_ = false;
 };
 
 }  // namespace
+
+void refuse_unfinished_files(Storage& storage, const std::vector<std::string>& real_paths) {
+  std::set<std::string> checked_folders;
+  for (const std::string& path : real_paths) {
+    if (may_be_work_file(path) && is_work_file(path)) refuse(path + ": it is hopsum's own work file, and no shard");
+    if (checked_folders.emplace(folder_above(path)).second) refuse_marked_folder_above(storage, path, kNamingRecord);
+  }
+}
 
 uint64_t walk_corpus(Storage& storage, const CorpusFolder& folder, const Visit& visit) {
   return CorpusWalk(storage, folder, visit).run();

@@ -22,4 +22,7 @@ struct CorpusFolder {
 // or a hidden name that no pattern includes or excludes.
 uint64_t walk_corpus(Storage& storage, const CorpusFolder& folder, const Visit& visit);
 
+// For files that are named one by one, as by a shell's pattern. Throws if one is part of an unfinished output.
+void refuse_unfinished_files(Storage& storage, const std::vector<std::string>& real_paths);
+
 }  // namespace hopsum::dedup
