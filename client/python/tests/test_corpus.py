@@ -190,6 +190,9 @@ def test_each_test_file_is_compared_or_named(tmp_path, kind):
     write_rows(tmp_path / "tests/one.a", kind, [{"text": "a"}])
     write_rows(tmp_path / "tests/two.b", kind, [{"text": "b"}])
     assert deduplicate("out").repeats == 2
+    write_rows(tmp_path / "tests/two.b", kind, [{"text": "b"}, {"text": None}])
+    with pytest.warns(UserWarning, match="two.b: 1 of its rows have no key"):
+        assert deduplicate("warned").repeats == 2
     for rows, cause in ([{"question": "b"}], "has the column 'text'"), ([], "empty"), ([{"text": None}], "a value"):
         write_rows(tmp_path / "tests/two.b", kind, rows)
         with pytest.raises(hopsum.InvalidArgumentError, match=f"two.b: .*{cause}"):

@@ -96,12 +96,12 @@ def _check_inputs(tallies: Sequence[Tally]) -> None:
 
 def _check_compared(other: Shard, tally: Tally) -> None:
     """A test file that gave nothing to compare with would make the corpus look clean."""
-    if tally.rows > tally.keyless and not tally.bad_rows:
+    if tally.rows > tally.keyless:
+        if left_out := tally.keyless + tally.bad_rows:
+            warnings.warn(f"{other.path}: {left_out} of its rows have no key, so they are not compared", stacklevel=4)
         return
-    if tally.bad_rows:
-        cause = f"{tally.bad_rows} of its rows are not JSON, so they cannot be compared"
-    elif not tally.rows:
-        cause = "it is empty, so nothing can be compared with it"
+    if not tally.rows:
+        cause = "none of its rows is JSON" if tally.bad_rows else "it is empty"
     elif tally.absent_columns:
         cause = f"none of its rows has the column {min(tally.absent_columns)!r}"
     else:
