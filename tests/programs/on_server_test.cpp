@@ -189,5 +189,14 @@ TEST_F(OnServer, ServesTheClientLibrary) {
   EXPECT_EQ(leaves->zeros, 39 * 128 - 1);
 }
 
+TEST_F(OnServer, ACorpusHasTheFilesThatItHasLocally) {
+  const Daemon daemon(scratch_, "--root root");
+  output_of(
+      "cd root; mkdir -p in/{_temporary,y=2} table/_delta_log; seq 3 | tee in/{a,_temporary/a,y=2/b} >table/a; "
+      "ln -s y=2 in/latest");
+  expect_as_local("hopsum-dedup find @ --lines -L in; exits 1 hopsum-dedup find @ --lines table",
+                  {"--on-server --server " + daemon.address()});
+}
+
 }  // namespace
 }  // namespace hopsum::test

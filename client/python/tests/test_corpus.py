@@ -54,7 +54,8 @@ def test_parquet_keeps_its_schema_layout_order_and_nulls(tmp_path):
         assert pq.read_metadata(out / "a/b.parquet").row_group(0).column(0).compression == "ZSTD"
     assert hopsum.deduplicate(tmp_path / "in", tmp_path / "whole").repeats == 1
     (tmp_path / "in/d.parquet").unlink()
-    assert hopsum.deduplicate(tmp_path / "in/a", tmp_path / "new", "text", against=tmp_path / "in").repeats == 2
+    with pytest.warns(UserWarning, match="have no key"):
+        assert hopsum.deduplicate(tmp_path / "in/a", tmp_path / "new", "text", against=tmp_path / "in").repeats == 2
 
 
 def test_values_of_different_types_never_meet(tmp_path):
