@@ -93,7 +93,7 @@ void DescriptorSocket::accept_all() {
       // It counts as a call, so that the daemon outlives it.
       const std::shared_ptr<void> live((++context_.live_calls, &context_),
                                        [](Context* context) { --context->live_calls; });
-      std::thread([live, client, place, &passed = context_.passed, token = token_] {
+      std::thread([live, client, place, &passed = context_.passed, &token = token_] {
         serve_client(*client, place, passed, token);
       }).detach();
     } catch (const std::system_error&) {

@@ -23,7 +23,7 @@ class DescriptorSocket {
 
   const std::string path_;
   Context& context_;
-  const Token token_;
+  const Token& token_;
   Descriptor listener_;
   std::jthread acceptor_;
 };

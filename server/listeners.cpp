@@ -5,8 +5,6 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <grpcpp/security/server_credentials.h>
-#include <grpcpp/security/tls_credentials_options.h>
-#include <openssl/ssl.h>
 #include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -19,8 +17,6 @@
 
 namespace hopsum::server {
 namespace {
-
-constexpr unsigned kCertificateReloadSeconds = 1;
 
 void check_access(const Address& address, const Settings& settings) {
   if (address.is_default && !settings.socket_group.empty()) {
@@ -62,32 +58,6 @@ Descriptor claim_socket(const Address& address) {
   return lock;
 }
 
-// gRPC would start with a key that is not the certificate's, and then fail every handshake.
-void check_key_fits(const Settings& settings) {
-  const std::unique_ptr<SSL_CTX, decltype(&SSL_CTX_free)> context(SSL_CTX_new(TLS_server_method()), SSL_CTX_free);
-  if (SSL_CTX_use_certificate_chain_file(context.get(), settings.tls_cert.c_str()) != 1 ||
-      SSL_CTX_use_PrivateKey_file(context.get(), settings.tls_key.c_str(), SSL_FILETYPE_PEM) != 1 ||
-      SSL_CTX_check_private_key(context.get()) != 1) {
-    refuse("TLS: " + settings.tls_key + " is not the key of " + settings.tls_cert);
-  }
-}
-
-std::shared_ptr<grpc::ServerCredentials> tls_credentials(const Settings& settings) {
-  for (const std::string& path : {settings.tls_cert, settings.tls_key, settings.tls_client_ca}) read_pem(path);
-  const auto files = std::make_shared<grpc::experimental::FileWatcherCertificateProvider>(
-      settings.tls_key, settings.tls_cert, settings.tls_client_ca, kCertificateReloadSeconds);
-  if (const absl::Status valid = files->ValidateCredentials(); !valid.ok())
-    refuse("TLS: " + std::string(valid.message()));
-  check_key_fits(settings);
-  grpc::experimental::TlsServerCredentialsOptions options =
-      *grpc::experimental::TlsServerCredentialsOptions::Create(files);
-  if (!settings.tls_client_ca.empty()) {
-    options.set_root_certificate_provider(files);
-    options.set_cert_request_type(GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
-  }
-  return grpc::experimental::TlsServerCredentials(options);
-}
-
 gid_t find_group(const std::string& name) {
   if (const group* found = getgrnam(name.c_str())) return found->gr_gid;
   gid_t number = 0;
@@ -105,18 +75,18 @@ Listeners::Listeners(const Settings& settings) {
     refuse("TLS is for TCP, and no --listen is HOST:PORT");
   }
   if (!settings.socket_group.empty()) group_ = find_group(settings.socket_group);
-  network_credentials_ = settings.tls_cert.empty() ? grpc::InsecureServerCredentials() : tls_credentials(settings);
   for (Listener& listener : listeners_) {
     if (!listener.address.socket_path.empty()) listener.lock = claim_socket(listener.address);
   }
 }
 
-std::unique_ptr<grpc::Server> Listeners::start(grpc::ServerBuilder& builder) {
+std::unique_ptr<grpc::Server> Listeners::start(grpc::ServerBuilder& builder, const Certificates& certificates) {
   // Otherwise a second daemon on the same port would quietly take half the calls.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   for (Listener& listener : listeners_) {
     builder.AddListeningPort(listener.address.target,
-                             listener.lock ? grpc::InsecureServerCredentials() : network_credentials_, &listener.port);
+                             listener.lock ? grpc::InsecureServerCredentials() : certificates.credentials(),
+                             &listener.port);
   }
   // A socket is never open to others, not even between its making and a chmod.
   const mode_t mask = umask(0177);

@@ -5,6 +5,7 @@
 
 #include <deque>
 
+#include "certificates.h"
 #include "descriptor_socket.h"
 #include "settings.h"
 #include "support/address.h"
@@ -20,7 +21,7 @@ class Listeners {
   // One for each Unix socket and with its permissions, or else none.
   std::list<DescriptorSocket> open_descriptor_sockets(Context& context, const Token& token) const;
 
-  std::unique_ptr<grpc::Server> start(grpc::ServerBuilder& builder);
+  std::unique_ptr<grpc::Server> start(grpc::ServerBuilder& builder, const Certificates& certificates);
 
   // With the ports that were chosen.
   std::vector<std::string> addresses() const;
@@ -35,7 +36,6 @@ class Listeners {
   void open_to_group(const std::string& socket) const;
 
   std::deque<Listener> listeners_;
-  std::shared_ptr<grpc::ServerCredentials> network_credentials_;
   std::optional<gid_t> group_;
 };
 

@@ -17,15 +17,12 @@ namespace {
 
 constexpr const char* kServiceName = "hopsum.v1.HashService";
 
-// Before any thread starts, so that all of them inherit the mask.
-sigset_t block_stop_signals() {
+// The main loop takes these signals. This runs before any thread starts, so that all of them inherit the mask.
+sigset_t block_signals() {
   std::signal(SIGPIPE, SIG_IGN);
   sigset_t signals;
   sigemptyset(&signals);
-  for (const int number : {SIGTERM, SIGINT}) sigaddset(&signals, number);
-  // A blocked signal is queued even if it is ignored, as under nohup.
-  struct sigaction hang_up{};
-  if (sigaction(SIGHUP, nullptr, &hang_up) == 0 && hang_up.sa_handler != SIG_IGN) sigaddset(&signals, SIGHUP);
+  for (const int number : {SIGTERM, SIGINT, SIGHUP}) sigaddset(&signals, number);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   return signals;
 }
@@ -38,10 +35,24 @@ void log_devices(const EngineStatus& list) {
   if (!list.why_no_gpu.empty()) log_event(Level::kInfo, "no_gpu", {{"reason", list.why_no_gpu}});
 }
 
-void serve(Settings settings, const sigset_t& stop_signals) {
-  const Token token(settings.token_file.empty() ? "" : read_token(settings.token_file));
+// `reload` returns whether it took something new. If it fails, its message is returned, and is logged unless it is the
+// same as `logged_error`.
+std::string try_reloading(const char* what, const std::function<bool()>& reload, const std::string& logged_error = "") {
+  try {
+    if (reload()) log_event(Level::kInfo, "reloaded", {{"what", what}});
+    return "";
+  } catch (const Error& error) {
+    if (error.what() != logged_error)
+      log_event(Level::kError, "cannot_reload", {{"what", what}, {"message", error.what()}});
+    return error.what();
+  }
+}
+
+void serve(Settings settings, const sigset_t& signals) {
+  Token token(settings.token_file);
   const Roots roots(settings.roots);
   Listeners listeners(settings);
+  Certificates certificates(settings);
 
   settings.engine.find_devices = cuda::find_devices;
   settings.engine.tolerates_busy_gpus = true;
@@ -60,15 +71,23 @@ void serve(Settings settings, const sigset_t& stop_signals) {
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
   transport.configure(builder);
-  const std::unique_ptr<grpc::Server> server = listeners.start(builder);
+  const std::unique_ptr<grpc::Server> server = listeners.start(builder, certificates);
   grpc::HealthCheckServiceInterface& health = *server->GetHealthCheckService();
   health.SetServingStatus(kServiceName, true);
   for (const std::string& address : listeners.addresses()) log_event(Level::kInfo, "listening", {{"address", address}});
 
   constexpr timespec kTick{0, 100'000'000};
-  uint64_t idle_ticks = 0;
+  uint64_t ticks = 0, idle_ticks = 0;
+  std::string certificates_error;
   bool serving = true, has_logged_devices = false;
-  do {
+  for (int signal = 0; signal != SIGTERM && signal != SIGINT; signal = sigtimedwait(&signals, nullptr, &kTick)) {
+    if (signal == SIGHUP) {
+      try_reloading("token", [&] { return token.reload(); });
+      certificates_error.clear();
+    }
+    if (signal == SIGHUP || ++ticks % 5 == 0)
+      certificates_error = try_reloading("certificates", [&] { return certificates.reload(); }, certificates_error);
+
     const EngineStatus status = engine.status();
     if (!status.is_starting_gpus && !std::exchange(has_logged_devices, true)) log_devices(status);
     calls.reclaim_memory();
@@ -81,7 +100,7 @@ void serve(Settings settings, const sigset_t& stop_signals) {
       health.SetServingStatus(serving = status.can_serve);
       log_event(Level::kInfo, serving ? "serving" : "not_serving", {});
     }
-  } while (sigtimedwait(&stop_signals, nullptr, &kTick) < 0);
+  }
 
   health.SetServingStatus(false);
   log_event(Level::kInfo, "stopping", {{"open_calls", static_cast<int64_t>(calls.size())}});
@@ -105,14 +124,14 @@ int main(int argc, char** argv) {
   using namespace hopsum::server;
   Settings settings;
   if (const std::optional<int> early = read_settings(argc, argv, settings)) return *early;
-  const sigset_t stop_signals = block_stop_signals();
+  const sigset_t signals = block_signals();
   allow_many_connections();
   keep_freed_buffers(static_cast<int>(settings.limits.freed_memory_per_arena()));
   avoid_preemption();
   start_log(settings.log_level);
   int status = 0;
   try {
-    serve(settings, stop_signals);
+    serve(settings, signals);
   } catch (const std::exception& error) {
     log_event(Level::kError, "cannot_start", {{"message", error.what()}});
     const auto* known = dynamic_cast<const Error*>(&error);

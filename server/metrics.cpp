@@ -81,6 +81,11 @@ struct Metrics::Served {
                                                        .Name("hopsum_calls_total")
                                                        .Help("Finished calls, by method and status.")
                                                        .Register(*registry);
+  prometheus::Family<prometheus::Counter>& failed_paths =
+      prometheus::BuildCounter()
+          .Name("hopsum_failed_paths_total")
+          .Help("Paths that failed inside a call, by method and status.")
+          .Register(*registry);
   prometheus::Family<prometheus::Histogram>& latency =
       prometheus::BuildHistogram().Name("hopsum_call_seconds").Help("How long calls lasted.").Register(*registry);
   std::unique_ptr<prometheus::Exposer> exposer;
@@ -110,6 +115,11 @@ void Metrics::count_call(const std::string& method, const std::string& status, d
   static const prometheus::Histogram::BucketBoundaries kBuckets{0.0005, 0.002, 0.005, 0.02, 0.1, 0.5, 2, 10, 60, 600};
   served_->calls.Add({{"method", method}, {"status", status}}).Increment();
   served_->latency.Add({{"method", method}}, kBuckets).Observe(seconds);
+}
+
+void Metrics::count_failed_paths(const std::string& method, const std::string& status, int64_t count) {
+  if (served_)
+    served_->failed_paths.Add({{"method", method}, {"status", status}}).Increment(static_cast<double>(count));
 }
 
 }  // namespace hopsum::server

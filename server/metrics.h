@@ -11,6 +11,7 @@ class Metrics {
   ~Metrics();
 
   void count_call(const std::string& method, const std::string& status, double seconds);
+  void count_failed_paths(const std::string& method, const std::string& status, int64_t count);
 
  private:
   struct Served;

@@ -24,11 +24,17 @@ struct Method {
   std::shared_ptr<Call> (*make)(Context&, Port&);
 };
 
-constexpr Method kMethods[] = {{"Hash", make_hash_call},         {"HashLeaves", make_leaves_call},
-                               {"HashBatch", make_batch_call},   {"HashFiles", make_files_call},
-                               {"Walk", make_walk_call},         {"DescribeFiles", make_describe_call},
-                               {"HashTree", make_tree_call},     {"MapFile", make_map_call},
-                               {"HashPieces", make_pieces_call}, {"FindDuplicates", make_duplicates_call}};
+constexpr Method kMethods[] = {{"Hash", make_hash_call},
+                               {"HashLeaves", make_leaves_call},
+                               {"HashBatch", make_batch_call},
+                               {"HashFiles", make_files_call},
+                               {"Walk", make_walk_call},
+                               {"DescribeFiles", make_describe_call},
+                               {"HashTree", make_tree_call},
+                               {"MapFile", make_map_call},
+                               {"HashPieces", make_pieces_call},
+                               {"FindDuplicates", make_duplicates_call},
+                               {"CompareStorage", make_storage_call}};
 
 // A request where gRPC received it. A worker copies it straight into the buffer that it is hashed from.
 Range range_of(std::vector<grpc::Slice> received) {
@@ -45,12 +51,14 @@ grpc::Status to_grpc(const Status& status, grpc::CallbackServerContext& rpc) {
   return {static_cast<grpc::StatusCode>(status.code), status.message};
 }
 
+std::string name_of(Code code) { return absl::StatusCodeToString(static_cast<absl::StatusCode>(code)); }
+
 // Authenticates each call when it starts, and logs and counts it when it ends.
 struct Gate {
   Context& context;
   CallTable& calls;
   Metrics& metrics;
-  Token token;
+  const Token& token;
   std::string descriptor_suffix;
 
   Status authenticate(const grpc::CallbackServerContext& rpc) const {
@@ -65,15 +73,27 @@ struct Gate {
   void record(const char* method, const grpc::CallbackServerContext& rpc, const Status& status,
               Clock::time_point start) const {
     const double seconds = std::chrono::duration<double>(Clock::now() - start).count();
-    const std::string code = absl::StatusCodeToString(static_cast<absl::StatusCode>(status.code));
+    const std::string code = name_of(status.code);
     metrics.count_call(method, code, seconds);
     const bool routine = status.code == Code::kOk || status.code == Code::kCancelled;
+    // Any other message may hold a path, such as that of a file in a tree or of a backing file.
+    const bool is_about_daemon = status.code == Code::kUnavailable || status.code == Code::kUnauthenticated ||
+                                 status.code == Code::kInternal || status.code == Code::kCancelled;
     log_event(routine ? Level::kDebug : Level::kInfo, "call",
               {{"method", method},
                {"peer", rpc.peer()},
                {"status", code},
-               {"message", status.message},
+               {"message", is_about_daemon ? status.message : ""},
                {"seconds", seconds}});
+  }
+
+  // One line for each status, however many paths had it.
+  void record_paths(const char* method, const grpc::CallbackServerContext& rpc, const Call& call) const {
+    for (const auto& [code, count] : call.failed_paths()) {
+      metrics.count_failed_paths(method, name_of(code), count);
+      log_event(code == Code::kNotFound ? Level::kDebug : Level::kInfo, "failed_paths",
+                {{"method", method}, {"peer", rpc.peer()}, {"status", name_of(code)}, {"count", count}});
+    }
   }
 };
 
@@ -122,6 +142,7 @@ class Reactor : public grpc::ServerGenericBidiReactor, public Port {
   void OnCancel() override { call_->stop({Code::kCancelled, "the call was cancelled, or passed its deadline"}); }
 
   void OnDone() override {
+    gate_.record_paths(method_.name, rpc_, *call_);
     gate_.record(method_.name, rpc_, status_, start_);
     gate_.calls.remove(call_);
     delete this;

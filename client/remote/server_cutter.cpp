@@ -62,7 +62,8 @@ void DaemonStorage::cut(std::span<const dedup::ScannedFile> files, const dedup::
         bytes += reads_whole ? files[next].version.size() : 0;
         names += file.path().size() + kBatchNameBytes / kBatchFiles;
       }
-      batches.start([request = std::move(request)](const Connection& daemon, const Interrupt& check) {
+      std::vector<std::string> paths = paths_in(request.files());
+      batches.start(std::move(paths), [request = std::move(request)](const Connection& daemon, const Interrupt& check) {
         return hash_pieces(daemon, request, check);
       });
       continue;

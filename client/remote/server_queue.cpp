@@ -100,8 +100,9 @@ class ServerQueue : public FileQueue {
       request_.set_direct(options_.caching == Caching::kDirect);
     }
     const auto counted = std::make_shared<uint64_t>(0);
-    batches_.start([request = std::exchange(request_, {}), counted, &engine = storage_.engine()](
-                       const Connection& daemon, const Interrupt& check) {
+    std::vector<std::string> paths = paths_in(request_.files(), request_.prefix());
+    batches_.start(std::move(paths), [request = std::exchange(request_, {}), counted, &engine = storage_.engine()](
+                                         const Connection& daemon, const Interrupt& check) {
       const auto count = [&](uint64_t done) {
         if (done > *counted) engine.count_done(done - std::exchange(*counted, done));
       };

@@ -1,6 +1,7 @@
 #include "remote/server_storage.h"
 
 #include "remote/remote_image.h"
+#include "remote/same_storage.h"
 #include "remote/server_file.h"
 #include "remote/shared_out.h"
 
@@ -41,6 +42,7 @@ std::string DaemonStorage::absolute(const std::string& path) const {
 }
 
 Opened DaemonStorage::open(const std::string& path, NameOrigin /*origin*/, Caching /*caching*/) {
+  check_same_storage(fleet_, {absolute(path)});
   return open_server_file(fleet_, absolute(path));
 }
 
@@ -76,7 +78,7 @@ std::vector<DiskUse> DaemonStorage::disk_use(const std::vector<std::string>& pat
     for (size_t size = 0; next < paths.size() && size < kBatchNameBytes;
          size += paths[next++].size() + folder_.size() + 128)
       request.add_files()->set_path(absolute(paths[next]));
-    batches.start([request = std::move(request)](const Connection& daemon, const Interrupt& check) {
+    batches.start({}, [request = std::move(request)](const Connection& daemon, const Interrupt& check) {
       return describe_files(daemon, request, check);
     });
   }
@@ -84,6 +86,7 @@ std::vector<DiskUse> DaemonStorage::disk_use(const std::vector<std::string>& pat
 }
 
 std::shared_ptr<Image> DaemonStorage::open_image(const std::string& path, Caching caching, const ImageView& view) {
+  check_same_storage(fleet_, {absolute(path)});
   ImageView there = view;
   for (std::string& allowed : there.allowed_backing) allowed = absolute(allowed);
   return std::make_shared<RemoteImage>(fleet_, engine(), absolute(path), caching, there);
@@ -100,6 +103,7 @@ v1::Folder DaemonStorage::folder_of(const std::string& folder, const WalkOptions
 
 HashOutput DaemonStorage::hash_tree(const std::string& folder, const WalkOptions& options,
                                     const Parameters& parameters) {
+  check_same_storage(fleet_, {absolute(folder)});
   v1::HashTreeRequest request;
   *request.mutable_folder() = folder_of(folder, options);
   *request.mutable_function() = function_of(parameters);

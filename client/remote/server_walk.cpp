@@ -1,6 +1,7 @@
 // A daemon's walk, as the entries that a local one would give.
 #include <algorithm>
 
+#include "remote/same_storage.h"
 #include "remote/server_storage.h"
 
 namespace hopsum::remote {
@@ -126,6 +127,7 @@ class WalkReader {
 }  // namespace
 
 void DaemonStorage::walk_exactly(const std::string& folder, const WalkOptions& options, const Visit& visit) {
+  check_same_storage(fleet_, {absolute(folder)});
   v1::WalkRequest request;
   *request.mutable_folder() = folder_of(folder, options);
   if (options.after) request.set_after(*options.after);

@@ -2,7 +2,7 @@
 
 #include <future>
 
-#include "remote/retry.h"
+#include "remote/same_storage.h"
 
 namespace hopsum::remote {
 
@@ -23,15 +23,18 @@ class SharedOut {
     return !is_empty() && results_.front().wait_for(std::chrono::seconds(0)) == std::future_status::ready;
   }
 
-  // If no thread can be had, it runs when it is taken.
-  void start(Attempt attempt) {
-    results_.push_back(std::async(
-        std::launch::async | std::launch::deferred, [this, first = started_++, attempt = std::move(attempt)] {
-          const Interrupt check = [this] {
-            if (is_called_off_) std::rethrow_exception(cancellation());
-          };
-          return Retry(fleet_, first, check).run([&](const Connection& daemon) { return attempt(daemon, check); });
-        }));
+  // `paths` are the batch's files. If no thread can be started, the batch runs when it is taken.
+  void start(std::vector<std::string> paths, Attempt attempt) {
+    results_.push_back(std::async(std::launch::async | std::launch::deferred,
+                                  [this, first = started_++, paths = std::move(paths), attempt = std::move(attempt)] {
+                                    const Interrupt check = [this] {
+                                      if (is_called_off_) std::rethrow_exception(cancellation());
+                                    };
+                                    check_same_storage(fleet_, paths);
+                                    return Retry(fleet_, first, check).run([&](const Connection& daemon) {
+                                      return attempt(daemon, check);
+                                    });
+                                  }));
   }
 
   Result take() {

@@ -153,6 +153,13 @@ void Call::respond(std::string message, Hold until_written) {
 void Call::put_failure(const Error& error, v1::Failure& into) {
   if (error.ends_the_job()) throw Error(error);
   into = failure_of({code_of(error.kind()), error.what(), error.remedy()});
+  const Lock lock(mutex_);
+  ++failed_paths_[code_of(error.kind())];
+}
+
+std::map<Code, int64_t> Call::failed_paths() const {
+  const Lock lock(mutex_);
+  return failed_paths_;
 }
 
 void Call::at_end(std::function<void()> action) {

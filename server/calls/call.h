@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <mutex>
 
 #include "calls/call_limits.h"
@@ -85,6 +86,9 @@ class Call : public std::enable_shared_from_this<Call> {
   std::chrono::steady_clock::duration stalled_for() const;
   bool holds_memory() const { return all_held_ > 0; }
 
+  // How many paths have failed inside the call, by status.
+  std::map<Code, int64_t> failed_paths() const;
+
  protected:
   // Counts memory against the call and the daemon for as long as any copy lives.
   using Hold = std::shared_ptr<const void>;
@@ -136,6 +140,7 @@ class Call : public std::enable_shared_from_this<Call> {
   std::deque<Reply> responses_;
   std::vector<std::function<void()>> at_end_;
   std::optional<Status> ending_;
+  std::map<Code, int64_t> failed_paths_;
   uint64_t held_ = 0;
   bool reading_ = false, handling_ = false, input_closed_ = false, writing_ = false, finished_ = false;
   std::chrono::steady_clock::time_point last_event_ = std::chrono::steady_clock::now();
@@ -151,5 +156,6 @@ std::shared_ptr<Call> make_describe_call(Context& context, Port& port);
 std::shared_ptr<Call> make_map_call(Context& context, Port& port);
 std::shared_ptr<Call> make_pieces_call(Context& context, Port& port);
 std::shared_ptr<Call> make_duplicates_call(Context& context, Port& port);
+std::shared_ptr<Call> make_storage_call(Context& context, Port& port);
 
 }  // namespace hopsum::server

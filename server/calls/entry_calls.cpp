@@ -219,7 +219,9 @@ class TreeCall : public ThreadedCall {
     LocalStorage storage(context_.engine, *files);
     const std::unique_ptr<FileQueue> queue = storage.queue(
         {.caching = caching_of(request.direct()), .on_progress = [this](uint64_t /*bytes*/) { check_running(); }});
-    const auto fail = [](const std::string& path, const Error& error) { throw error.about(path); };
+    const auto fail = [](const std::string& path, const Error& error) {
+      throw error.ends_the_job() ? error : error.about(path);
+    };
     const auto visit = [&](const WalkEntry& entry) {
       check_running();
       if (entry.kind == Kind::kUnreadable) fail(entry.path, entry.error());

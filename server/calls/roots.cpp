@@ -1,8 +1,10 @@
 #include "calls/roots.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include <algorithm>
+#include <array>
 
 #include "support/work_file.h"
 
@@ -38,17 +40,16 @@ Error error_beneath(int number) {
 
 class UnderOneRoot : public FileSystem {
  public:
-  UnderOneRoot(std::shared_ptr<Descriptor> root, size_t prefix_size)
-      : root_(std::move(root)), prefix_size_(prefix_size) {}
+  UnderOneRoot(Descriptor root, size_t prefix_size) : root_(std::move(root)), prefix_size_(prefix_size) {}
 
   Error error_of(int number) const override { return error_beneath(number); }
 
  private:
   Descriptor open_once(const std::string& path, int flags) const override {
-    return open_beneath(*root_, std::string_view(path).substr(prefix_size_), flags);
+    return open_beneath(root_, std::string_view(path).substr(prefix_size_), flags);
   }
 
-  const std::shared_ptr<Descriptor> root_;
+  const Descriptor root_;
   const size_t prefix_size_;
 };
 
@@ -56,6 +57,26 @@ struct stat status_of(const Descriptor& descriptor) {
   struct stat status{};
   check_system(fstat(descriptor.get(), &status));
   return status;
+}
+
+// A new file may be given a deleted one's inode number. Its birth time and its handle, which holds the inode's
+// generation, then differ. A file system may lack either.
+std::string identity_of(const Descriptor& file) {
+  struct statx status{};
+  check_system(
+      statx(file.get(), "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE | STATX_INO | STATX_BTIME, &status));
+  std::string identity;
+  const auto add = [&](auto... numbers) { ((identity += std::to_string(numbers) + ' '), ...); };
+  add(status.stx_dev_major, status.stx_dev_minor, status.stx_ino, status.stx_mode & S_IFMT, status.stx_rdev_major,
+      status.stx_rdev_minor);
+  if ((status.stx_mask & STATX_BTIME) != 0) add(status.stx_btime.tv_sec, status.stx_btime.tv_nsec);
+
+  alignas(file_handle) std::array<char, sizeof(file_handle) + MAX_HANDLE_SZ> room{};
+  auto* handle = reinterpret_cast<file_handle*>(room.data());
+  handle->handle_bytes = MAX_HANDLE_SZ;
+  if (int mount = 0; name_to_handle_at(file.get(), "", handle, &mount, AT_EMPTY_PATH) == 0)
+    identity.append(room.data(), sizeof(file_handle) + handle->handle_bytes);
+  return identity;
 }
 
 // Where the root's name ends in the path, if that starts with it.
@@ -74,21 +95,21 @@ std::optional<size_t> end_of_root(const fs::path& root, std::string_view path) {
 
 Roots::Roots(const std::vector<std::string>& paths) {
   for (const std::string& path : paths) {
-    const auto handle = std::make_shared<Descriptor>(::open(path.c_str(), O_PATH | O_CLOEXEC));
-    if (!*handle) throw system_error(errno, "--root " + path);
-    const mode_t mode = status_of(*handle).st_mode;
+    const Descriptor handle(::open(path.c_str(), O_PATH | O_CLOEXEC));
+    if (!handle) throw system_error(errno, "--root " + path);
+    const mode_t mode = status_of(handle).st_mode;
     if (!S_ISDIR(mode) && !S_ISREG(mode) && !S_ISBLK(mode)) {
       throw Error(ErrorKind::kInvalidArgument, "--root " + path + ": a root is a folder, a file or a block device");
     }
-    if (S_ISDIR(mode)) open_beneath(*handle, "", O_PATH);  // fails now on a kernel that is too old
+    if (S_ISDIR(mode)) open_beneath(handle, "", O_PATH);  // fails now on a kernel that is too old
 
     // Clients may know a root by the name that it was given, or by its real one.
     fs::path given = fs::absolute(path).lexically_normal();
     if (!given.has_filename()) given = given.parent_path();
-    roots_.push_back({fs::canonical(path), handle, S_ISDIR(mode)});
+    roots_.push_back({fs::canonical(path), identity_of(handle), S_ISDIR(mode)});
     std::error_code unknown;
     if (fs::equivalent(given, path, unknown) || given == fs::absolute(path))
-      roots_.push_back({given, handle, S_ISDIR(mode)});
+      roots_.push_back({given, identity_of(handle), S_ISDIR(mode)});
   }
   // A block device that is a root may lie in a folder that is one too.
   std::ranges::stable_sort(roots_, {}, &Root::is_folder);
@@ -103,13 +124,16 @@ Roots::Found Roots::find(const std::string& path, int flags) const {
   for (const Root& root : roots_) {
     const std::optional<size_t> end = end_of_root(root.name, path);
     if (!end || (!root.is_folder && *end != path.size())) continue;
-    // Otherwise the answer would be for a file that no longer has this name.
-    if (FileId::of(root.name) != FileId::of(root.handle->get()))
-      throw Error(ErrorKind::kChanged, "the root has been replaced since the daemon started; restart the daemon");
-    Descriptor handle =
-        root.is_folder ? open_beneath(*root.handle, std::string_view(path).substr(*end), O_PATH | (flags & O_NOFOLLOW))
-                       : Descriptor(fcntl(root.handle->get(), F_DUPFD_CLOEXEC, 0));
-    if (handle || errno != EXDEV) return {&root, *end, std::move(handle)};
+    Descriptor top(::open(root.name.c_str(), O_PATH | O_CLOEXEC));
+    if (!top && errno != ENOENT && errno != ENOTDIR) throw system_error(errno, "the root cannot be opened");
+    if (!top || identity_of(top) != root.identity) {
+      throw Error(
+          ErrorKind::kChanged,
+          "the root has been unmounted or replaced since the daemon started; put it back, or restart the daemon");
+    }
+    if (!root.is_folder) return {Descriptor(), *end, std::move(top)};
+    Descriptor handle = open_beneath(top, std::string_view(path).substr(*end), O_PATH | (flags & O_NOFOLLOW));
+    if (handle || errno != EXDEV) return {std::move(top), *end, std::move(handle)};
   }
   errno = EXDEV;
   return {};
@@ -120,7 +144,7 @@ Descriptor Roots::open_once(const std::string& path, int flags) const {
   if (!found.handle || (flags & O_PATH) != 0) return std::move(found.handle);
   // Looked at first, since merely opening a device can have effects.
   const mode_t mode = status_of(found.handle).st_mode;
-  if (found.root->is_folder && !S_ISREG(mode) && !S_ISDIR(mode) && !S_ISLNK(mode))
+  if (found.folder && !S_ISREG(mode) && !S_ISDIR(mode) && !S_ISLNK(mode))
     throw Error(ErrorKind::kInvalidArgument, "not a regular file; a block device must be named as a root");
   // By its handle, so that it is the very file that was looked at.
   const std::string handle = "/proc/thread-self/fd/" + std::to_string(found.handle.get());
@@ -129,10 +153,10 @@ Descriptor Roots::open_once(const std::string& path, int flags) const {
 
 std::unique_ptr<FileSystem> Roots::for_walk_of(const std::string& folder) const {
   open(folder, O_PATH);
-  const Found found = find(folder, 0);
+  Found found = find(folder, 0);
   if (!found.handle) throw error_of(errno);
-  if (!found.root->is_folder) throw system_error(ENOTDIR);
-  return std::make_unique<UnderOneRoot>(found.root->handle, found.prefix_size);
+  if (!found.folder) throw system_error(ENOTDIR);
+  return std::make_unique<UnderOneRoot>(std::move(found.folder), found.prefix_size);
 }
 
 }  // namespace hopsum::server

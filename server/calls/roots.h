@@ -11,6 +11,9 @@ namespace hopsum::server {
 //
 // It opens only folders and regular files beneath a root, and a root that is itself a file or a block device. The
 // kernel does the resolving, so "..", a link or a rename cannot lead out. Every path outside gives the same error.
+//
+// A root is open only while a call uses it, so that its drive can be unmounted. Each time that it is opened, it must be
+// the very file or folder that the daemon started with.
 class Roots : public FileSystem {
  public:
   explicit Roots(const std::vector<std::string>& paths = {});
@@ -27,11 +30,11 @@ class Roots : public FileSystem {
  private:
   struct Root {
     std::filesystem::path name;
-    std::shared_ptr<Descriptor> handle;
+    std::string identity;  // of what had this name when the daemon started
     bool is_folder;
   };
   struct Found {
-    const Root* root = nullptr;
+    Descriptor folder{};     // the root, if that is a folder
     size_t prefix_size = 0;  // of the root's name in the path
     Descriptor handle{};     // O_PATH; if there is none, errno says why
   };

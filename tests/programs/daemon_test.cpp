@@ -94,7 +94,7 @@ TEST_F(DaemonTest, WantsItsTokenOnEveryCallButHealth) {
   if (lacks("grpcurl")) GTEST_SKIP() << "no grpcurl";
   const std::string grpcurl = "grpcurl -plaintext -d '{}' " + daemon.address() + " ";
   for (const char* method : {"Hash", "HashLeaves", "HashBatch", "HashFiles", "Walk", "DescribeFiles", "HashTree",
-                             "MapFile", "HashPieces", "FindDuplicates", "GetInfo"}) {
+                             "MapFile", "HashPieces", "FindDuplicates", "CompareStorage", "GetInfo"}) {
     EXPECT_THAT(run(grpcurl + "hopsum.v1.HashService/" + method).err, HasSubstr("Unauthenticated")) << method;
   }
   EXPECT_THAT(output_of(grpcurl + "grpc.health.v1.Health/Check"), HasSubstr("\"SERVING"));
@@ -118,6 +118,90 @@ TEST_F(DaemonTest, VerifiesBothEndsOfTlsAndReloadsCertificates) {
   make_certificate("server", "other");
   EXPECT_TRUE(eventually([&] { return run("hopsum a --tls-ca other.pem --server " + as_client).status == 0; }));
   expect_failure("hopsumd --listen 127.0.0.1:0 --insecure --tls-cert server.pem --tls-key client.key", 2, "TLS");
+}
+
+TEST_F(DaemonTest, TakesANewTokenOnHangupAndKeepsTheOldIfThatIsBad) {
+  for (const char* name : {"token", "old"}) scratch_.write(name, "first-word");
+  scratch_.write("new", "second-word");
+  scratch_.write("large", random_bytes(kMiB));
+  Daemon daemon(scratch_, "--token-file token");
+  const auto hang_up_with = [&](const std::string& token, const char* event) {
+    scratch_.write("token", token);
+    daemon.signal(SIGHUP);
+    EXPECT_TRUE(eventually([&] { return daemon.err().find(event) != std::string::npos; })) << event;
+  };
+  hang_up_with("", "the token file is empty");
+  expect_served(daemon.address() + " --token-file old");
+  expect_turned_away(daemon.address(), "needs a token");
+  hang_up_with("second-word", R"("reloaded","what":"token")");
+  expect_turned_away(daemon.address() + " --token-file old", "token is wrong");
+  output_of("hopsum large --write-map map --token-file new --server " + daemon.address());  // passes its descriptor
+  EXPECT_THAT(daemon.err(), Not(HasSubstr("-word")));
+  daemon.signal(SIGTERM);
+  EXPECT_EQ(daemon.wait().status, 0);
+}
+
+TEST_F(DaemonTest, KeepsItsCertificatesUntilTheNewOnesAreGood) {
+  if (lacks("openssl")) GTEST_SKIP() << "no openssl";
+  for (const char* authority : {"ca", "other"}) make_certificate(authority);
+  for (const char* name : {"server", "client"}) make_certificate(name, "ca");
+  make_certificate("next", "other");
+  output_of("cp ca.pem clients.pem");
+  const Daemon daemon(scratch_,
+                      "--listen 127.0.0.1:0 --tls-cert server.pem --tls-key server.key --tls-client-ca clients.pem");
+  const auto hang_up_after = [&](const std::string& change, const char* event) {
+    output_of(change);
+    daemon.signal(SIGHUP);
+    EXPECT_TRUE(eventually([&] { return daemon.err().find(event) != std::string::npos; })) << event;
+  };
+  const std::string as_before = daemon.address() + " --tls-cert client.pem --tls-key client.key --tls-ca ca.pem";
+  const std::pair<const char*, const char*> mistakes[] = {
+      {"cp next.pem server.pem", "server.key is not the key of server.pem"},
+      {"rm server.key", "server.key: No such file"},
+      {"head -c 200 other.pem >clients.pem; cp next.key server.key", "root certificates"}};
+  for (const auto& [change, event] : mistakes) {
+    hang_up_after(change, event);
+    expect_served(as_before);
+  }
+  hang_up_after("cp other.pem clients.pem", R"("reloaded","what":"certificates")");
+  expect_served(daemon.address() + " --tls-cert next.pem --tls-key next.key --tls-ca other.pem");
+  expect_turned_away(daemon.address() + " --tls-cert client.pem --tls-key client.key --tls-ca other.pem",
+                     "does not trust the client certificate");
+}
+
+TEST_F(DaemonTest, CountsAndLogsRefusedPathsWithoutNamingThem) {
+  output_of("mkdir root; ln -s ../a root/private-link; seq -f private-%g 500 >list");
+  const Daemon daemon(scratch_, "--root root --metrics 127.0.0.1:0");
+  Client client({.servers = {daemon.address()}});
+  EXPECT_THAT([&] { client.hash_server_tree({scratch_.path("root")}); }, fails_with("private-link"));
+  const std::string command = "hopsum --on-server --server " + daemon.address();
+  expect_failure(command + " --files-from list", 1, "not under any");
+  expect_failure(command + " -r root", 1, "not under any");
+  EXPECT_TRUE(has_metric(daemon, R"(hopsum_failed_paths_total{method="Walk",status="PERMISSION_DENIED"} 1)"));
+  EXPECT_TRUE(
+      has_metric(daemon, R"(hopsum_failed_paths_total{method="DescribeFiles",status="PERMISSION_DENIED"} 500)"));
+  const std::string log = daemon.err();
+  EXPECT_THAT(log, ::testing::ContainsRegex(R"("DescribeFiles","peer":"unix:[^"]*","status":"PERMISSION_DENIED")"));
+  EXPECT_THAT(log, Not(HasSubstr("private")));
+  EXPECT_LT(std::ranges::count(log, '\n'), 30);
+}
+
+TEST_F(DaemonTest, LetsARootBeUnmountedAndServesOnlyThatOneAgain) {
+  if (run("unshare -rm mount -t tmpfs none .").status != 0) GTEST_SKIP() << "cannot mount";
+  scratch_.write("script", R"(
+    mkdir drive kept; echo underneath >drive/a; mount -t tmpfs none drive; printf abc >drive/a; mount --bind drive kept
+    hopsumd --root drive --listen unix:$PWD/socket 2>log & trap "kill $!" EXIT
+    until grep -q listening log; do sleep 0.02; done
+    ask() { hopsum --no-names --on-server --server unix:$PWD/socket "$@" 2>&1; }
+    ask -r drive
+    until umount drive; do sleep 0.02; done
+    ask drive/a || mount -t tmpfs none drive
+    echo other >drive/a
+    ask drive/a || mount --bind kept drive
+    ask drive/a)");
+  const std::string refusal = "hopsum: drive/a: the root has been unmounted or replaced[^\n]*\n";
+  EXPECT_THAT(output_of("unshare -rm bash -e script"),
+              ::testing::MatchesRegex(digest_of("abc") + "\n" + refusal + refusal + digest_of("abc") + "\n"));
 }
 
 // The name is not one that the client knows for loopback, so it must speak TLS, which this daemon does not.

@@ -127,6 +127,33 @@ TEST_F(OnServer, NothingLeavesTheRoots) {
   }
 }
 
+// The second daemon has a mount of its own over the root, as it would on another machine.
+TEST_F(OnServer, RefusesDaemonsThatHaveSeparateCopies) {
+  if (!can_hide_) GTEST_SKIP() << "cannot mount";
+  output_of("hopsum -r root/d -o m; hopsum root/image --write-map map; cp -a root copy; cp -al root links");
+  const Daemon first(scratch_, "--root root");
+  for (const std::string seen : {"root", "copy", "links"}) {
+    const std::string address = "unix:" + scratch_.path(seen + ".sock");
+    const Process second(scratch_.path(), "exec unshare -rm bash -c 'mount --bind " + seen +
+                                              " root && exec hopsumd --root root --listen " + address + "'");
+    ASSERT_TRUE(eventually([&] { return second.err().find("listening") != std::string::npos; })) << second.err();
+    const std::string both = " --on-server --server " + first.address() + " --server " + address;
+    for (const std::string command :
+         {"hopsum -c m", "hopsum -c m --audit root/d", "hopsum -r root/d", "hopsum --tree root/d/1",
+          "hopsum root/image", "hopsum root/image -a turboshake128", "hopsum root/image --check-map map",
+          "hopsum-dedup find root/d", "hopsum-dedup find --lines root/shards/0"}) {
+      if (seen == "root") {
+        output_of(command + both);
+        continue;
+      }
+      const Outcome outcome = run(command + both);
+      EXPECT_EQ(outcome.status, 1) << command;
+      EXPECT_THAT(outcome.err, HasSubstr("do not see the same storage")) << command;
+      EXPECT_EQ(outcome.out, "") << command;
+    }
+  }
+}
+
 // The reader holds the walk up, so that the daemon must die in the middle of it.
 TEST_F(OnServer, AManifestIsWholeThoughADaemonIsKilled) {
   for (int file = 0; file < 8000; ++file)

@@ -142,6 +142,59 @@ TEST_F(CallTest, ARootThatIsReplacedServesNothingUnderItsOldName) {
   EXPECT_THAT([&] { roots_.open_file(scratch_.write("root/empty", "new")); }, fails_with("replaced"));
 }
 
+// ext4 gives the new folder the inode number of the old.
+TEST_F(CallTest, ARootThatIsDeletedAndMadeAgainServesNothing) {
+  fs::remove_all(scratch_.path("root"));
+  EXPECT_THAT([&] { roots_.open_file(scratch_.write("root/empty", "new")); }, fails_with("replaced"));
+  fs::remove_all(scratch_.path("root"));
+  scratch_.write("outside/empty", "secret");
+  fs::create_symlink("outside", scratch_.path("root"));
+  EXPECT_THAT([&] { roots_.for_walk_of(scratch_.path("root")); }, fails_with("replaced"));
+}
+
+TEST_F(CallTest, CompareStorageTellsAnotherMountFromACopy) {
+  for (const char* name : {"root/d/a", "root/d/deep/b", "root/d/deep/c"}) scratch_.write(name, "x");
+  v1::CompareStorageRequest first;
+  first.add_paths(scratch_.path("root/d"));
+  first.add_paths(scratch_.path("outside"));
+  ASSERT_EQ(run(server::make_storage_call, {first.SerializeAsString()}).code, Code::kOk);
+  const auto marks = response<v1::CompareStorageResponse>().marks();
+  ASSERT_EQ(marks.size(), 7);
+  EXPECT_FALSE(marks[6].has_version() || marks[6].missing());
+
+  // `change` turns this daemon's marks into those of another.
+  const auto differs = [&](const std::function<void(v1::StorageMark&)>& change) {
+    v1::CompareStorageRequest other;
+    for (const v1::StorageMark& mark : marks) {
+      *other.add_marks() = mark;
+      if (mark.has_version()) change(*other.mutable_marks()->rbegin());
+    }
+    EXPECT_EQ(run(server::make_storage_call, {other.SerializeAsString()}).code, Code::kOk);
+    return !response<v1::CompareStorageResponse>().differing_path().empty();
+  };
+  const auto on_a_network_mount = [](v1::StorageMark& mark) {
+    mark.clear_machine();
+    mark.mutable_version()->set_device(99);
+    mark.mutable_version()->set_inode(mark.version().inode() + 1);
+  };
+  const auto with_later_change = [&](std::string_view ending) {
+    return [=](v1::StorageMark& mark) {
+      on_a_network_mount(mark);
+      if (mark.path().ends_with(ending)) mark.mutable_version()->set_changed_nanos(mark.version().changed_nanos() + 1);
+    };
+  };
+  EXPECT_FALSE(differs([](v1::StorageMark& /*mark*/) {}));
+  EXPECT_FALSE(differs(on_a_network_mount));
+  EXPECT_FALSE(differs(with_later_change("/a")));  // one file is being edited
+  EXPECT_TRUE(differs(with_later_change("")));     // a copy that kept the modification times
+  EXPECT_TRUE(differs([](v1::StorageMark& mark) {
+    mark.clear_version();
+    mark.set_missing(true);
+  }));
+  if (marks[0].machine().empty()) GTEST_SKIP() << "the scratch folder is not on a local disk";
+  EXPECT_TRUE(differs([](v1::StorageMark& mark) { mark.set_machine("another, with a clone of the disk"); }));
+}
+
 TEST_F(CallTest, ARenameCannotLeadOutOfARoot) {
   scratch_.write("root/a/b/file", "");
   scratch_.write("outside/secret", "s");

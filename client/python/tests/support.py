@@ -51,9 +51,9 @@ def expected_of_file(path, *options):
 
 
 @contextmanager
-def hopsumd(*arguments):
+def hopsumd(*arguments, launcher=()):
     """Gives the process, with its `address`."""
-    with subprocess.Popen(["hopsumd", "--grace=0", *arguments], stderr=subprocess.PIPE) as process:
+    with subprocess.Popen([*launcher, "hopsumd", "--grace=0", *arguments], stderr=subprocess.PIPE) as process:
         try:
             events = map(json.loads, process.stderr)
             event = next(event for event in events if event["event"] in ("listening", "cannot_start"))

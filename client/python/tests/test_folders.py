@@ -1,11 +1,14 @@
 """Walks, tree digests and chaining values, all of which the daemon reads for itself."""
 
 import os
+import shutil
+import subprocess
+from contextlib import nullcontext
 
 import pytest
 
 import hopsum
-from support import MIB, expected, noise, program
+from support import MIB, expected, hopsumd, noise, program
 
 
 @pytest.fixture
@@ -102,3 +105,27 @@ def test_a_files_leaves_are_its_chaining_values_with_runs_of_zeros(client, tmp_p
         assert (values or b"") == b"".join(hopsum.hash_many(filter(any, each), algorithm="turboshake128", domain=0x0B))
     assert position == max(8192, size - size % 8192) and zeros == (18 * MIB if size > MIB else 0)
     assert leaves.digest == expected(data, "--custom", "mine")
+
+
+@pytest.mark.parametrize("seen", ["root", "copy"])
+def test_several_daemons_must_see_the_same_storage(short_path, seen):
+    if subprocess.run(["unshare", "-rm", "true"]).returncode != 0:
+        pytest.skip("cannot mount")
+    (root := short_path / "root").mkdir()
+    (root / "a").write_bytes(b"abc")
+    shutil.copytree(root, short_path / "copy")
+    mounted = ["unshare", "-rm", "sh", "-c", f'mount --bind {short_path / seen} {root} && exec "$@"', "sh"]
+    with (
+        hopsumd(f"--listen=unix:{short_path}/1", "--root", root) as first,
+        hopsumd(f"--listen=unix:{short_path}/2", "--root", root, launcher=mounted) as second,
+        hopsum.connect([first.address, second.address]) as both,
+    ):
+        for ask in (
+            lambda: both.hash_path(root / "a"),
+            lambda: both.hash_paths([root / "a"] * 100, return_exceptions=True),
+            lambda: list(both.walk(root, return_exceptions=True)),
+            lambda: both.hash_tree(root),
+            lambda: list(both.map_path(root / "a")),
+        ):
+            with nullcontext() if seen == "root" else pytest.raises(hopsum.UnavailableError, match="same storage"):
+                ask()

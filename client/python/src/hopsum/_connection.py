@@ -215,6 +215,11 @@ class Connection:
             call.send(pb.HashTreeRequest(folder=folder, function=function.message()).SerializeToString())
             return digest_of(call.only_response().result, function)
 
+    def compare_storage(self, request: pb.CompareStorageRequest) -> pb.CompareStorageResponse:
+        with self.call("CompareStorage", pb.CompareStorageResponse) as call:
+            call.send(request.SerializeToString())
+            return call.only_response()
+
     def find_duplicates(self, requests: Iterable[bytes]) -> list[list[int]]:
         with self.call("FindDuplicates", pb.FindDuplicatesResponse) as call:
             call.send_all(requests)

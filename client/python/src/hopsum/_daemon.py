@@ -115,7 +115,7 @@ def _reason(log: str) -> str:
     for line in log.splitlines():
         if '"event":"cannot_start"' in line:
             return str(json.loads(line)["message"])
-    return log.strip() or "it said nothing"
+    return log.strip().removeprefix("hopsumd: ") or "it said nothing"
 
 
 def _stop(guard: "subprocess.Popen[bytes]", folder: str, owner: int) -> None:

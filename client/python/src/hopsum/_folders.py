@@ -48,6 +48,7 @@ class WalkOptions(FolderOptions, total=False):
 def hash_tree(fleet: Fleet, folder: AnyPath, options: FolderOptions) -> Digest:
     check_names(options, FolderOptions)
     message, function = _folder_message(folder, options), Function(**_function_options(options))
+    fleet.check_same_storage([message.path])
     with prefixed(os.fsdecode(folder)):
         return Retry(fleet).run(lambda connection: connection.hash_tree(message, function))
 
@@ -65,7 +66,7 @@ def walk(fleet: Fleet, folder: AnyPath, options: WalkOptions) -> Generator[list[
         after=None if after is None else os.fsencode(after),
         versions=not function,
     )
-    return _runs_of_entries(Retry(fleet), request, function, options.get("return_exceptions", False))
+    return _runs_of_entries(fleet, request, function, options.get("return_exceptions", False))
 
 
 def _function_options(options: FolderOptions) -> FunctionOptions:
@@ -85,9 +86,11 @@ def _folder_message(path: AnyPath, options: FolderOptions) -> pb.Folder:
 
 
 def _runs_of_entries(
-    retry: Retry, request: pb.WalkRequest, function: Function | None, return_exceptions: bool
+    fleet: Fleet, request: pb.WalkRequest, function: Function | None, return_exceptions: bool
 ) -> Generator[list[Entry], None, None]:
     """After a failure it goes on from the last entry."""
+    fleet.check_same_storage([request.folder.path])
+    retry = Retry(fleet)
     while True:
         try:
             with prefixed(os.fsdecode(request.folder.path)), retry.connection.call("Walk", pb.WalkResponse) as call:

@@ -67,6 +67,7 @@ def end_of_map(retry: Retry, header: pb.MapFileRequest.Header) -> pb.MapFileResp
 
 
 def _runs(fleet: Fleet, path: bytes, function: Function) -> Generator[Leaves | Digest, None, None]:
+    fleet.check_same_storage([path])
     retry, given = Retry(fleet), CHUNK_SIZE
     with prefixed(os.fsdecode(path)):
         # An empty part gives the version. Every attempt names it, so that no leaf is of another state of the file.

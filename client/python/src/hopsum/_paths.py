@@ -53,6 +53,7 @@ def _hash_batch(
     fleet: Fleet, paths: list[bytes], function: Function, keeps_errors: bool, report: Callable[[int], None] | None
 ) -> list[Digest | Error]:
     """Each attempt asks only for the paths that have no result yet. `report` gets the bytes that it has hashed."""
+    fleet.check_same_storage(paths)
     retry = Retry(fleet)
     results: list[Digest | Error] = []
 

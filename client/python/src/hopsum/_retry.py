@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import os
 import random
 import threading
 import time
@@ -13,10 +14,12 @@ from hopsum._connection import Connection
 from hopsum._distance import Distance
 from hopsum._errors import CallDroppedError, Error, UnavailableError
 from hopsum._probe import find_mistake
+from hopsum.v1 import hash_pb2 as pb
 
 Result = TypeVar("Result")
 
 _FIRST_PAUSE, _LONGEST_PAUSE, _SHUN_SECONDS = 0.02, 1.0, 5.0
+_SAMPLE_SIZE = 8
 _GAVE_UP = "hopsum has stopped trying: "
 # A separate generator neither follows nor disturbs a program's seed.
 _random = random.SystemRandom()
@@ -64,10 +67,32 @@ class Fleet:
             connection.close()
 
     def choose(self) -> int:
-        now = time.monotonic()
-        sound = [index for index, until in enumerate(self._shunned_until) if until <= now]
-        choices = sound or range(len(self.connections))
+        choices = self._not_shunned() or range(len(self.connections))
         return choices[next(self._turns) % len(choices)]
+
+    def _not_shunned(self) -> list[int]:
+        now = time.monotonic()
+        return [index for index, until in enumerate(self._shunned_until) if until <= now]
+
+    def check_same_storage(self, paths: Sequence[bytes]) -> None:
+        """Refuses daemons that have separate copies of these paths, since damage in an unread copy would go unseen."""
+        if len(self.connections) == 1:
+            return
+        request, first = pb.CompareStorageRequest(paths=paths[:: len(paths) // _SAMPLE_SIZE + 1]), None
+        for index in self._not_shunned():
+            connection = self.connections[index]
+            try:
+                response = connection.compare_storage(request)
+            except UnavailableError:
+                self.shun(index)
+                continue
+            if first is None:
+                request, first = pb.CompareStorageRequest(marks=response.marks), connection.endpoint.address
+            elif response.differing_path:
+                raise UnavailableError(
+                    f"the daemons at {first} and {connection.endpoint.address} do not see the same storage at "
+                    f"{os.fsdecode(response.differing_path)}; to check separate copies, use one daemon at a time"
+                )
 
     def shun(self, index: int) -> None:
         self._shunned_until[index] = time.monotonic() + _SHUN_SECONDS
