@@ -1,8 +1,8 @@
 add_library(hopsum_remote STATIC
-  remote/client.cpp remote/connection.cpp remote/elsewhere.cpp remote/hash_stream.cpp remote/passing.cpp
-  remote/probe.cpp remote/remote.cpp remote/remote_image.cpp remote/retry.cpp remote/same_storage.cpp
-  remote/server_cutter.cpp remote/server_file.cpp remote/server_queue.cpp
-  remote/server_storage.cpp remote/server_walk.cpp  remote/sockets.cpp remote/stripes.cpp)
+  remote/client.cpp remote/connection.cpp remote/hash_stream.cpp remote/passing.cpp remote/probe.cpp remote/remote.cpp
+  remote/remote_image.cpp remote/retry.cpp remote/same_storage.cpp remote/server_cutter.cpp remote/server_file.cpp
+  remote/server_queue.cpp remote/server_storage.cpp remote/server_walk.cpp remote/sockets.cpp remote/stripes.cpp
+  remote/thread_operation.cpp)
 target_include_directories(hopsum_remote PUBLIC . include)
 target_link_libraries(hopsum_remote PUBLIC hopsum_conversions gRPC::grpc++ PRIVATE OpenSSL::SSL)
 

@@ -47,14 +47,14 @@ Greeting receive_greeting(const Descriptor& client) {
 }
 
 // On a thread of its own, since closing a file that no call took may hang.
-void serve_client(const Descriptor& client, const std::shared_ptr<const void>& place, PassedFiles& passed,
+void serve_client(const Descriptor& client, const std::shared_ptr<const void>& slot, PassedFiles& passed,
                   const Token& token) {
   Greeting greeting = receive_greeting(client);
   if (!greeting.text.starts_with(wire::kDescriptorGreeting) || greeting.descriptors.size() != 1)
     return answer(client, Code::kInvalidArgument, "a packet is the byte 1, the token, and one descriptor");
   if (!token.accepts(greeting.text.substr(1)))
     return answer(client, Code::kUnauthenticated, "the token is missing or wrong");
-  const std::string ticket = passed.add({place, std::move(greeting.descriptors[0])});
+  const std::string ticket = passed.add({slot, std::move(greeting.descriptors[0])});
   answer(client, Code::kOk, ticket);
   is_readable_within(client, kTicketMs);
   passed.take(ticket);
@@ -69,7 +69,7 @@ DescriptorSocket::DescriptorSocket(std::string path, Context& context, const Tok
       listener_(check_system(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0))) {
   sockaddr_un name{AF_UNIX, {}};
   if (path_.copy(name.sun_path, sizeof name.sun_path - 1) < path_.size()) throw system_error(ENAMETOOLONG, path_);
-  // The main socket's lock is held, so one that is there is a dead daemon's.
+  // This daemon holds the main socket's lock, so a socket that is already here was left by a dead one.
   struct stat status{};
   if (lstat(path_.c_str(), &status) == 0 && S_ISSOCK(status.st_mode)) unlink(path_.c_str());
   check_system(fchmod(listener_.get(), 0600), path_.c_str());
@@ -88,13 +88,13 @@ void DescriptorSocket::accept_all() {
     const auto client = std::make_shared<Descriptor>(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
     if (!*client && errno == EINVAL) return;
     try {
-      const std::shared_ptr<const void> place = *client ? context_.passed.take_place() : nullptr;
-      if (!place) throw std::system_error(EAGAIN, std::generic_category());
+      const std::shared_ptr<const void> slot = *client ? context_.passed.take_slot() : nullptr;
+      if (!slot) throw std::system_error(EAGAIN, std::generic_category());
       // It counts as a call, so that the daemon outlives it.
       const std::shared_ptr<void> live((++context_.live_calls, &context_),
                                        [](Context* context) { --context->live_calls; });
-      std::thread([live, client, place, &passed = context_.passed, &token = token_] {
-        serve_client(*client, place, passed, token);
+      std::thread([live, client, slot, &passed = context_.passed, &token = token_] {
+        serve_client(*client, slot, passed, token);
       }).detach();
     } catch (const std::system_error&) {
       answer(*client, Code::kUnavailable,

@@ -35,7 +35,7 @@ void check_access(const Address& address, const Settings& settings) {
          " (or accept the risk with --insecure)");
 }
 
-// The lock dies with its process, so a socket that is left behind does not block a restart. gRPC replaces that.
+// The lock ends with its process, so a stale socket does not block a restart. gRPC replaces such a socket.
 Descriptor claim_socket(const Address& address) {
   const std::string& path = address.socket_path;
   if (address.is_default) mkdir(std::filesystem::path(path).parent_path().c_str(), 0700);

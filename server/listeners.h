@@ -18,7 +18,7 @@ class Listeners {
   // Refuses settings that would let strangers in, and claims each Unix socket.
   explicit Listeners(const Settings& settings);
 
-  // One for each Unix socket and with its permissions, or else none.
+  // One beside each Unix socket, with the same permissions. If any cannot be opened, there are none.
   std::list<DescriptorSocket> open_descriptor_sockets(Context& context, const Token& token) const;
 
   std::unique_ptr<grpc::Server> start(grpc::ServerBuilder& builder, const Certificates& certificates);

@@ -61,7 +61,7 @@ void add_options(CLI::App& app, Settings& settings) {
       ->transform(CLI::IsMember({"debug", "info", "warning", "error"}, CLI::ignore_case));
 }
 
-// CLI11 would take one inside an array for a value.
+// CLI11 would read a comment inside an array as a value.
 std::string without_comments(std::string_view text) {
   std::string kept;
   char quote = 0;

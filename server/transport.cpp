@@ -54,7 +54,7 @@ grpc::Status to_grpc(const Status& status, grpc::CallbackServerContext& rpc) {
 std::string name_of(Code code) { return absl::StatusCodeToString(static_cast<absl::StatusCode>(code)); }
 
 // Authenticates each call when it starts, and logs and counts it when it ends.
-struct Gate {
+struct SharedByCalls {
   Context& context;
   CallTable& calls;
   Metrics& metrics;
@@ -100,10 +100,10 @@ struct Gate {
 // On the wire, every kind of call is a stream each way, so one reactor serves them all.
 class Reactor : public grpc::ServerGenericBidiReactor, public Port {
  public:
-  Reactor(const Gate& gate, const Method& method, grpc::GenericCallbackServerContext& rpc)
-      : gate_(gate), method_(method), rpc_(rpc), call_(method.make(gate.context, *this)) {
-    Status status = gate.authenticate(rpc);
-    if (status.code == Code::kOk) status = gate.calls.admit(call_);
+  Reactor(const SharedByCalls& shared, const Method& method, grpc::GenericCallbackServerContext& rpc)
+      : shared_(shared), method_(method), rpc_(rpc), call_(method.make(shared.context, *this)) {
+    Status status = shared.authenticate(rpc);
+    if (status.code == Code::kOk) status = shared.calls.admit(call_);
     status.code == Code::kOk ? call_->start() : call_->stop(status);
   }
 
@@ -142,13 +142,13 @@ class Reactor : public grpc::ServerGenericBidiReactor, public Port {
   void OnCancel() override { call_->stop({Code::kCancelled, "the call was cancelled, or passed its deadline"}); }
 
   void OnDone() override {
-    gate_.record_paths(method_.name, rpc_, *call_);
-    gate_.record(method_.name, rpc_, status_, start_);
-    gate_.calls.remove(call_);
+    shared_.record_paths(method_.name, rpc_, *call_);
+    shared_.record(method_.name, rpc_, status_, start_);
+    shared_.calls.remove(call_);
     delete this;
   }
 
-  const Gate& gate_;
+  const SharedByCalls& shared_;
   const Method& method_;
   grpc::GenericCallbackServerContext& rpc_;
   const Clock::time_point start_ = Clock::now();
@@ -170,13 +170,13 @@ class InfoOnlyService : public Rpc::WithCallbackMethod_GetInfo<Rpc::Service> {
 
 class Transport::Services : public InfoOnlyService, public grpc::CallbackGenericService {
  public:
-  explicit Services(Gate gate) : gate_(std::move(gate)) {}
-  const Limits& limits() const { return gate_.context.limits; }
+  explicit Services(SharedByCalls shared) : shared_(std::move(shared)) {}
+  const Limits& limits() const { return shared_.context.limits; }
 
   grpc::ServerGenericBidiReactor* CreateReactor(grpc::GenericCallbackServerContext* rpc) override {
     for (const Method& method : kMethods) {
       if (rpc->method() == absl::StrCat("/", Rpc::service_full_name(), "/", method.name))
-        return new Reactor(gate_, method, *rpc);
+        return new Reactor(shared_, method, *rpc);
     }
     return CallbackGenericService::CreateReactor(rpc);
   }
@@ -185,22 +185,23 @@ class Transport::Services : public InfoOnlyService, public grpc::CallbackGeneric
   grpc::ServerUnaryReactor* GetInfo(grpc::CallbackServerContext* rpc, const v1::GetInfoRequest* /*request*/,
                                     v1::GetInfoResponse* response) override {
     const Clock::time_point start = Clock::now();
-    Status status = gate_.authenticate(*rpc);
-    if (status.code == Code::kOk) status = gate_.calls.availability();
-    if (status.code == Code::kOk) *response = describe_daemon(gate_.context.engine, limits(), gate_.descriptor_suffix);
-    gate_.record("GetInfo", *rpc, status, start);
+    Status status = shared_.authenticate(*rpc);
+    if (status.code == Code::kOk) status = shared_.calls.availability();
+    if (status.code == Code::kOk)
+      *response = describe_daemon(shared_.context.engine, limits(), shared_.descriptor_suffix);
+    shared_.record("GetInfo", *rpc, status, start);
     grpc::ServerUnaryReactor* reactor = rpc->DefaultReactor();
     reactor->Finish(to_grpc(status, *rpc));
     return reactor;
   }
 
  private:
-  Gate gate_;
+  SharedByCalls shared_;
 };
 
 Transport::Transport(Context& context, CallTable& calls, Metrics& metrics, const Token& token,
                      const std::string& descriptor_suffix)
-    : services_(std::make_unique<Services>(Gate{context, calls, metrics, token, descriptor_suffix})) {}
+    : services_(std::make_unique<Services>(SharedByCalls{context, calls, metrics, token, descriptor_suffix})) {}
 
 Transport::~Transport() = default;
 

@@ -40,7 +40,7 @@ class Distance {
   // How many connections it takes to carry those, since each has TCP's own window.
   unsigned connections() const { return slices_in_transit() * kSliceSize / kTcpWindow + 1; }
 
-  // How many more batches of files the daemons need, so that they have work while answers and requests travel.
+  // The extra batches of files that keep the daemons busy while answers and requests are in flight.
   size_t batches_in_transit() const { return std::min<size_t>(8, static_cast<size_t>(round_trip_ / kQuickestBatch)); }
 
  private:

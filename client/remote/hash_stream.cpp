@@ -5,10 +5,10 @@
 namespace hopsum::remote {
 namespace {
 
-// So that the daemon hashes one run while the next is looked for.
+// A long run of zeros is sent in parts, so that the daemon hashes one while the client looks for more.
 constexpr uint64_t kMaxUnsentZeros = uint64_t{256} << 20;
 
-// More than can be on its way when a busy daemon refuses the call.
+// How much of what was sent is kept for a retry. It is more than can be in flight when a busy daemon refuses the call.
 constexpr uint64_t kMostKept = uint64_t{17} << 20, kMostKeptIfFar = uint64_t{64} << 20;
 
 }  // namespace

@@ -1,6 +1,5 @@
 // Sends an engine's slices to daemons.
 #include "engine/operation_state.h"
-#include "remote/elsewhere.h"
 #include "remote/hash_stream.h"
 #include "remote/passing.h"
 #include "remote/probe.h"
@@ -8,6 +7,7 @@
 #include "remote/server_storage.h"
 #include "remote/sockets.h"
 #include "remote/stripes.h"
+#include "remote/thread_operation.h"
 
 namespace hopsum {
 namespace remote {

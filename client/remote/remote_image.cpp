@@ -190,7 +190,7 @@ ImageReport RemoteImage::run(v1::MapFileRequest::Header header, const Parameters
   });
   if (file_) file_->check_unchanged();
   if (header.has_part()) {
-    // A leaf that never came would pass for sound.
+    // Otherwise a leaf that never arrived would count as undamaged.
     const auto begin = std::max<uint64_t>(header.part().range().offset_bytes(), kChunkSize);
     const auto last =
         static_cast<uint64_t>(header.part().range().offset_bytes() + header.part().range().length_bytes());

@@ -21,7 +21,7 @@ class RemoteImage : public Image {
   std::vector<ByteRange> overlay() override;
   void narrow_to(ByteRange range) override;
 
-  // Nothing, rather than a wait, if the daemon has no room for a descriptor.
+  // If the daemon has no room for a descriptor, this returns nothing and does not wait.
   std::optional<HashOutput> digest_if_room(const Parameters& parameters);
 
   std::atomic<uint64_t> done_bytes = 0;

@@ -53,7 +53,7 @@ class Fleet {
 // Takes one piece of work from daemon to daemon, and pauses after each round of them.
 class Retry {
  public:
-  // `check` throws if the work has been called off.
+  // `check` throws if the work has been cancelled.
   explicit Retry(Fleet& fleet, size_t first = 0, Interrupt check = {})
       : fleet_(fleet), check_(std::move(check)), index_(fleet.first_from(first)) {}
 

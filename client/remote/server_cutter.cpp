@@ -1,6 +1,6 @@
 // Pieces of files, cut and hashed by the daemons.
+#include "remote/ordered_batches.h"
 #include "remote/server_storage.h"
-#include "remote/shared_out.h"
 
 namespace hopsum::remote {
 namespace {
@@ -50,7 +50,7 @@ dedup::Pieces pieces_of(const v1::HashPiecesResponse::Pieces& pieces, size_t dig
 void DaemonStorage::cut(std::span<const dedup::ScannedFile> files, const dedup::CutOptions& options,
                         dedup::PieceSink& sink) {
   const bool reads_whole = options.cuts[0] != dedup::Cut::kEnds;
-  SharedOut<Responses> batches(fleet_);
+  OrderedBatches<Responses> batches(fleet_);
   for (size_t next = 0, ended = 0; ended < files.size();) {
     if (next < files.size() && !batches.is_full()) {
       v1::HashPiecesRequest request = request_for(options);

@@ -1,14 +1,14 @@
 // Named files, hashed by the daemons in batches.
 #include <algorithm>
 
+#include "remote/ordered_batches.h"
 #include "remote/server_file.h"
 #include "remote/server_storage.h"
-#include "remote/shared_out.h"
 
 namespace hopsum::remote {
 namespace {
 
-// Less than this is not worth sharing out by its leaves.
+// A smaller file is hashed whole by one daemon, unless it is the only input.
 constexpr uint64_t kMinStripedServerFile = uint64_t{1} << 30;
 
 class ServerQueue : public FileQueue {
@@ -156,7 +156,7 @@ class ServerQueue : public FileQueue {
   uint64_t gathered_bytes_ = 0, message_bytes_ = 0;
   uint64_t mean_size_ = kBatchBytes / 2;  // of the latest files, for those whose size is not known
   std::deque<std::vector<FileRequest>> sent_;
-  SharedOut<Answers> batches_{storage_.fleet()};
+  OrderedBatches<Answers> batches_{storage_.fleet()};
 };
 
 }  // namespace

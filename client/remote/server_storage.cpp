@@ -1,9 +1,9 @@
 #include "remote/server_storage.h"
 
+#include "remote/ordered_batches.h"
 #include "remote/remote_image.h"
 #include "remote/same_storage.h"
 #include "remote/server_file.h"
-#include "remote/shared_out.h"
 
 namespace hopsum::remote {
 
@@ -64,7 +64,7 @@ PathStatus DaemonStorage::describe(const std::string& path, bool watches_writes)
 
 std::vector<DiskUse> DaemonStorage::disk_use(const std::vector<std::string>& paths) {
   std::vector<DiskUse> found;
-  SharedOut<std::vector<v1::DescribeFilesResponse::File>> batches(fleet_);
+  OrderedBatches<std::vector<v1::DescribeFilesResponse::File>> batches(fleet_);
   for (size_t next = 0; next < paths.size() || !batches.is_empty();) {
     if (next == paths.size() || batches.is_full()) {
       for (const v1::DescribeFilesResponse::File& file : batches.take())

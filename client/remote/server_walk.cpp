@@ -24,7 +24,7 @@ class WalkReader {
     for (v1::WalkResponse response; next(response);) {
       count_progress(response);
       for (const v1::Entry& entry : response.entries()) take(entry);
-      if (!response.entries().empty()) request_.set_after(place_of(*response.entries().rbegin()));
+      if (!response.entries().empty()) request_.set_after(after_path_of(*response.entries().rbegin()));
     }
     leave_folders_until(std::nullopt);
   }
@@ -35,7 +35,7 @@ class WalkReader {
     Version version;
   };
 
-  static std::string place_of(const v1::Entry& entry) {
+  static std::string after_path_of(const v1::Entry& entry) {
     return entry.path() + (entry.kind() == v1::Entry::KIND_FOLDER && !entry.path().empty() ? "/" : "");
   }
 
@@ -65,9 +65,9 @@ class WalkReader {
   // Large files are counted as they are read, and the rest as they come.
   void count_progress(const v1::WalkResponse& response) {
     const auto done = static_cast<uint64_t>(response.done_bytes());
-    if (done > done_bytes_) heard_bytes_ += done - std::exchange(done_bytes_, done);
+    if (done > done_bytes_) reported_bytes_ += done - std::exchange(done_bytes_, done);
     for (const v1::Entry& entry : response.entries()) listed_bytes_ += entry.result().total_bytes();
-    const uint64_t counted = std::max(heard_bytes_, listed_bytes_);
+    const uint64_t counted = std::max(reported_bytes_, listed_bytes_);
     engine_.count_done(counted - std::exchange(counted_bytes_, counted));
   }
 
@@ -121,7 +121,7 @@ class WalkReader {
   std::unique_ptr<RawCall> call_;
   std::vector<Folder> folders_;
   std::string path_;
-  uint64_t done_bytes_ = 0, heard_bytes_ = 0, listed_bytes_ = 0, counted_bytes_ = 0;
+  uint64_t done_bytes_ = 0, reported_bytes_ = 0, listed_bytes_ = 0, counted_bytes_ = 0;
 };
 
 }  // namespace
@@ -131,7 +131,7 @@ void DaemonStorage::walk_exactly(const std::string& folder, const WalkOptions& o
   v1::WalkRequest request;
   *request.mutable_folder() = folder_of(folder, options);
   if (options.after) request.set_after(*options.after);
-  // Several daemons share the files by their sizes instead.
+  // With several daemons, the walk only lists the files and their sizes, and a queue then shares them out.
   const bool hashes = options.hash_ahead && fleet_.size() == 1;
   request.set_versions(options.with_versions || (options.hash_ahead && !hashes));
   if (hashes) {

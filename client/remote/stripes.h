@@ -28,7 +28,7 @@ class Stripes {
   struct Work {
     std::shared_ptr<Answer> answer;  // first, so that it outlives the slice's hold on its source
     Slice slice;
-    std::vector<bool> is_zero = {};  // for each leaf: those stay here
+    std::vector<bool> is_zero = {};  // for each leaf; leaves of zeros are not sent
   };
 
   void start_streams(size_t count);

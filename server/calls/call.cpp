@@ -130,7 +130,7 @@ Call::Hold Call::reserve(Budget& budget, uint64_t bytes, bool paces_reading) {
     const Lock lock(mutex_);
     held_ += pacing;
   }
-  // What the call itself keeps must not keep the call.
+  // A Hold that the call itself stores must not own the call, or neither would be freed.
   const std::shared_ptr<Call> owner = paces_reading ? shared_from_this() : nullptr;
   return {nullptr, [&budget, bytes, pacing, owner, weak = weak_from_this()](const void*) {
             budget.used -= bytes;

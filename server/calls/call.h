@@ -65,7 +65,7 @@ struct Context {
   std::atomic<int> live_calls = 0;
 };
 
-// Flow control and the ending, which all methods share. Every public method is thread-safe and never blocks.
+// How every kind of call controls its flow and ends. Every public method is thread-safe and never blocks.
 //
 // A call always may have one request in hand. It reads further ahead only while it and the daemon hold little, so a
 // fast client is held back and a stalled one holds nothing that others need.
@@ -100,9 +100,9 @@ class Call : public std::enable_shared_from_this<Call> {
   // The quick way for a request that is exactly one data field, on the transport's thread. False if not taken.
   virtual bool handle_data(const Range& /*data*/) { return false; }
 
-  // For work under way: it holds back reading. Throws if the daemon is out of memory.
+  // Reserves memory for work under way, which slows the reading of requests. Throws if the daemon has none left.
   Hold hold(uint64_t bytes) { return reserve(context_.held, bytes, true); }
-  // For what lasts as long as the call does.
+  // Reserves memory that lasts as long as the call, and does not slow its reading.
   Hold keep(Budget& budget, uint64_t bytes) { return reserve(budget, bytes, false); }
 
   void respond(std::string message, Hold until_written);

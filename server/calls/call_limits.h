@@ -34,7 +34,7 @@ struct Limits {
   uint64_t freed_memory_per_arena() const { return std::clamp(memory / 128, 16 * kMiB, 64 * kMiB); }
   bool affords_wide_windows() const { return memory >= kGiB; }
 
-  // Each has room for the largest request and a window. Past its quota, gRPC would drop whole connections.
+  // Each call has room for the largest request and a window. Past its quota, gRPC would drop whole connections.
   uint64_t calls() const { return memory / (8 * kMiB); }
   uint64_t descriptors() const { return 2 * calls(); }
   static uint64_t grouping_cost(uint64_t digest_size) { return digest_size + kGroupingBytesPerDigest; }

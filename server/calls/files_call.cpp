@@ -7,7 +7,7 @@ namespace {
 constexpr uint64_t kMinProgressStep = 256 * Limits::kMiB;
 constexpr uint64_t kMaxProgressSteps = 1000;
 
-// Files begun whose results have not been written, so that a client that does not listen stops the work.
+// Limits the files whose results have not been written yet, so that the work stops if the client does not read.
 constexpr uint64_t kMaxUnwritten = 256, kMaxUnwrittenBytes = 4 * Limits::kMiB;
 
 class FilesCall : public Call {
@@ -70,7 +70,7 @@ class FilesCall : public Call {
     add_files(0);
   }
 
-  // A quarter of the window at a time, so that small ones have company.
+  // Adds at least a quarter of the window at a time, so that small files can share a batch.
   void add_files(int written) {
     const int window =
         static_cast<int>(std::clamp<uint64_t>(kMaxUnwrittenBytes / parameters_->length, 4, kMaxUnwritten));

@@ -4,10 +4,10 @@
 
 namespace hopsum::server {
 
-std::shared_ptr<const void> PassedFiles::take_place() {
-  const bool has_room = ++*places_ <= limit_;
-  const std::shared_ptr<const void> place(this, [places = places_](const void* /*any*/) { --*places; });
-  return has_room ? place : nullptr;
+std::shared_ptr<const void> PassedFiles::take_slot() {
+  const bool has_room = ++*used_slots_ <= limit_;
+  const std::shared_ptr<const void> slot(this, [used_slots = used_slots_](const void* /*any*/) { --*used_slots; });
+  return has_room ? slot : nullptr;
 }
 
 std::string PassedFiles::add(Passed passed) {

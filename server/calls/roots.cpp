@@ -26,7 +26,7 @@ int open_beneath_at(int folder, const char* path, int flags) {
   return opened;
 }
 
-// What follows a root's name in a path. Not blocking, in case a FIFO has taken a file's place since it was looked at.
+// `rest` is what follows the root's name in a path. This does not block, in case a FIFO has taken a file's place.
 Descriptor open_beneath(const Descriptor& root, std::string_view rest, int flags) {
   rest.remove_prefix(std::min(rest.find_first_not_of('/'), rest.size()));
   return open_in_steps(root.get(), rest.empty() ? "." : rest, (flags & O_PATH) != 0 ? flags : flags | O_NONBLOCK,

@@ -26,7 +26,8 @@ class ThreadedCall : public Call {
   // Throws if the call has ended.
   void check_running() const;
 
-  // From any thread. Now and then it sends a `Response` with only the bytes so far. Throws if the call has ended.
+  // Any thread may call this. Now and then it sends a `Response` that has only `done_bytes`. Throws if the call has
+  // ended.
   template <class Response>
   void note_progress(uint64_t more_bytes) {
     check_running();

@@ -1,4 +1,4 @@
-#include "remote/elsewhere.h"
+#include "remote/thread_operation.h"
 
 #include "engine/operation_state.h"
 
@@ -13,9 +13,9 @@ class ThreadOperation : public OperationState {
 
   void run(Work work, bool is_quick) {
     has_requested_all_ = is_quick;
-    const auto check = [this, told = std::optional<uint64_t>()]() mutable {
+    const auto check = [this, last_reported = std::optional<uint64_t>()]() mutable {
       if (job_->error()) std::rethrow_exception(job_->error());
-      if (options_.on_progress && std::exchange(told, done_bytes_) != done_bytes_)
+      if (options_.on_progress && std::exchange(last_reported, done_bytes_) != done_bytes_)
         options_.on_progress({done_bytes_, has_requested_all_});
     };
     HashOutput output;

@@ -4,7 +4,7 @@
 
 namespace hopsum::remote {
 
-// An operation whose digest `work` waits for, on a thread of its own. Nothing if no thread can be had.
+// Runs `work`, which waits for a digest, on a thread of its own. It returns nothing if no thread can be started.
 // If `is_quick`, the next input may start at once, since this one will not keep a disk seeking.
 std::optional<Operation> start_on_thread(
     Runtime& runtime, const Parameters& parameters, const OperationOptions& options, bool is_quick,

@@ -8,14 +8,14 @@ namespace hopsum::remote {
 
 // Runs batches of work on all daemons at once, and gives their results in order.
 template <class Result>
-class SharedOut {
+class OrderedBatches {
  public:
   using Attempt = std::function<Result(const Connection&, const Interrupt&)>;
 
-  explicit SharedOut(Fleet& fleet) : fleet_(fleet) {}
-  SharedOut(const SharedOut&) = delete;
-  SharedOut& operator=(const SharedOut&) = delete;
-  ~SharedOut() { is_called_off_ = true; }
+  explicit OrderedBatches(Fleet& fleet) : fleet_(fleet) {}
+  OrderedBatches(const OrderedBatches&) = delete;
+  OrderedBatches& operator=(const OrderedBatches&) = delete;
+  ~OrderedBatches() { is_cancelled_ = true; }
 
   bool is_empty() const { return results_.empty(); }
   bool is_full() const { return results_.size() > 2 * fleet_.size() + fleet_.distance.batches_in_transit(); }
@@ -28,7 +28,7 @@ class SharedOut {
     results_.push_back(std::async(std::launch::async | std::launch::deferred,
                                   [this, first = started_++, paths = std::move(paths), attempt = std::move(attempt)] {
                                     const Interrupt check = [this] {
-                                      if (is_called_off_) std::rethrow_exception(cancellation());
+                                      if (is_cancelled_) std::rethrow_exception(cancellation());
                                     };
                                     check_same_storage(fleet_, paths);
                                     return Retry(fleet_, first, check).run([&](const Connection& daemon) {
@@ -46,7 +46,7 @@ class SharedOut {
  private:
   Fleet& fleet_;
   size_t started_ = 0;
-  std::atomic<bool> is_called_off_ = false;
+  std::atomic<bool> is_cancelled_ = false;
   std::deque<std::future<Result>> results_;
 };
 
