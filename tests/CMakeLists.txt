@@ -30,9 +30,10 @@ set_property(SOURCE core/baseline_kernels.cpp PROPERTY COMPILE_OPTIONS -O1 -Wno-
 
 add_suite(hopsum-tools-tests
   SOURCES bench/bench_summary_test.cpp dedup/dedup_test.cpp storage/file_batch_test.cpp dedup/grouping_test.cpp
-          image/map_test.cpp image/qcow2_test.cpp dedup/index_test.cpp dedup/records_test.cpp
+          dedup/index_test.cpp dedup/records_test.cpp
           dedup/repeats_test.cpp support/text_test.cpp dedup/corpus_scan_test.cpp dedup/output_folder_test.cpp
   LIBRARIES nlohmann_json::nlohmann_json hopsum_bench_report hopsum_image hopsum_dedup hopsum_cuda_grouping)
+add_suite(hopsum-image-tests SOURCES image/map_test.cpp image/map_update_test.cpp image/qcow2_test.cpp LIBRARIES hopsum_image)
 add_suite(hopsum-manifest-tests
   SOURCES manifest/audit_test.cpp manifest/check_test.cpp manifest/checkpoint_test.cpp manifest/reader_test.cpp
           manifest/tensor_test.cpp manifest/update_test.cpp storage/walk_test.cpp

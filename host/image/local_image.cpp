@@ -112,7 +112,7 @@ class LeafFolder {
   LeafFolder& operator=(const LeafFolder&) = delete;
   ~LeafFolder() { wait(); }
 
-  // Up to `end` at most.
+  // Throws if the leaves go past `end`.
   void fold(const LeafRuns& leaves, uint64_t end) {
     uint64_t left = (end - hasher_.size()) / kChunkSize;
     leaves([&](LeafRun run) {
@@ -283,7 +283,7 @@ HashOutput LocalImage::run(OpenOperation operation, Range rest) {
     std::atomic<uint64_t> consumed = 0, ended = 0;
     std::atomic<bool> has_failed = false;
 
-    // One that ends unconsumed was dropped by a failure.
+    // A step that ends without being consumed was dropped, which happens only after a failure.
     void end_one() {
       if (const uint64_t count = ++ended; count > consumed) has_failed = true;
     }

@@ -9,20 +9,17 @@
 namespace hopsum {
 namespace {
 
-// Holds leaves against a map's, from leaf number `first` on; the first chunk is number 0.
+// Compares the leaves that it is given with a map's, from chunk number `first` on. The first leaf is number 1.
 class Comparer : public Consumer {
  public:
-  Comparer(MapReader map, std::string name, uint64_t first)
-      : map_(std::move(map)), name_(std::move(name)), leaf_(first) {
-    with_error_prefix(name_, [&] { map_.skip(first - 1); });
-  }
+  Comparer(MapReader map, uint64_t first) : map_(std::move(map)), leaf_(first) { map_.skip(first - 1); }
 
   void on_chaining_values(ByteView cvs) override { compare({cvs.size() / zero_.size(), cvs}); }
   void on_zero_leaves(uint64_t count) override { compare({count, {}}); }
 
   void compare(LeafRun found) {
     for (uint64_t done = 0; done < found.count;) {
-      const LeafRun saved = with_error_prefix(name_, [&] { return map_.next(found.count - done); });
+      const LeafRun saved = map_.next(found.count - done);
       for (uint64_t index = 0; index < saved.count && !(saved.cvs.empty() && found.cvs.empty()); ++index) {
         if (cv(saved, index) != cv(found, done + index)) extend(differing, {(leaf_ + index) * kChunkSize, kChunkSize});
       }
@@ -39,7 +36,6 @@ class Comparer : public Consumer {
   }
 
   MapReader map_;
-  std::string name_;
   uint64_t leaf_;
   ByteView zero_ = zero_leaf_cv(map_.header().algorithm);
 };
@@ -52,23 +48,16 @@ Descriptor open_map(const std::string& path) {
 
 bool is_leaf_map(const std::string& path) {
   struct stat status{};
-  return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) && MapReader::looks_like_map(open_map(path).get());
+  return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) &&
+         RecordReader(open_map(path).get()).starts_with(kMapMagic);
 }
 
 LeafMap::LeafMap(const std::string& path)
-    : path_(path),
-      descriptor_(open_map(path)),
-      start_(with_error_prefix(path, [&] { return MapReader(descriptor_.get()); })),
+    : descriptor_(open_map(path)),
+      start_(descriptor_.get(), path),
       end_(with_error_prefix(path, [&] { return start_.read_end(); })) {}
 
-void LeafMap::check_customization(ByteView customization) const {
-  if (MapHeader::digest_of(customization) != start_.header().customization_digest) {
-    throw Error(ErrorKind::kIo, path_ + ": the map was made with another customization", remedy::kCustomization);
-  }
-}
-
 Damage LeafMap::check(Image& image, ByteView customization, ByteRange part) const {
-  check_customization(customization);
   const uint64_t found_size = image.size.value_or(0);
   if (part.length == 0 || (part.offset > 0 && part.offset >= end_.size)) {
     throw Error(ErrorKind::kInvalidArgument,
@@ -82,7 +71,7 @@ Damage LeafMap::check(Image& image, ByteView customization, ByteRange part) cons
       found_size >= end ? end : std::max<uint64_t>(begin, found_size / kChunkSize * kChunkSize);
 
   const auto comparer =
-      std::make_shared<Comparer>(start_, path_, std::clamp<uint64_t>(begin / kChunkSize, 1, end_.whole_leaves() + 1));
+      std::make_shared<Comparer>(start_, std::clamp<uint64_t>(begin / kChunkSize, 1, end_.whole_leaves() + 1));
   ImageReport found = present_end == begin
                           ? ImageReport()
                           : image.scan({algorithm(), algorithm().default_length, copy_of(customization)},
@@ -99,20 +88,14 @@ Damage LeafMap::check(Image& image, ByteView customization, ByteRange part) cons
 }
 
 Damage LeafMap::compare(const LeafMap& later) const {
-  if (algorithm() != later.algorithm() ||
-      start_.header().customization_digest != later.start_.header().customization_digest) {
+  if (algorithm() != later.algorithm() || header().customization_digest != later.header().customization_digest) {
     throw Error(ErrorKind::kIo,
-                path_ + " and " + later.path_ + " were made with different functions or customizations");
+                path() + " and " + later.path() + " were made with different functions or customizations");
   }
   const uint64_t common = std::min(end_.whole_leaves(), later.end_.whole_leaves()),
                  longer = std::max(size(), later.size());
-  Comparer comparer(start_, path_, 1);
-  MapReader theirs = later.start_;
-  for (uint64_t done = 0; done < common;) {
-    const LeafRun run = with_error_prefix(later.path_, [&] { return theirs.next(common - done); });
-    comparer.compare(run);
-    done += run.count;
-  }
+  Comparer comparer(start_, 1);
+  later.start_.runs(common)([&](LeafRun run) { comparer.compare(run); });
   std::vector<ByteRange>& ranges = comparer.differing;
   if (end_.first_cv != later.end_.first_cv) ranges.push_back({0, std::min<uint64_t>(longer, kChunkSize)});
   const uint64_t rest = std::min<uint64_t>(longer, (common + 1) * kChunkSize);
@@ -121,18 +104,10 @@ Damage LeafMap::compare(const LeafMap& later) const {
 }
 
 std::optional<HashOutput> LeafMap::implied_digest(Image& image, const Parameters& parameters) const {
-  check_customization(parameters.customization);
   const uint64_t found_size = image.size.value_or(0);
   if (found_size < std::min<uint64_t>(end_.size, kChunkSize) || end_.size > found_size + kMaxMissingSize)
     return std::nullopt;
-  return image.implied_digest(parameters, end_, [&](const std::function<void(LeafRun)>& take) {
-    MapReader leaves = start_;
-    for (uint64_t left = end_.whole_leaves(); left > 0;) {
-      const LeafRun run = with_error_prefix(path_, [&] { return leaves.next(left); });
-      take(run);
-      left -= run.count;
-    }
-  });
+  return image.implied_digest(parameters, end_, start_.runs(end_.whole_leaves()));
 }
 
 }  // namespace hopsum

@@ -5,7 +5,6 @@
 #include "core/leaf.h"
 #include "core/sponges.h"
 #include "hopsum/hasher.h"
-#include "support/work_file.h"
 
 namespace hopsum {
 namespace {
@@ -17,15 +16,13 @@ constexpr size_t kLeavesRecordSize = size_t{128} << 10;
 
 Error damaged_map() { return {ErrorKind::kIo, "the map is torn or damaged"}; }
 
-ByteView sound_payload(RecordReader& records) {
+ByteView checked_payload(RecordReader& records) {
   const std::optional<ByteView> payload = records.payload();
   if (!payload) throw damaged_map();
   return *payload;
 }
 
 }  // namespace
-
-Bytes MapHeader::digest_of(ByteView customization) { return hash(customization); }
 
 bool MapHeader::has_versions() const {
   return std::ranges::none_of(layers, [](const ImageLayer& layer) { return layer.version == Version(); });
@@ -48,7 +45,11 @@ Bytes chunk_cv(const Algorithm& algorithm, ByteView bytes, ByteView suffix) {
   return cv;
 }
 
-MapWriter::MapWriter(int descriptor, const MapHeader& header) : MapWriter(descriptor, header.algorithm, 0) {
+MapWriter::MapWriter(WorkFile& map, const MapHeader& header, uint64_t kept_size)
+    : path_(map.path()),
+      algorithm_(header.algorithm),
+      records_(with_error_prefix(path_, [&] { return RecordWriter(map.descriptor(), kept_size, kMapMagic); })) {
+  if (kept_size > 0) return;
   Packer fields;
   fields.number(kFormatVersion).number<uint32_t>(algorithm_.id).raw(header.customization_digest);
   // Release 0.1.0 ignores what follows the time, so it must find no version there that it could resume from.
@@ -58,13 +59,10 @@ MapWriter::MapWriter(int descriptor, const MapHeader& header) : MapWriter(descri
     fields.number<uint32_t>(header.is_derived ? kDerivedFlag : 0);
     for (const ImageLayer& layer : header.layers) fields.number(layer.format).version(layer.version);
   }
-  records_.append(kHeaderRecord, fields.bytes);
+  append(kHeaderRecord, fields.bytes);
 }
 
-MapWriter::MapWriter(int descriptor, const Algorithm& algorithm, uint64_t offset)
-    : algorithm_(algorithm), records_(descriptor, offset, kMapMagic) {}
-
-void MapWriter::add(ByteView cvs) {
+void MapWriter::on_chaining_values(ByteView cvs) {
   const std::string_view zero = chars_of(zero_leaf_cv(algorithm_));
   for (size_t offset = 0; offset < cvs.size(); offset += zero.size()) {
     const ByteView cv = cvs.subspan(offset, zero.size());
@@ -76,38 +74,40 @@ void MapWriter::add(ByteView cvs) {
       cvs_.insert(cvs_.end(), cv.begin(), cv.end());
     }
   }
-  end_run_if_due();
+  if (records_.is_due()) end_run();  // so that a killed run loses little
 }
 
-void MapWriter::add_zero_leaves(uint64_t count) {
+void MapWriter::on_zero_leaves(uint64_t count) {
   if (!cvs_.empty()) end_run();
   zero_leaves_ += count;
-  end_run_if_due();
-}
-
-void MapWriter::finish(const MapEnd& end) {
-  end_run();
-  records_.append(kEndRecord, Packer().number(end.size).raw(end.first_cv).raw(end.tail_cv).bytes);
-  records_.flush();
-}
-
-void MapWriter::end_run() {
-  if (!cvs_.empty()) records_.append(kLeavesRecord, cvs_);
-  if (zero_leaves_ > 0) records_.append(kZerosRecord, Packer().number(std::exchange(zero_leaves_, 0)).bytes);
-  cvs_.clear();
-}
-
-// So that a killed run loses little.
-void MapWriter::end_run_if_due() {
   if (records_.is_due()) end_run();
 }
 
-bool MapReader::looks_like_map(int descriptor) { return RecordReader(descriptor).starts_with(kMapMagic); }
+void MapWriter::finish(MapEnd end) {
+  end.tail_cv.resize(algorithm_.cv_size);
+  end_run();
+  append(kEndRecord, Packer().number(end.size).raw(end.first_cv).raw(end.tail_cv).bytes);
+  with_error_prefix(path_, [&] { records_.flush(); });
+}
 
-MapReader::MapReader(int descriptor) : records_(descriptor) {
+void MapWriter::end_run() {
+  if (!cvs_.empty()) append(kLeavesRecord, cvs_);
+  if (zero_leaves_ > 0) append(kZerosRecord, Packer().number(std::exchange(zero_leaves_, 0)).bytes);
+  cvs_.clear();
+}
+
+void MapWriter::append(uint32_t kind, ByteView payload) {
+  with_error_prefix(path_, [&] { records_.append(kind, payload); });
+}
+
+MapReader::MapReader(int descriptor, std::string path) : path_(std::move(path)), records_(descriptor) {
+  with_error_prefix(path_, [&] { read_header(); });
+}
+
+void MapReader::read_header() {
   if (!records_.starts_with(kMapMagic)) throw Error(ErrorKind::kIo, "it is not a hopsum leaf map");
   if (!records_.next() || records_.kind() != kHeaderRecord) throw damaged_map();
-  Unpacker fields{sound_payload(records_)};
+  Unpacker fields{checked_payload(records_)};
   if (const auto version = fields.number<uint32_t>(); version != kFormatVersion) {
     throw Error(ErrorKind::kIo,
                 "the map has format version " + std::to_string(version) + ", which needs a newer hopsum");
@@ -123,7 +123,7 @@ MapReader::MapReader(int descriptor) : records_(descriptor) {
       header_.layers.push_back({fields.version(), format});
     } while (!fields.bytes.empty());
   }
-  sound_size_ = records_.end();
+  undamaged_size_ = records_.end();
 }
 
 MapEnd MapReader::read_end() const {
@@ -132,13 +132,13 @@ MapEnd MapReader::read_end() const {
   uint64_t leaves = 0;
   while (records.next()) {
     if (records.kind() == kEndRecord) {
-      Unpacker fields{sound_payload(records)};
+      Unpacker fields{checked_payload(records)};
       MapEnd end{fields.number<uint64_t>(), copy_of(fields.raw(cv_size)), copy_of(fields.raw(cv_size))};
       if (records.end() != records.file_size() || end.size > INT64_MAX || end.whole_leaves() != leaves) break;
       return end;
     }
-    const uint64_t count =
-        records.kind() == kZerosRecord ? Unpacker{sound_payload(records)}.number<uint64_t>() : records.size() / cv_size;
+    const uint64_t count = records.kind() == kZerosRecord ? Unpacker{checked_payload(records)}.number<uint64_t>()
+                                                          : records.size() / cv_size;
     if ((records.kind() != kZerosRecord && records.kind() != kLeavesRecord) ||
         __builtin_add_overflow(leaves, count, &leaves))
       break;
@@ -146,19 +146,18 @@ MapEnd MapReader::read_end() const {
   throw damaged_map();
 }
 
-// Takes up the record that the reader is at.
-bool MapReader::load() {
+bool MapReader::load_record() {
   const std::optional<ByteView> payload = records_.payload();
   const size_t cv_size = header_.algorithm.cv_size;
   if (payload && records_.kind() == kZerosRecord) run_ = {Unpacker{*payload}.number<uint64_t>(), {}};
   if (payload && records_.kind() == kLeavesRecord && payload->size() % cv_size == 0)
     run_ = {payload->size() / cv_size, *payload};
-  if (run_.count > 0) sound_size_ = records_.end();
+  if (run_.count > 0) undamaged_size_ = records_.end();
   return run_.count > 0;
 }
 
-LeafRun MapReader::next_sound(uint64_t limit) {
-  if (run_.count == 0 && !(records_.next() && load())) return {};
+LeafRun MapReader::try_next(uint64_t limit) {
+  if (run_.count == 0 && !with_error_prefix(path_, [&] { return records_.next() && load_record(); })) return {};
   const uint64_t count = std::min(limit, run_.count);
   const size_t size = run_.cvs.empty() ? 0 : count * header_.algorithm.cv_size;
   run_.count -= count;
@@ -166,24 +165,39 @@ LeafRun MapReader::next_sound(uint64_t limit) {
 }
 
 LeafRun MapReader::next(uint64_t limit) {
-  const LeafRun run = next_sound(limit);
-  if (run.count == 0) throw damaged_map();
+  const LeafRun run = try_next(limit);
+  if (run.count == 0) throw damaged_map().about(path_);
   return run;
 }
 
+// Whole records of chaining values are passed over without being read.
 void MapReader::skip(uint64_t leaves) {
   while (leaves > 0) {
-    if (run_.count == 0) {
+    if (run_.count > 0) {
+      leaves -= next(leaves).count;
+      continue;
+    }
+    with_error_prefix(path_, [&] {
       if (!records_.next()) throw damaged_map();
       const uint64_t count = records_.size() / header_.algorithm.cv_size;
       if (records_.kind() == kLeavesRecord && count <= leaves) {
         leaves -= count;
-        continue;
+      } else if (!load_record()) {
+        throw damaged_map();
       }
-      if (!load()) throw damaged_map();
-    }
-    leaves -= next(leaves).count;
+    });
   }
+}
+
+LeafRuns MapReader::runs(uint64_t leaves) const {
+  return [start = *this, leaves](const std::function<void(LeafRun)>& take) {
+    MapReader reader = start;
+    for (uint64_t left = leaves; left > 0;) {
+      const LeafRun run = reader.next(left);
+      take(run);
+      left -= run.count;
+    }
+  };
 }
 
 }  // namespace hopsum

@@ -12,14 +12,17 @@ std::shared_ptr<Image> open_asked(Session& session, const ImageRequest& asked) {
       asked.path, [&] { return open_image(session, asked.path, NameOrigin::kGiven, asked.caching, asked.view); });
 }
 
-// With the algorithm of `map`, if there is one. Throws if another was asked for.
+// The function takes its algorithm from `map`, if there is one. Throws if that map is for another function.
 std::shared_ptr<const HashFunction> function_with_leaves(Session& session, FunctionChoice choice, const LeafMap* map,
                                                          const std::optional<Bytes>& expected) {
   if (map != nullptr && choice.algorithm && choice.algorithm != map->algorithm())
     throw Error(ErrorKind::kIo, map->path() + ": the map is for " + std::string(map->algorithm().name));
   if (map != nullptr) choice.algorithm = map->algorithm();
   if (!choice.algorithm.value_or(kKt128).is_tree()) throw RequestError("only KT128, KT256 and M14 have leaves to map");
-  return CheckPolicy(choice, session).function_to_give(expected);
+  auto function = CheckPolicy(choice, session).function_to_give(expected);
+  if (map != nullptr && hash(function->unkeyed()->customization) != map->header().customization_digest)
+    throw Error(ErrorKind::kIo, map->path() + ": the map was made with another customization", remedy::kCustomization);
+  return function;
 }
 
 // A map confirms guesses at the content, so it is no more open than what it is made from.
@@ -65,7 +68,6 @@ ImageDigest update_map(Session& session, const UpdateMapRequest& request, Listen
     throw RequestError("the change list and the image cannot both be standard input");
   const LeafMap base(request.base_map);
   const auto function = function_with_leaves(session, request.image.function, &base, request.expected);
-  base.check_customization(function->unkeyed()->customization);
 
   const std::shared_ptr<Image> image = open_asked(session, request.image);
   if (!image->size) throw Error(ErrorKind::kIo, path + ": a pipe cannot be read in part, so a base map spares nothing");

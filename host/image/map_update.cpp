@@ -117,7 +117,7 @@ class Splicer {
     ByteView cvs = fetched;
     for (const ByteRange range : batch) {
       reuse_up_to(range.offset, take);
-      with_error_prefix(base_.path(), [&] { old_->skip(range.length / kChunkSize); });
+      old_->skip(range.length / kChunkSize);
       while (offset_ < range.end()) {
         const uint64_t count = std::min(kMaxRunLeaves, (range.end() - offset_) / kChunkSize);
         take({count, cvs.first(count * cv_size_)});
@@ -130,7 +130,7 @@ class Splicer {
   void reuse_up_to(uint64_t end, const Take& take) {
     while (offset_ < end) {
       const uint64_t most = std::min(end - offset_, kMaxBatchSize) / kChunkSize;
-      const LeafRun run = with_error_prefix(base_.path(), [&] { return old_->next(most); });
+      const LeafRun run = old_->next(most);
       check_sample(run);
       take(run);
       offset_ += run.count * kChunkSize;
@@ -189,32 +189,28 @@ std::vector<ByteRange> changes_in_overlay(Image& image, const LeafMap& base) {
 UpdatedDigest update_digest(Image& image, const Parameters& parameters, const LeafMap& base,
                             const std::vector<ByteRange>& changed, WorkFile* map,
                             const std::function<void(uint64_t)>& on_reused) {
-  if (parameters.algorithm != base.algorithm())
-    throw Error(ErrorKind::kIo, base.path() + ": the map is for " + std::string(base.algorithm().name));
-  base.check_customization(parameters.customization);
   MapHeader header = begin_map(image, parameters);
   header.is_derived = true;
-  const auto recorder = map != nullptr ? std::make_shared<MapRecorder>(*map) : nullptr;
-  if (recorder) recorder->start(header);
+  const auto writer = map != nullptr ? std::make_shared<MapWriter>(*map, header) : nullptr;
 
   const Plan plan(image, base, changed);
   Splicer splicer(image, base, plan);
   splicer.on_reused = on_reused;
-  // A daemon that is lost makes this run again, perhaps after some later leaves have been recorded.
+  // If a daemon is lost, the leaves are given again from the start. The new map must get each only once.
   uint64_t recorded = 0;
   const LeafRuns known = [&](const Splicer::Take& take) {
     uint64_t given = 0;
     splicer.give([&](LeafRun run) {
       given += run.count;
-      if (recorder && given > recorded) {
-        run.cvs.empty() ? recorder->on_zero_leaves(run.count) : recorder->on_chaining_values(run.cvs);
+      if (writer && given > recorded) {
+        run.cvs.empty() ? writer->on_zero_leaves(run.count) : writer->on_chaining_values(run.cvs);
         recorded = given;
       }
       take(run);
     });
   };
-  ImageReport report = image.hash(parameters, plan.end > 0 ? known : nullptr, recorder);
-  if (recorder) recorder->finish(report);
+  ImageReport report = image.hash(parameters, plan.end > 0 ? known : nullptr, writer);
+  if (writer) writer->finish({report.digest.size, report.first_cv, report.tail_cv});
   if (plan.end > 0) {
     add_usage(report.digest.usage, splicer.usage);
     report.digest.usage["cpu"] += kChunkSize;

@@ -24,34 +24,26 @@ struct EarlierWork {
   uint64_t done_size = 0, map_size = 0;
 };
 
-EarlierWork take_up(const MapHeader& header, uint64_t size, int descriptor) {
-  if (RecordReader(descriptor).file_size() <= kMapMagic.size()) return {"there is no earlier work"};
-  const MapReader start(descriptor);
+EarlierWork find_earlier_work(const MapHeader& header, uint64_t size, WorkFile& map) {
+  if (RecordReader(map.descriptor()).file_size() <= kMapMagic.size()) return {"there is no earlier work"};
+  const MapReader start(map.descriptor(), map.path());
   if (!header.has_versions()) return {"a device, a pipe or a range has no times that would show a change"};
   if (std::string why = why_not_reusable(start.header(), header); !why.empty()) return {why};
   if (size < kChunkSize) return {"it is too short to have leaves"};
 
   MapReader earlier = start;
   uint64_t count = 0;
-  for (LeafRun run; (run = earlier.next_sound()).count > 0; count += run.count) {
-    if (run.count >= size / kChunkSize - count) throw Error(ErrorKind::kIo, "the map is damaged");
+  for (LeafRun run; (run = earlier.try_next()).count > 0; count += run.count) {
+    if (run.count >= size / kChunkSize - count) throw Error(ErrorKind::kIo, map.path() + ": the map is damaged");
   }
-  const auto leaves = [start, count](const std::function<void(LeafRun)>& take) {
-    MapReader reader = start;
-    for (uint64_t left = count; left > 0;) {
-      const LeafRun run = reader.next(left);
-      take(run);
-      left -= run.count;
-    }
-  };
-  return {"", leaves, (count + 1) * kChunkSize, earlier.sound_size()};
+  return {"", start.runs(count), (count + 1) * kChunkSize, earlier.undamaged_size()};
 }
 
 }  // namespace
 
 MapHeader begin_map(const Image& image, const Parameters& parameters) {
   constexpr int64_t kLongestWaitNs = 25'000'000;
-  MapHeader header{parameters.algorithm, MapHeader::digest_of(parameters.customization),
+  MapHeader header{parameters.algorithm, hash(parameters.customization),
                    image.is_narrowed ? std::vector<ImageLayer>(1) : image.layers, file_clock_ns() + kLongestWaitNs};
   const bool settles_soon = header.was_settled();
   header.started_ns = file_clock_ns();
@@ -60,28 +52,6 @@ MapHeader begin_map(const Image& image, const Parameters& parameters) {
     header.started_ns = file_clock_ns();
   }
   return header;
-}
-
-void MapRecorder::start(const MapHeader& header) {
-  with_error_prefix(map_.path(), [&] { writer_.emplace(map_.descriptor(), header); });
-}
-
-void MapRecorder::carry_on(const Algorithm& algorithm, uint64_t offset) {
-  with_error_prefix(map_.path(), [&] { writer_.emplace(map_.descriptor(), algorithm, offset); });
-}
-
-void MapRecorder::on_chaining_values(ByteView cvs) {
-  with_error_prefix(map_.path(), [&] { writer_->add(cvs); });
-}
-
-void MapRecorder::on_zero_leaves(uint64_t count) {
-  with_error_prefix(map_.path(), [&] { writer_->add_zero_leaves(count); });
-}
-
-void MapRecorder::finish(const ImageReport& report) {
-  MapEnd end{report.digest.size, report.first_cv, report.tail_cv};
-  end.tail_cv.resize(end.first_cv.size());
-  with_error_prefix(map_.path(), [&] { writer_->finish(end); });
 }
 
 bool watch_writes(const Image& image, const std::string& path, Storage& storage) {
@@ -95,13 +65,11 @@ std::string resume_note(const std::string& name, uint64_t offset, const std::str
 HashOutput hash_with_map(Image& image, const Parameters& parameters, WorkFile& map, const MapWriteOptions& options) {
   const MapHeader header = begin_map(image, parameters);
   EarlierWork earlier{"its file system does not show every write in a file's times"};
-  if (options.resume && options.shows_every_write)
-    earlier = with_error_prefix(map.path(), [&] { return take_up(header, image.size.value_or(0), map.descriptor()); });
+  if (options.resume && options.shows_every_write) earlier = find_earlier_work(header, image.size.value_or(0), map);
   if (options.resume && options.on_resume) options.on_resume(earlier.done_size, earlier.why_not);
-  const auto recorder = std::make_shared<MapRecorder>(map);
-  earlier.leaves ? recorder->carry_on(header.algorithm, earlier.map_size) : recorder->start(header);
-  ImageReport report = image.hash(parameters, earlier.leaves, recorder);
-  recorder->finish(report);
+  const auto writer = std::make_shared<MapWriter>(map, header, earlier.map_size);
+  ImageReport report = image.hash(parameters, earlier.leaves, writer);
+  writer->finish({report.digest.size, report.first_cv, report.tail_cv});
   return std::move(report.digest);
 }
 

@@ -18,7 +18,7 @@ void PiecedSource::read(uint64_t offset, MutableBytes into) const {
 }
 
 Extent PiecedSource::extent_at(uint64_t offset) const {
-  // Enough that the engine gets long runs, and few enough that it never waits long for them.
+  // More pieces give the engine longer runs, but make it wait longer for the answer.
   constexpr int kMaxPieces = 1024;
   const uint64_t total = *size();
   Extent extent{false, offset}, inner;
@@ -56,7 +56,7 @@ ByteView PiecedSource::read_uncached(uint64_t offset, size_t size, MutableBytes 
     if (piece.source == nullptr) {
       std::fill_n(place, piece.size, 0);
     } else {
-      // What is left of the room will do, wherever that starts on a page.
+      // A direct read needs room that starts on a page.
       const Buffer own = done % kPageSize == 0 ? Buffer() : Buffer(piece.size + 2 * kPageSize);
       const ByteView bytes =
           piece.source->read_uncached(piece.offset, piece.size, own.size() > 0 ? own.bytes() : room.subspan(done));

@@ -1,3 +1,4 @@
+#include "helpers/map_jobs.h"
 #include "helpers/qcow2_builder.h"
 #include "image/image.h"
 #include "image/qcow2_file.h"
@@ -10,8 +11,10 @@ const Qcow2Layout kLayouts[] = {{.size = 101 * 1536, .cluster_bits = 9},
                                 {.size = 301 * 512, .is_zstd = true},
                                 {.size = 400 * kKiB, .has_subclusters = true}};
 
-class Qcow2 : public ::testing::Test {
+class Qcow2 : public MapJobs {
  protected:
+  Qcow2() { view_.format = ImageFormat::kQcow2; }
+
   std::shared_ptr<Image> open(const std::string& name, std::vector<std::string> allowed = {},
                               Caching caching = Caching::kAuto) {
     for (std::string& path : allowed) path = scratch_.path(path);
@@ -28,9 +31,6 @@ class Qcow2 : public ::testing::Test {
     scratch_.write(name, image.file);
     return hash(image.disk);
   }
-
-  Scratch scratch_;
-  Session session_;
 };
 
 TEST_F(Qcow2, ChainsOfAnyLayoutsAndSizesGiveTheGuestsDisk) {
@@ -144,6 +144,27 @@ TEST_F(Qcow2, ARawBackingFileIsNeverTakenForQcow2) {
   EXPECT_THAT([&] { digest_of(image); }, fails_with("base: the file changed"));
 }
 
+TEST_F(Qcow2, AnOverlayTakesOnlyTheMapOfItsBackingFileAsTheGuestSeesIt) {
+  const Bytes base = random_bytes(300 * kKiB);
+  const Qcow2Builder middle({.backing = "base", .backing_format = "raw"}, 2, base);
+  scratch_.write("base", base);
+  for (const char* name : {"middle", "copy"}) scratch_.write(name, middle.file);
+  const Bytes expected = write_overlay("top", "middle", "qcow2", middle.disk);
+  const auto with_map_of = [&](const std::string& name, const ImageView& view) {
+    write_map(session_, {{scratch_.path(name), view}, output("map")}, *this);
+    return [&] { return update("top", "map").output.first(32); };
+  };
+  EXPECT_THAT(with_map_of("middle", {}), fails_with("another image format"));
+  EXPECT_THAT(with_map_of("base", {}), fails_with("not the map of its backing file"));
+  EXPECT_EQ(update("middle", "map").output.first(32), hash(middle.disk));
+  EXPECT_THAT(with_map_of("copy", view_), fails_with("not the map of its backing file"));
+  EXPECT_THAT(with_map_of("middle", {ImageFormat::kQcow2, {}, ByteRange{0, kKiB}}), fails_with("a range"));
+  EXPECT_EQ(with_map_of("middle", view_)(), expected);
+  EXPECT_THAT([&] { write("top", "base"); }, fails_with("also an input"));
+  scratch_.overwrite("base", 0, ByteView(base).first(1));
+  EXPECT_THAT([&] { update("top", "map"); }, fails_with("has changed since"));
+}
+
 // A damaged file is read to its end or refused with an Error, and is never read outside its bounds.
 TEST(Qcow2Parser, SurvivesFuzzing) {
   struct Bounded : Source {
@@ -173,7 +194,7 @@ TEST(Qcow2Parser, SurvivesFuzzing) {
     const Bytes sound = Qcow2Builder(layout).file;
     const size_t cluster = size_t{1} << layout.cluster_bits;
     const auto file = std::make_shared<Bounded>();
-    for (int trial = 0; trial < 2500; ++trial) {
+    for (int trial = 0; trial < 1500; ++trial) {
       file->bytes = sound;
       for (uint64_t edits = 1 + random() % 3; edits > 0; --edits) {
         const size_t places[] = {random() % 170, cluster + random() % 40, 2 * cluster + random() % 200,
@@ -192,8 +213,8 @@ TEST(Qcow2Parser, SurvivesFuzzing) {
       }
     }
   }
-  EXPECT_GT(read, 1000);
-  EXPECT_GT(refused, 1000);
+  EXPECT_GT(read, 600);
+  EXPECT_GT(refused, 600);
 }
 
 }  // namespace

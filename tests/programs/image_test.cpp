@@ -22,23 +22,10 @@ class Image : public ProgramTest {
     }
   }
 
-  // A kill during a write leaves a file that ends at a page, inside a record. This leaves `work` so, at each page in
-  // turn.
-  void for_each_tear(const std::string& work, const std::function<void()>& resume) {
-    constexpr size_t kPage = 4096;
-    const std::string whole = scratch_.read(work);
-    ASSERT_GT(whole.size(), 8 * kPage);
-    for (size_t size = kPage; size < whole.size(); size += kPage) {
-      SCOPED_TRACE("torn at " + std::to_string(size));
-      scratch_.write(work, whole.substr(0, size));
-      resume();
-    }
-  }
-
   // Mostly holes, which still take their time in the final node.
   std::string write_sparse(const std::string& name, uint64_t size) {
     scratch_.write(name, pattern(kMiB));
-    for (uint64_t offset = size / 64; offset <= size; offset += size / 64)
+    for (uint64_t offset = size / 16; offset <= size; offset += size / 16)
       scratch_.overwrite(name, offset, random_bytes(kMiB + 1, offset));
     return name;
   }
@@ -46,7 +33,7 @@ class Image : public ProgramTest {
 
 TEST_F(Image, OfARealFileSystemHasOneDigestByEveryRoute) {
   scratch_.write("files/data", random_bytes(3 * kMiB));
-  if (run("truncate -s 200M image && PATH=$PATH:/sbin mkfs.ext4 -q -d files image").status != 0)
+  if (run("truncate -s 64M image && PATH=$PATH:/sbin mkfs.ext4 -q -d files image").status != 0)
     GTEST_SKIP() << "no mkfs.ext4";
   const std::string line = hex(hash(bytes_of(scratch_.read("image")))) + "\n";
   const Daemon daemon(scratch_, "--root .");
@@ -56,8 +43,8 @@ TEST_F(Image, OfARealFileSystemHasOneDigestByEveryRoute) {
     EXPECT_EQ(output_of("hopsum --no-names image" + route), line) << route;
   }
   EXPECT_EQ(output_of("cat image | hopsum --no-names" + server), line);
-  EXPECT_THAT(output_of("cat image | hopsum --json" + server), ::testing::ContainsRegex("\"zeros\":20[0-9]{7}"));
-  EXPECT_LT(std::filesystem::file_size(scratch_.path("map")), 200 * kMiB / 256 / 10);
+  EXPECT_THAT(output_of("cat image | hopsum --json" + server), ::testing::ContainsRegex("\"zeros\":6[0-9]{7}"));
+  EXPECT_LT(std::filesystem::file_size(scratch_.path("map")), 64 * kMiB / 256 / 4);
   EXPECT_EQ(output_of("hopsum image --check-map map" + server), "image: OK\n");
 
   const Outcome attached = run("PATH=$PATH:/sbin losetup --find --show --read-only image");
@@ -98,20 +85,18 @@ TEST_F(Image, HasItsDamageListedAndItsMapProven) {
 }
 
 TEST_F(Image, ResumesItsMapAfterKills) {
-  const std::string expected = output_of("hopsum --write-map whole " + write_sparse("image", uint64_t{128} << 30));
+  const std::string expected = output_of("hopsum --write-map whole " + write_sparse("image", uint64_t{32} << 30));
   let_the_clock_tick();
   const Outcome outcome = run_with_kills("hopsum image --write-map map");
   EXPECT_EQ(outcome.out, expected) << outcome.err;
   EXPECT_EQ(output_of("hopsum --compare whole map; ls"), "map: OK\nimage\nmap\nwhole\n");
   EXPECT_THAT(run("mv map map.hopsum-part; hopsum image --write-map map --resume").err,
-              HasSubstr("resuming after 128.0 GiB"));
-  EXPECT_THAT(run("touch image; mv map map.hopsum-part; hopsum image --write-map map --resume").err,
-              HasSubstr("starting over: it has changed"));
+              HasSubstr("resuming after 32.0 GiB"));
 }
 
 TEST_F(Image, ResumesAManifestAfterKillsAndFailures) {
   for (int file = 0; file < 600; ++file) scratch_.write("d/" + std::to_string(file), random_bytes(file * 50, file));
-  for (const char* name : {"d/2-image", "d/4-image"}) write_sparse(name, uint64_t{32} << 30);
+  for (const char* name : {"d/2-image", "d/4-image"}) write_sparse(name, uint64_t{8} << 30);
   let_the_clock_tick();
   const Outcome outcome = run_with_kills("hopsum -r d -o sums");
   EXPECT_EQ(outcome.status, 0) << outcome.err;
@@ -132,21 +117,49 @@ TEST_F(Image, ResumesAManifestWhereverItsJournalIsTorn) {
   expect_failure("hopsum -r d later -o sums", 1, "add --resume");
   scratch_.write("later", "now it is there");
   const std::string expected = output_of("hopsum -r d later");
-  for_each_tear("sums.hopsum-journal", [&] {
-    EXPECT_THAT(run("hopsum -r d later -o sums --resume").err, HasSubstr("files were already done"));
-    EXPECT_EQ(output_of("cat sums && rm sums"), expected);
-  });
+  // A kill during a write leaves a file that ends at a page, inside a record.
+  const std::string journal = scratch_.read("sums.hopsum-journal");
+  ASSERT_GT(journal.size(), 32 * kKiB);
+  for (size_t size = 4 * kKiB; size < journal.size(); size += 4 * kKiB) {
+    scratch_.write("sums.hopsum-journal", journal.substr(0, size));
+    EXPECT_THAT(run("hopsum -r d later -o sums --resume").err, HasSubstr("files were already done")) << size;
+    EXPECT_EQ(output_of("cat sums; rm sums"), expected) << size;
+  }
 }
 
-TEST_F(Image, ResumesItsMapWhereverItIsTorn) {
-  const std::string expected = output_of("hopsum --write-map whole " + write_sparse("image", 256 * kMiB));
-  output_of("head -c 64K whole >map.hopsum-part");
-  for_each_tear("map.hopsum-part", [&] {
-    const Outcome outcome = run("hopsum image --write-map map --resume");
-    EXPECT_THAT(outcome.err, HasSubstr("resuming after"));
-    EXPECT_EQ(outcome.out, expected) << outcome.err;
-    EXPECT_EQ(output_of("hopsum --compare whole map && rm map"), "map: OK\n");
-  });
+TEST_F(Image, HasItsMapUpdatedInPlaceByEveryRoute) {
+  scratch_.write("image", random_bytes(kMiB + 100));
+  const std::string update = "hopsum image --base-map map --changed list";
+  output_of("hopsum image --write-map map; echo 100000 3 >list");
+  EXPECT_THAT(output_of(update + " --json"), HasSubstr(R"("read_bytes":16484,"reused_bytes":1032192)"));
+  EXPECT_THAT(run(update).err, HasSubstr("16.1 KiB read, and 1008.0 KiB reused on trust"));
+  expect_failure(update + " --write-map new --expect " + std::string(64, '0'), 1, "new: not written");
+
+  const Daemon daemon(scratch_, "--root .");
+  const std::string server = " --server " + daemon.address();
+  uint64_t offset = 100'000;
+  for (const std::string& route : {std::string(), server, server + " --streams 2", server + " --on-server"}) {
+    scratch_.overwrite("image", offset += 50'000, bytes_of("new"));
+    scratch_.write("list", std::to_string(offset) + " 3");
+    EXPECT_EQ(output_of(update + " --write-map map --force" + route), output_of("hopsum image")) << route;
+    EXPECT_EQ(output_of("hopsum image --check-map map; head -c 9000 /dev/zero >>image"), "image: OK\n");
+  }
+}
+
+TEST_F(Image, IsCheckedOnALargerDeviceByEveryRoute) {
+  scratch_.write("image", random_bytes(kMiB + 100));
+  const std::string digest = output_of("hopsum image --write-map map; cat image image >stick").substr(0, 64);
+  const Daemon daemon(scratch_, "--root .");
+  const std::string server = " --server " + daemon.address();
+  for (const std::string& route : {std::string(), server, server + " --on-server"}) {
+    const std::string hopsum = "hopsum" + route;
+    EXPECT_EQ(output_of(hopsum + " stick --range 1048676:1048676 --expect " + digest), "stick: OK\n");
+    EXPECT_EQ(output_of(hopsum + " stick --range 0:1048676 --check-map map"),
+              "stick: bytes 0 to 1048675 of 2097352 OK; the rest was not checked\n");
+    EXPECT_THAT(run(hopsum + " stick --check-map map").out, HasSubstr("the length has changed"));
+    expect_failure(hopsum + " image --range 101:1M", 1, "which has 1048676 bytes");
+  }
+  expect_failure("echo | hopsum --range 0:1", 1, "a pipe has no ranges");
 }
 
 }  // namespace

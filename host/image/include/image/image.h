@@ -6,12 +6,11 @@
 
 namespace hopsum {
 
-// Adds a range that starts no earlier than the last, joined to that if they touch; and does so for ranges in any order.
+// Appends a range, or joins it to the last one if it starts within that one or right after it.
 void extend(std::vector<ByteRange>& ranges, ByteRange more);
-std::vector<ByteRange> merged(std::vector<ByteRange> ranges);
 
-// Gives its argument the whole leaves from byte 8192 on, in order. It may be called again, to give the same.
-using LeafRuns = std::function<void(const std::function<void(LeafRun)>&)>;
+// Sorts the ranges, and joins those that touch.
+std::vector<ByteRange> merged(std::vector<ByteRange> ranges);
 
 // What an Image found, beside its whole leaves.
 struct ImageReport {
@@ -20,27 +19,27 @@ struct ImageReport {
   std::vector<ByteRange> unreadable = {};
 };
 
-// An open file as leaf maps see it, wherever it lies: its chaining values come here, and its bytes need not.
-// Each method throws if the file changes. Consumers get no bytes.
+// An open file that gives chaining values. A daemon may be the one that reads it, so consumers never get its bytes.
+// Each method throws if the file changes.
 class Image {
  public:
   virtual ~Image() = default;
 
-  // All of it, or all after the leaves that are known. Without a consumer, any function will do.
+  // Hashes the image, but does not read the leaves that are `known`. With `leaves`, the function must be a tree.
   virtual ImageReport hash(const Parameters& parameters, const LeafRuns& known, std::shared_ptr<Consumer> leaves) = 0;
 
-  // The chunks in `part` of a message of `message_size` bytes, going on past those that cannot be read. No digest.
+  // Hashes the chunks in `part` of a message of `message_size` bytes, even if some cannot be read. It gives no digest.
   virtual ImageReport scan(const Parameters& parameters, ByteRange part, uint64_t message_size,
                            std::shared_ptr<Consumer> leaves) = 0;
 
-  // The final node over its own first chunk, and a map's leaves and tail.
+  // Runs the final node over the image's own first chunk, and a map's leaves and tail.
   virtual HashOutput implied_digest(const Parameters& parameters, const MapEnd& end, const LeafRuns& leaves) = 0;
 
-  // The leaves in these ranges, which are of whole leaves and in order. Throws if any cannot be read.
+  // Hashes the leaves in these ranges, which must be whole leaves and in order. Throws if any cannot be read.
   virtual Usage read_leaves(const Algorithm& algorithm, const std::vector<ByteRange>& ranges,
                             std::shared_ptr<Consumer> leaves) = 0;
 
-  // Of qcow2: what the top file holds itself, and so does not take from its backing file. In order.
+  // The ranges, in order, that a qcow2 image holds itself and so does not take from its backing file.
   virtual std::vector<ByteRange> overlay() = 0;
 
   // Makes these bytes the message.

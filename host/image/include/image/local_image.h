@@ -7,7 +7,7 @@ namespace hopsum {
 // An image whose bytes this process reads.
 class LocalImage : public Image {
  public:
-  // For an owner that must keep pace with a slow reader, or keep a file that may stall off the engine's threads.
+  // Lets the daemon hash no faster than its client takes the leaves, and keep a stalling file off the engine's threads.
   struct Pacing {
     uint64_t step_size = UINT64_MAX;
     std::function<void()> between_steps = {};  // on the calling thread

@@ -4,10 +4,10 @@
 
 namespace hopsum {
 
-// Of a file whose map is to be proven. A few bytes of a forged map could otherwise ask for weeks of zeros.
+// A map is not proven if the file lacks more than this. A few forged bytes could otherwise ask for weeks of zeros.
 inline constexpr uint64_t kMaxMissingSize = uint64_t{1} << 44;
 
-// A whole, well-framed map. Errors name it.
+// A finished map. Errors name it.
 class LeafMap {
  public:
   explicit LeafMap(const std::string& path);
@@ -15,10 +15,8 @@ class LeafMap {
   const MapHeader& header() const { return start_.header(); }
   const Algorithm& algorithm() const { return start_.header().algorithm; }
   uint64_t size() const { return end_.size; }
-  const std::string& path() const { return path_; }
+  const std::string& path() const { return start_.path(); }
   MapReader leaves() const { return start_; }
-
-  void check_customization(ByteView customization) const;
 
   // Compares the chunks of `image` that overlap `part` with the map, and reads no others.
   Damage check(Image& image, ByteView customization, ByteRange part = {0, UINT64_MAX}) const;
@@ -31,7 +29,6 @@ class LeafMap {
   std::optional<HashOutput> implied_digest(Image& image, const Parameters& parameters) const;
 
  private:
-  std::string path_;
   Descriptor descriptor_;
   MapReader start_;
   MapEnd end_;

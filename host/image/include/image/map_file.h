@@ -4,6 +4,7 @@
 #include "hopsum/hasher.h"
 #include "hopsum/image.h"
 #include "support/records.h"
+#include "support/work_file.h"
 
 namespace hopsum {
 
@@ -25,8 +26,6 @@ struct MapHeader {
   // Whether the layers' versions would show any change since the map was begun.
   bool has_versions() const;
   bool was_settled() const;
-
-  static Bytes digest_of(ByteView customization);
 };
 
 struct MapEnd {
@@ -42,21 +41,22 @@ struct MapEnd {
 // The chaining value of the chunk that starts with `bytes` and goes on with `suffix`.
 Bytes chunk_cv(const Algorithm& algorithm, ByteView bytes, ByteView suffix = {});
 
-class MapWriter {
+// Writes the leaves that it is given to a map. Errors name the map.
+class MapWriter : public Consumer {
  public:
-  MapWriter(int descriptor, const MapHeader& header);
-  // Carries on a map whose sound records end at `offset`.
-  MapWriter(int descriptor, const Algorithm& algorithm, uint64_t offset);
+  // To continue an unfinished map, give the size of its undamaged part as `kept_size`.
+  MapWriter(WorkFile& map, const MapHeader& header, uint64_t kept_size = 0);
 
-  void add(ByteView cvs);
-  void add_zero_leaves(uint64_t count);
-  void finish(const MapEnd& end);
+  void on_chaining_values(ByteView cvs) override;
+  void on_zero_leaves(uint64_t count) override;
+  void finish(MapEnd end);
 
  private:
+  void append(uint32_t kind, ByteView payload);
   void end_run();
-  void end_run_if_due();
 
-  Algorithm algorithm_;
+  const std::string path_;
+  const Algorithm algorithm_;
   RecordWriter records_;
   Bytes cvs_;
   uint64_t zero_leaves_ = 0;
@@ -72,34 +72,40 @@ struct LeafRun {
   }
 };
 
-// Reads a map's whole leaves in order. Errors leave the map's name to the caller.
+// Passes a message's whole leaves to its argument, in order from byte 8192 on. Each call gives the same leaves.
+using LeafRuns = std::function<void(const std::function<void(LeafRun)>&)>;
+
+// Reads a map's whole leaves in order. Errors name the map.
 class MapReader {
  public:
-  static bool looks_like_map(int descriptor);
+  // Throws unless the header is undamaged.
+  MapReader(int descriptor, std::string path);
 
-  // Throws unless there is a sound header.
-  explicit MapReader(int descriptor);
-
+  const std::string& path() const { return path_; }
   const MapHeader& header() const { return header_; }
 
-  // Throws unless the map is whole. Checks the framing of all of it, without reading the chaining values.
+  // Throws unless the map is whole. It checks every record's frame, but reads no chaining values.
+  // Its errors leave the name to the caller.
   MapEnd read_end() const;
 
-  // At most `limit` leaves; none at the end, or at the first record that is torn.
-  LeafRun next_sound(uint64_t limit = UINT64_MAX);
-  uint64_t sound_size() const { return sound_size_; }
+  // Returns at most `limit` leaves. It returns none at the end, or at the first damaged record.
+  LeafRun try_next(uint64_t limit = UINT64_MAX);
+  uint64_t undamaged_size() const { return undamaged_size_; }  // of the records that have been read
 
-  // The same, for leaves that must be there.
+  // These throw if the leaves are not there.
   LeafRun next(uint64_t limit);
   void skip(uint64_t leaves);
+  LeafRuns runs(uint64_t leaves) const;
 
  private:
-  bool load();
+  void read_header();
+  bool load_record();
 
+  std::string path_;
   RecordReader records_;
   MapHeader header_;
   LeafRun run_;
-  uint64_t sound_size_ = 0;
+  uint64_t undamaged_size_ = 0;
 };
 
 }  // namespace hopsum

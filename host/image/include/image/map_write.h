@@ -8,24 +8,6 @@ namespace hopsum {
 // The header of a map that is begun now. It may wait a moment, so that a file which was just written counts as settled.
 MapHeader begin_map(const Image& image, const Parameters& parameters);
 
-// Writes the leaves that it is given to a map. Errors name that.
-class MapRecorder : public Consumer {
- public:
-  explicit MapRecorder(WorkFile& map) : map_(map) {}
-
-  // One of these comes first. The second carries on a map whose sound records end at `offset`.
-  void start(const MapHeader& header);
-  void carry_on(const Algorithm& algorithm, uint64_t offset);
-
-  void on_chaining_values(ByteView cvs) override;
-  void on_zero_leaves(uint64_t count) override;
-  void finish(const ImageReport& report);
-
- private:
-  WorkFile& map_;
-  std::optional<MapWriter> writer_;
-};
-
 struct MapWriteOptions {
   bool resume = false;
   // Hears where a resumed run goes on from, or why it starts over.
@@ -36,7 +18,7 @@ struct MapWriteOptions {
 // Before a run that may be resumed, or that resumes. False if the file could change and keep its version.
 bool watch_writes(const Image& image, const std::string& path, Storage& storage);
 
-// What to tell the user of `on_resume`.
+// The message that tells the user where a run resumed, or why it started over.
 std::string resume_note(const std::string& name, uint64_t offset, const std::string& why_over);
 
 // Hashes `image` with a tree function, and writes its leaf map to `map` in the same pass.
