@@ -1,240 +1,137 @@
-// The placement policy against modelled machines, in the model's own time.
-#include "engine/placement.h"
-
-#include <deque>
-#include <queue>
-
-#include "helpers/support.h"
+// The dispatcher, its placement policy and the GPUs' rings, on modelled machines.
+#include "engine/dispatcher.h"
+#include "helpers/model_machine.h"
 
 namespace hopsum::test {
 namespace {
 
-struct Machine {
-  unsigned cores, gpus;
-  double core_rate, staging_rate, gpu_rate;
-  double disk_rate;  // 0 for cached data
-  bool is_warm;      // its GPUs have started, as in a daemon
-};
-
-// One message, by the dispatcher's and the pool's rules: a window, an ordered fold, and six batches for each GPU.
-class Model {
+// Hashes messages as an operation does: it keeps a window of slices under way, and folds them in order.
+class ModelEngine {
  public:
-  Model(const Machine& machine, Backend backend, size_t slices, const Placement& placement)
-      : machine_(machine),
-        backend_(backend),
-        placement_(placement),
-        is_done_(slices),
-        gpus_(machine.gpus),
-        idle_(machine.cores) {}
-
-  const Placement& placement() const { return placement_; }
-
-  double seconds() {
-    if (backend_ == Backend::kGpu || (machine_.is_warm && backend_ == Backend::kAuto)) start_gpus();
-    for (size_t slice = 0; machine_.disk_rate > 0 && slice < is_done_.size(); slice += kReadSlices)
-      after((slice + kReadSlices) * kMiB / machine_.disk_rate, [this] { delivered_ += kReadSlices; });
-    if (machine_.disk_rate == 0) delivered_ = is_done_.size();
-    while (folded_ < is_done_.size()) {
-      while (dispatch()) {
-      }
-      const Event event = events_.top();
-      events_.pop();
-      now_ = event.time;
-      event.happen();
-      while (folded_ < is_done_.size() && is_done_[folded_]) ++folded_;
-      launch_due();
-    }
-    return now_;
+  // A warm engine has started its GPUs, as in a daemon.
+  ModelEngine(const Hardware& hardware, Backend backend, bool is_warm)
+      : machine_(hardware), options_{.backend = backend, .threads = hardware.cores} {
+    options_.find_devices = [] { return DeviceSurvey(); };
+    if (is_warm) machine_.gpus.enter_service();
   }
 
-  bool has_started_gpus = false;
+  bool has_started_gpus() const { return machine_.gpus.has_started(); }
+
+  // `disk_rate` is 0 for cached data.
+  double seconds_for(size_t slices, double disk_rate) {
+    constexpr size_t kReadSlices = 16;
+    const double start = machine_.time.now();
+    const auto job = std::make_shared<Job>();
+    std::vector<bool> is_done(slices);
+    size_t delivered = disk_rate > 0 ? 0 : slices, issued = 0, folded = 0;
+    std::function<void()> issue = [&] {
+      while (folded < slices && is_done[folded]) ++folded;
+      for (; issued < std::min({folded + dispatcher_.window(), delivered, slices}); ++issued) {
+        dispatcher_.submit({.kind = Slice::Kind::kLeaves,
+                            .job = job,
+                            .parameters = parameters_,
+                            .input = {source_, 0, kSliceSize},
+                            .bytes_after = (slices - issued - 1) * kSliceSize,
+                            .supply_rate = disk_rate,
+                            .done = [&, index = issued](const SliceResult& /*result*/) {
+                              is_done[index] = true;
+                              issue();
+                            }});
+      }
+    };
+    for (size_t begin = delivered; begin < slices; begin += kReadSlices) {
+      const size_t end = std::min(slices, begin + kReadSlices);
+      machine_.time.after(end * kSliceSize / disk_rate, [&, end] {
+        delivered = end;
+        issue();
+      });
+    }
+    issue();
+    while (folded < slices) machine_.advance();
+    return machine_.time.now() - start;
+  }
 
  private:
-  static constexpr size_t kBatchSlices = 24, kReadSlices = 16;
-  static constexpr double kLatency = 0.0004;
-
-  struct Event {
-    double time;
-    std::function<void()> happen;
-    bool operator<(const Event& other) const { return time > other.time; }
-  };
-  struct Batch {
-    std::vector<size_t> slices;
-    int filling = 0;
-    bool is_open = true, is_running = false, expects_more = false;
-    double begun = 0;
-  };
-  struct Gpu {
-    std::array<Batch, 6> batches;
-    int running = 0;
-    double bus_free = 0, last_return = 0;
-  };
-
-  void after(double delay, std::function<void()> happen) { events_.push({now_ + delay, std::move(happen)}); }
-
-  void start_gpus() {
-    has_started_gpus = true;
-    if (machine_.is_warm || machine_.gpus == 0) {
-      in_service_ = machine_.gpus;
-      return;
-    }
-    --idle_;
-    after(Placement::kGpuStartSeconds, [this] {
-      ++idle_;
-      in_service_ = machine_.gpus;
-    });
-  }
-
-  bool dispatch() {
-    const size_t window = placement_.window(in_service_, in_service_ * 6 * kBatchSlices * kMiB);
-    const size_t issued = std::min({folded_ + window, delivered_, is_done_.size()});
-    if (next_ >= issued || idle_ == 0) return false;
-    const auto [room, backlog] = find_room();
-    const Load load{(is_done_.size() - next_ - 1) * kMiB,
-                    machine_.disk_rate,
-                    false,
-                    issued - next_ - 1,
-                    idle_ - 1,
-                    in_service_,
-                    (backlog + 1) * kMiB};
-    if (backend_ == Backend::kAuto && !has_started_gpus && placement_.should_start_gpus(load)) {
-      start_gpus();
-      return true;
-    }
-    const bool wants_gpu = backend_ == Backend::kGpu || (backend_ == Backend::kAuto && placement_.prefers_gpu(load));
-    Batch* batch = wants_gpu && in_service_ > 0 ? room : nullptr;
-    if (batch == nullptr && backend_ == Backend::kGpu) return false;
-    batch != nullptr ? stage(*batch, next_++) : hash(next_++);
-    for (Gpu& gpu : gpus_) {
-      for (Batch& each : gpu.batches) each.expects_more = &each == batch && next_ < issued;
-    }
-    launch_due();
-    return true;
-  }
-
-  // A batch, and the slices that its GPU holds.
-  std::pair<Batch*, size_t> find_room() {
-    Batch* empty = nullptr;
-    size_t least_held = SIZE_MAX;
-    for (Gpu& gpu : gpus_) {
-      size_t held = 0;
-      for (const Batch& batch : gpu.batches) held += batch.slices.size();
-      for (Batch& batch : gpu.batches) {
-        if (batch.slices.size() == kBatchSlices) batch.is_open = false;
-        if (batch.is_open && !batch.slices.empty()) return {&batch, held};
-        if (!batch.is_open || held >= least_held) continue;
-        empty = &batch;
-        least_held = held;
-      }
-    }
-    return {empty, empty != nullptr ? least_held : 0};
-  }
-
-  void hash(size_t slice) {
-    --idle_;
-    after(kMiB / machine_.core_rate, [this, slice] {
-      placement_.note_hashed(kMiB, kMiB / machine_.core_rate);
-      is_done_[slice] = true;
-      ++idle_;
-    });
-  }
-
-  void stage(Batch& batch, size_t slice) {
-    --idle_;
-    ++batch.filling;
-    if (batch.slices.empty()) batch.begun = now_;
-    batch.slices.push_back(slice);
-    after(kMiB / machine_.staging_rate, [this, &batch] {
-      placement_.note_staged(kMiB, kMiB / machine_.staging_rate);
-      --batch.filling;
-      ++idle_;
-    });
-  }
-
-  void launch_due() {
-    for (Gpu& gpu : gpus_) {
-      for (Batch& batch : gpu.batches) {
-        if (batch.slices.empty() || batch.is_running) continue;
-        if (!batch.expects_more && (gpu.running == 0 || gpu.last_return > batch.begun)) batch.is_open = false;
-        if (!batch.is_open && batch.filling == 0) launch(gpu, batch);
-      }
-    }
-  }
-
-  void launch(Gpu& gpu, Batch& batch) {
-    batch.is_running = true;
-    ++gpu.running;
-    gpu.bus_free = std::max(gpu.bus_free, now_) + batch.slices.size() * kMiB / machine_.gpu_rate;
-    after(gpu.bus_free + kLatency - now_, [this, &gpu, &batch, launched = now_] {
-      placement_.note_offloaded(batch.slices.size() * kMiB,
-                                now_ - std::max(launched, std::exchange(gpu.last_return, now_)));
-      for (const size_t slice : batch.slices) is_done_[slice] = true;
-      --gpu.running;
-      batch = {};
-    });
-  }
-
-  const Machine machine_;
-  const Backend backend_;
-  Placement placement_;
-  std::vector<bool> is_done_;
-  std::vector<Gpu> gpus_;
-  std::priority_queue<Event> events_;
-  double now_ = 0;
-  size_t delivered_ = 0, next_ = 0, folded_ = 0;
-  unsigned idle_, in_service_ = 0;
+  ModelMachine machine_;
+  EngineOptions options_;
+  Dispatcher<ModelMachine> dispatcher_{options_, machine_.cores, machine_.gpus};
+  const std::shared_ptr<const Parameters> parameters_ = std::make_shared<Parameters>();
+  const std::shared_ptr<const Source> source_ = std::make_shared<Source>();
 };
 
-void expect_auto_keeps_up(const Machine& machine, const Placement& after_a_job, size_t slices) {
-  const Placement fresh(machine.cores);
-  const auto seconds = [&](Backend backend, const Placement& placement) {
-    return Model(machine, backend, slices, placement).seconds();
-  };
-  SCOPED_TRACE(::testing::Message() << machine.core_rate << " a core, " << machine.gpu_rate << " a GPU, "
-                                    << (machine.is_warm ? "warm" : "cold") << ", disk " << machine.disk_rate << ", "
-                                    << slices << " MiB");
-  const double cpu = seconds(Backend::kCpu, fresh);
-  const double best = machine.gpus > 0 ? std::min(cpu, seconds(Backend::kGpu, fresh)) : cpu;
-  if (machine.is_warm) {
-    EXPECT_GE(best / seconds(Backend::kAuto, after_a_job), 0.95);
-    // A daemon's first job has no rates yet to trust a GPU by.
-    EXPECT_GE(cpu / seconds(Backend::kAuto, fresh), 0.95);
-  } else {
-    // Only starting a GPU can show that feeding it is slower than hashing.
-    const double wasted = machine.staging_rate < machine.core_rate ? Placement::kGpuStartSeconds / machine.cores : 0;
-    EXPECT_GE((best + wasted) / seconds(Backend::kAuto, fresh), 0.95);
+class Placing : public ::testing::Test {
+  void SetUp() override {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+    GTEST_SKIP() << "the sanitizers cannot follow the model as it switches stacks";
+#endif
   }
-}
+};
 
-class ModelledMachine : public ::testing::TestWithParam<std::tuple<unsigned, unsigned>> {};
-INSTANTIATE_TEST_SUITE_P(CoresAndCards, ModelledMachine,
-                         ::testing::Combine(::testing::Values(2, 16, 128), ::testing::Values(0, 1, 8)));
-
-TEST_P(ModelledMachine, AutoKeepsUpWithTheBetterOfCpuAndGpu) {
-  const auto [cores, gpus] = GetParam();
+class AutoKeepsUp : public Placing, public ::testing::WithParamInterface<std::pair<unsigned, unsigned>> {
+ protected:
   // Slow and fast cores on PCIe 5, fast ones on PCIe 3, and cores that copy no faster than they hash.
-  for (const auto& [core, staging, bus] :
-       {std::array{2e9, 9e9, 50e9}, {6e9, 11e9, 50e9}, {6e9, 11e9, 12e9}, {7e9, 5e9, 25e9}}) {
-    Model earlier({cores, gpus, core, staging, bus, 0, true}, Backend::kAuto, 4096, Placement(cores));
-    earlier.seconds();
-    for (const double disk : {0.0, 0.5e9}) {
-      for (const bool is_warm : {false, true}) {
-        for (const size_t slices : {4, 32, 256, 1024, 4096, 16384, 100'000})
-          expect_auto_keeps_up({cores, gpus, core, staging, bus, disk, is_warm}, earlier.placement(), slices);
-      }
+  static std::vector<Hardware> machines() {
+    const auto [cores, gpus] = GetParam();
+    return {{cores, gpus, 2e9, 9e9, 50e9},
+            {cores, gpus, 6e9, 11e9, 50e9},
+            {cores, gpus, 6e9, 11e9, 12e9},
+            {cores, gpus, 7e9, 5e9, 25e9}};
+  }
+
+  // Numbers of slices, and the rates of their disks.
+  static constexpr std::pair<size_t, double> kJobs[] = {{4, 0},    {32, 0},     {256, 0},    {1024, 0},
+                                                        {4096, 0}, {32, 0.5e9}, {512, 0.5e9}};
+};
+INSTANTIATE_TEST_SUITE_P(CoresAndGpus, AutoKeepsUp,
+                         ::testing::Values(std::pair(2, 0), std::pair(2, 1), std::pair(2, 8), std::pair(16, 1),
+                                           std::pair(16, 8), std::pair(128, 1), std::pair(128, 8)));
+
+TEST_P(AutoKeepsUp, WithTheBetterOfCpuAndGpuInADaemon) {
+  for (const Hardware& hardware : machines()) {
+    for (const auto& [slices, disk] : kJobs) {
+      SCOPED_TRACE(::testing::Message() << hardware << ", " << slices << " MiB, disk " << disk);
+      const auto seconds = [&](Backend backend) {
+        return ModelEngine(hardware, backend, true).seconds_for(slices, disk);
+      };
+      const double cpu = seconds(Backend::kCpu), best = hardware.gpus > 0 ? std::min(cpu, seconds(Backend::kGpu)) : cpu;
+      // The first job has no rates yet to trust a GPU by.
+      EXPECT_GE(cpu / seconds(Backend::kAuto), 0.95);
+      ModelEngine engine(hardware, Backend::kAuto, true);
+      engine.seconds_for(1024, 0);
+      EXPECT_GE(best / engine.seconds_for(slices, disk), 0.95);
     }
   }
 }
 
-TEST(Placement, StartsNoGpuThatWouldComeTooLateOrWaitForTheDisk) {
-  const auto starts = [](double disk_rate, size_t slices) {
-    Model model({2, 1, 5e9, 11e9, 50e9, disk_rate, false}, Backend::kAuto, slices, Placement(2));
-    model.seconds();
-    return model.has_started_gpus;
+TEST_P(AutoKeepsUp, WithTheBetterOfCpuAndGpuFromAColdStart) {
+  for (const Hardware& hardware : machines()) {
+    // Work for a quarter of the time that GPUs take to start, and for three times that, where the model can afford it.
+    for (const double starts : {0.25, 3.0}) {
+      const auto slices =
+          static_cast<size_t>(starts * Placement::kGpuStartSeconds * hardware.cores * hardware.core_rate / kSliceSize);
+      if (slices > 50'000) continue;
+      const auto seconds = [&](Backend backend) {
+        return ModelEngine(hardware, backend, false).seconds_for(slices, 0);
+      };
+      const double cpu = starts * Placement::kGpuStartSeconds,
+                   best = hardware.gpus > 0 && starts > 1 ? std::min(cpu, seconds(Backend::kGpu)) : cpu;
+      // Only starting a GPU can show that feeding it is slower than hashing.
+      const double wasted =
+          hardware.staging_rate < hardware.core_rate ? Placement::kGpuStartSeconds / hardware.cores : 0;
+      EXPECT_GE((best + wasted) / seconds(Backend::kAuto), 0.95) << hardware << ", " << slices << " MiB";
+    }
+  }
+}
+
+TEST_F(Placing, StartsNoGpuThatWouldComeTooLateOrWaitForTheDisk) {
+  const auto starts = [](size_t slices, double disk_rate) {
+    ModelEngine engine({2, 1, 5e9, 11e9, 50e9}, Backend::kAuto, false);
+    engine.seconds_for(slices, disk_rate);
+    return engine.has_started_gpus();
   };
-  EXPECT_FALSE(starts(0, 2048));
-  EXPECT_FALSE(starts(2e9, 100'000));
-  EXPECT_TRUE(starts(0, 100'000));
+  EXPECT_FALSE(starts(2048, 0));
+  EXPECT_FALSE(starts(20'000, 2e9));
+  EXPECT_TRUE(starts(20'000, 0));
 }
 
 TEST(Placement, LeavesNoCoreIdleForAGpusSake) {

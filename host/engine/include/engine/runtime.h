@@ -18,7 +18,7 @@ struct Runtime {
   Workers workers{options.threads, options.caller_works};
   Readers readers;
   const std::shared_ptr<GpuPool> gpus = std::make_shared<GpuPool>(options, workers);
-  Dispatcher dispatcher{options, workers, *gpus};
+  Dispatcher<RealMachine> dispatcher{options, workers, *gpus};
   std::unique_ptr<SliceRunner> daemons;  // set before any work, to take the dispatcher's place
 };
 
