@@ -22,7 +22,7 @@ endfunction()
 add_suite(hopsum-core-tests
   SOURCES core/baseline_kernels.cpp engine/engine_test.cpp input/file_test.cpp engine/gpu_fault_test.cpp
           engine/gpu_neighbour_test.cpp engine/gpu_pipeline_test.cpp core/hasher_test.cpp cuda/kernel_body_test.cpp core/koala_test.cpp
-          engine/placement_test.cpp input/reading_test.cpp helpers/failing_allocation.cpp
+          engine/placement_test.cpp input/mounts_test.cpp input/reading_test.cpp helpers/failing_allocation.cpp
   LIBRARIES hopsum_cuda)
 target_link_options(hopsum-core-tests PRIVATE LINKER:--wrap=_Znwm)
 set_property(SOURCE engine/placement_test.cpp PROPERTY COMPILE_OPTIONS -O1)

@@ -1,13 +1,12 @@
 #include "input/file.h"
 
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <poll.h>
 #include <sys/sysmacros.h>
-#include <sys/vfs.h>
 
 #include <algorithm>
 
+#include "input/mounts.h"
 #include "input/page_cache.h"
 
 namespace hopsum {
@@ -16,17 +15,8 @@ namespace {
 constexpr int kPipeSize = 1 << 20;
 constexpr int kStopCheckMs = 100;
 
-// Others have reported holes where there was data; OpenZFS did.
-bool reports_holes_truly(int descriptor) {
-  constexpr int64_t kXfsMagic = 0x58465342;
-  struct statfs system{};
-  if (fstatfs(descriptor, &system) != 0) return false;
-  const int64_t type = system.f_type;
-  return type == EXT4_SUPER_MAGIC || type == kXfsMagic || type == BTRFS_SUPER_MAGIC || type == TMPFS_MAGIC;
-}
-
-// Reads until `into` is full or `wanted` bytes have come, and throws if the file ends before that. False if it cannot
-// take a direct read that is aligned to pages.
+// Reads until `into` is full or `wanted` bytes have come, and throws if the file ends before that. False if a direct
+// read was refused.
 bool read_at(int descriptor, uint64_t offset, MutableBytes into, size_t wanted, bool is_direct) {
   for (size_t done = 0; done < wanted;) {
     const ssize_t count = pread(descriptor, into.data() + done, into.size() - done, static_cast<off_t>(offset + done));
@@ -88,7 +78,7 @@ File::File(Descriptor descriptor, Caching caching) : descriptor_(std::move(descr
   if (S_ISFIFO(mode_)) fcntl(descriptor_.get(), F_SETPIPE_SZ, kPipeSize);  // only a matter of speed
 }
 
-// The flag and the offset are shared with whoever else has this file open as standard input.
+// Other processes may share standard input's flags and offset, so they are left as a plain reader would leave them.
 File::~File() {
   if (is_standard_input_ && layout_.size) lseek(descriptor_.get(), 0, SEEK_END);
   if (layout_.is_direct && !is_borrowed_)
@@ -101,8 +91,9 @@ const File::Layout& File::layout() const {
     if (!size) return;
     const int descriptor = descriptor_.get();
     layout_.size = *size - std::min(*size, start_);
-    layout_.trusts_holes = may_have_holes_ && reports_holes_truly(descriptor);
-    layout_.is_direct = caching_ == Caching::kDirect &&
+    layout_.trusts_holes = may_have_holes_ && has_trusted_holes(descriptor);
+    if (caching_ == Caching::kDirect) direct_alignment_ = direct_read_alignment(descriptor, is_block_device());
+    layout_.is_direct = caching_ == Caching::kDirect && direct_alignment_ > 0 &&
                         (is_borrowed_ || fcntl(descriptor, F_SETFL, fcntl(descriptor, F_GETFL) | O_DIRECT) == 0);
     if (is_standard_input_) lseek(descriptor, 0, SEEK_END);
   });
@@ -117,6 +108,9 @@ std::optional<uint64_t> File::true_size() const {
   // Only file systems with no disk of their own, such as /proc, misstate sizes. Elsewhere the test would cost a seek.
   const uint64_t size = version_.size();
   if (major(disk_) != 0 || (is_borrowed_ && caching_ == Caching::kDirect)) return size;
+  // On a remote mount the test would fetch the file's end first, so `check_ends_at` does it when the reading gets
+  // there.
+  if (size > kPageSize && is_remote()) return size;
   // An unreadable last sector says nothing about the size, and is reported when its turn comes.
   uint8_t last[2];
   const ssize_t count = pread(descriptor_.get(), last, 2, size == 0 ? 0 : static_cast<off_t>(size - 1));
@@ -124,11 +118,28 @@ std::optional<uint64_t> File::true_size() const {
   return is_true ? std::optional(size) : std::nullopt;
 }
 
-// A second one, since cached parts are still read through the first. Negative if there can be none.
+// Such mounts have no device of their own, so other files are spared the question.
+bool File::is_remote() const {
+  std::call_once(knows_mount_,
+                 [&] { is_remote_ = is_regular() && major(disk_) == 0 && is_on_remote_mount(descriptor_.get()); });
+  return is_remote_;
+}
+
+// Throws if a read has reached the stated end of a remote file, and the file goes on.
+void File::check_ends_at(uint64_t offset) const {
+  if (start_ + offset != version_.size() || caching_ == Caching::kDirect || !is_remote()) return;
+  if (uint8_t more = 0; pread(descriptor_.get(), &more, 1, static_cast<off_t>(version_.size())) <= 0) return;
+  check_unchanged();
+  throw Error(ErrorKind::kIo, "it is longer than its stated size; hash it through a pipe");
+}
+
+// Cached parts are read through the first descriptor, so direct reads need a second. Negative if there can be none.
 int File::direct_descriptor() const {
   if (caching_ == Caching::kDirect && layout().is_direct) return descriptor_.get();
   if (is_borrowed_) return -1;
   std::call_once(has_direct_twin_, [&] {
+    direct_alignment_ = direct_read_alignment(descriptor_.get(), is_block_device());
+    if (direct_alignment_ == 0) return;
     const std::string name = "/proc/thread-self/fd/" + std::to_string(descriptor_.get());
     direct_twin_ = Descriptor(::open(name.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_DIRECT));
   });
@@ -141,15 +152,22 @@ void File::read(uint64_t offset, MutableBytes into) const {
     std::ranges::copy(read_uncached(offset, into.size(), room.bytes()), into.begin());
   } else {
     read_at(descriptor_.get(), start_ + offset, into, into.size(), false);
+    check_ends_at(offset + into.size());
   }
 }
 
 ByteView File::read_uncached(uint64_t offset, size_t size, MutableBytes room) const {
-  const size_t lead = (start_ + offset) % kPageSize;
-  const int direct = direct_descriptor();
-  if (direct >= 0 &&
-      read_at(direct, start_ + offset - lead, room.first(round_up(lead + size, kPageSize)), lead + size, true))
-    return room.subspan(lead, size);
+  if (const int direct = direct_descriptor(); direct >= 0) {
+    const size_t lead = (start_ + offset) % direct_alignment_, span = round_up(lead + size, direct_alignment_);
+    // The room suits an alignment of one page. For a larger one, the bytes may have to be copied into it.
+    const bool fits = span <= room.size() && reinterpret_cast<uintptr_t>(room.data()) % direct_alignment_ == 0;
+    const Buffer aligned = fits ? Buffer() : Buffer(span, direct_alignment_);
+    if (read_at(direct, start_ + offset - lead, fits ? room.first(span) : aligned.bytes(), lead + size, true)) {
+      check_ends_at(offset + size);
+      if (!fits) std::copy_n(aligned.data() + lead, size, room.data());
+      return room.subspan(fits ? lead : 0, size);
+    }
+  }
   if (caching_ == Caching::kDirect) throw system_error(EINVAL, "cannot bypass the page cache");
   return Source::read_uncached(offset, size, room);
 }
@@ -160,8 +178,8 @@ size_t File::read_next(MutableBytes into, const std::atomic<bool>* stop) {
     read(std::exchange(position_, position_ + into.size()), into);
     return into.size();
   }
-  // A read of one byte more than the stated size, that stops just short, has met the end. That spares a small file a
-  // call.
+  // If the caller asks for one byte more than the stated size and gets exactly that size, the file has ended. Knowing
+  // that saves a system call for each small file.
   const bool tests_size = is_regular() && position_ == 0 && into.size() == version_.size() + 1;
   size_t done = 0;
   for (bool must_poll = stop != nullptr; done < into.size() && (stop == nullptr || !*stop);) {
@@ -201,7 +219,9 @@ Extent File::extent_at(uint64_t offset) const {
 }
 
 bool File::is_cached(uint64_t offset, uint64_t size) const {
-  return caching_ != Caching::kDirect && seems_cached(descriptor_.get(), disk_, start_ + offset, size);
+  if (caching_ == Caching::kDirect) return false;
+  return is_remote() ? is_surely_cached(descriptor_.get(), start_ + offset, size)
+                     : seems_cached(descriptor_.get(), disk_, start_ + offset, size);
 }
 
 void File::prefetch(uint64_t offset, uint64_t size) const {

@@ -66,7 +66,7 @@ bool ReadAhead::request_range(Range& range, bool starving, const std::function<v
     current_.uncached_run = std::clamp(2 * current_.uncached_run, span, kMaxUncachedSpan);
     current_.uncached_until = range.offset + current_.uncached_run;
   }
-  if (!current_.queue) current_.queue = readers_.queue_of(source.disk());
+  if (!current_.queue) current_.queue = queue_for(source);
   const size_t size = std::min<uint64_t>(data, size_to_fetch(starving));
   if (size == 0) return false;
   fetch(
@@ -89,6 +89,15 @@ bool ReadAhead::request_stream(const Stream& stream, bool starving, const std::f
   };
   fetch(0, size, read, on_arrival);
   return true;
+}
+
+// Each message from a remote mount has a queue of its own, so a file that stalls holds up no other.
+std::shared_ptr<Readers::Queue> ReadAhead::queue_for(const Source& source) {
+  if (const uint64_t disk = source.disk(); disk != kRemoteDisk) return readers_.queue_of(disk);
+  if (!remote_queue_)
+    remote_queue_ =
+        std::make_shared<Readers::Queue>(ReadTuner({4 * kSliceSize, 1}, {kSliceSize, 1}, {16 * kSliceSize, 1}));
+  return remote_queue_;
 }
 
 // The size of the next read, or 0 if enough are pending. That is the queue's depth and two more: one read that waits to

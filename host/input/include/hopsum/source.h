@@ -14,6 +14,10 @@ namespace hopsum {
 // The unit of work of a core.
 inline constexpr size_t kSliceSize = size_t{1} << 20;
 
+// What Source::disk returns on a FUSE or network mount. Such a source is read in order, one read at a time, since a
+// read elsewhere can make the mount fetch far more than was asked for.
+inline constexpr uint64_t kRemoteDisk = std::numeric_limits<uint64_t>::max();
+
 struct Extent {
   bool is_hole = false;
   uint64_t end = std::numeric_limits<uint64_t>::max();
@@ -65,7 +69,7 @@ class Source {
   // A guess at whether reading these bytes needs no waiting. If it does, readers fetch them ahead of the hashing.
   virtual bool is_cached(uint64_t /*offset*/, uint64_t /*size*/) const { return true; }
 
-  // How a reader fetches. `room` starts on a page and has two to spare; the result lies within it.
+  // Reads bytes that are not cached. `room` starts on a page and has two pages to spare. The result lies within it.
   virtual ByteView read_uncached(uint64_t offset, size_t size, MutableBytes room) const;
 
   // Sources with the same number share a queue of reads.
@@ -73,7 +77,7 @@ class Source {
 
   virtual Location location() const { return {}; }
 
-  // How much of it makes a good unit of work.
+  // How many of its bytes make a good unit of work.
   virtual uint64_t slice_size() const { return kSliceSize; }
 };
 
@@ -96,7 +100,7 @@ struct Range {
 };
 
 enum class Caching {
-  kAuto,    // what is in the page cache is read from it, and most of the rest goes round it
+  kAuto,    // what is in the page cache is read from it, and most of the rest bypasses it
   kDirect,  // nothing goes through the page cache, or reading fails
 };
 

@@ -14,7 +14,8 @@ namespace hopsum {
 
 inline Error file_changed() { return {ErrorKind::kChanged, "the file changed while it was read"}; }
 
-// How a name was come by. What a walk found must still be a regular file, and is a link only if it was one then.
+// Whether a name was given or was found by a walk. What a walk found must still be a regular file when it is opened,
+// and may be a link only if it was one then.
 enum class NameOrigin { kGiven, kFound, kFoundLink };
 
 // An open input: a file, a device or a pipe. It is never mapped, since truncation would then kill the process.
@@ -25,11 +26,11 @@ class File : public Source {
                                     Caching caching = Caching::kAuto,
                                     const FileSystem& files = FileSystem::of_this_process());
 
-  // What is left of it. Asking for its size uses that up for others, as reading it would.
+  // The part that has not been read yet. Asking for its size moves its offset to the end, as reading it would.
   static std::shared_ptr<File> standard_input(Caching caching = Caching::kAuto);
 
-  // Another process's, which is never opened again and whose flags stay as they are. Throws unless it is a regular file
-  // or a block device that is open for reading.
+  // A descriptor from another process. It is never reopened, and its flags stay as they are. Throws unless it is a
+  // regular file or a block device that is open for reading.
   static std::shared_ptr<File> borrowed(Descriptor descriptor);
 
   // Throws for a directory.
@@ -53,7 +54,7 @@ class File : public Source {
   void check_unchanged() const override;
   bool is_cached(uint64_t offset, uint64_t size) const override;
   ByteView read_uncached(uint64_t offset, size_t size, MutableBytes room) const override;
-  uint64_t disk() const override { return disk_; }
+  uint64_t disk() const override { return is_remote() ? kRemoteDisk : disk_; }
   Location location() const override { return {descriptor(), start_}; }
 
   // Has the system start fetching these bytes into the page cache.
@@ -68,6 +69,8 @@ class File : public Source {
   // Worked out on first use, since a small file that is read in one go needs none of it.
   const Layout& layout() const;
   std::optional<uint64_t> true_size() const;
+  bool is_remote() const;
+  void check_ends_at(uint64_t offset) const;
   int direct_descriptor() const;
 
   Descriptor descriptor_;
@@ -80,9 +83,11 @@ class File : public Source {
   uint64_t start_ = 0;     // of the message in the file
   uint64_t position_ = 0;  // of `read_next` in the message
 
-  mutable std::once_flag has_layout_, has_direct_twin_;
+  mutable std::once_flag has_layout_, knows_mount_, has_direct_twin_;
   mutable Layout layout_;
+  mutable bool is_remote_ = false;
   mutable Descriptor direct_twin_;
+  mutable size_t direct_alignment_ = 0;
 };
 
 // An open input, and the state that it was in when it was opened.

@@ -60,12 +60,14 @@ class ReadAhead {
 
   bool request_range(Range& range, bool starving, const std::function<void()>& on_arrival);
   bool request_stream(const Stream& stream, bool starving, const std::function<void()>& on_arrival);
+  std::shared_ptr<Readers::Queue> queue_for(const Source& source);
   size_t size_to_fetch(bool starving);
   void fetch(uint64_t known_size, size_t room, std::function<ByteView(MutableBytes)> read,
              const std::function<void()>& on_arrival);
 
   Readers& readers_;
   const std::shared_ptr<Flags> flags_ = std::make_shared<Flags>();
+  std::shared_ptr<Readers::Queue> remote_queue_;  // shared by the inputs, so that their reads stay in order too
   std::deque<Input> inputs_;
   std::deque<Ahead> ahead_;
   size_t fetches_ = 0;  // in `ahead_`
