@@ -25,15 +25,11 @@ inline void put(ByteRange range, v1::ByteRange& into) {
   into.set_length_bytes(static_cast<int64_t>(range.length));
 }
 
-inline v1::ImageFormat to_wire(ImageFormat format) {
-  return format == ImageFormat::kQcow2 ? v1::IMAGE_FORMAT_QCOW2 : v1::IMAGE_FORMAT_RAW;
-}
-
-inline ImageFormat format_of(v1::ImageFormat format) {
-  return format == v1::IMAGE_FORMAT_QCOW2 ? ImageFormat::kQcow2 : ImageFormat::kRaw;
-}
-
 // Each of these has its values in the order of the wire's, which start at 1.
+inline v1::ImageFormat to_wire(ImageFormat format) {
+  return static_cast<v1::ImageFormat>(static_cast<int>(format) + 1);
+}
+inline ImageFormat format_of(v1::ImageFormat format) { return static_cast<ImageFormat>(format - 1); }
 inline v1::Links to_wire(Links links) { return static_cast<v1::Links>(static_cast<int>(links) + 1); }
 inline Links links_of(v1::Links links) { return static_cast<Links>(links - 1); }
 inline v1::Cut to_wire(dedup::Cut cut) { return static_cast<v1::Cut>(static_cast<int>(cut) + 1); }

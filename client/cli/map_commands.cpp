@@ -17,7 +17,9 @@ Json json_of(const std::vector<ByteRange>& ranges) {
   return list;
 }
 
-void print_damage(const Options& options, Console& console, const std::string& name, const Damage& damage) {
+// `word` is what a range that differs is called.
+void print_damage(const Options& options, Console& console, const std::string& name, const Damage& damage,
+                  const char* word) {
   if (!damage.ok()) console.fail();
   if (options.status || (options.quiet && damage.ok())) return;
   if (options.json) {
@@ -28,6 +30,7 @@ void print_damage(const Options& options, Console& console, const std::string& n
                    {"checked", json_of({damage.checked})[0]},
                    {"damaged", json_of(damage.ranges)},
                    {"unreadable", json_of(damage.unreadable)}});
+    object[word] = json_of(damage.ranges);  // scripts read "damaged" from a comparison too
     if (damage.is_proven) object["proven"] = *damage.is_proven;
     return print_json(console, object);
   }
@@ -41,7 +44,7 @@ void print_damage(const Options& options, Console& console, const std::string& n
   if (damage.has_wrong_size())
     line(fmt::format("the length has changed from {} to {} bytes", damage.expected_size, damage.size));
   for (const ByteRange& range : damage.ranges)
-    line(fmt::format("damaged at offset {}, length {}", range.offset, range.length));
+    line(fmt::format("{} at offset {}, length {}", word, range.offset, range.length));
   for (const ByteRange& range : damage.unreadable)
     line(fmt::format("unreadable at offset {}, length {}", range.offset, range.length));
   const auto [offset, length] = damage.checked;
@@ -93,11 +96,12 @@ void run_update_map(const Options& options, Console& console) {
 void run_check_map(const Options& options, Console& console) {
   const CheckMapRequest request{image_request(options), *options.check_map, options.byte_range(), options.expected()};
   Report report(options, console);
-  print_damage(options, console, request.image.path, check_map(options.open_session(console), request, report));
+  print_damage(options, console, request.image.path, check_map(options.open_session(console), request, report),
+               "damaged");
 }
 
 void run_compare_maps(const Options& options, Console& console) {
-  print_damage(options, console, options.inputs[1], compare_maps(options.inputs[0], options.inputs[1]));
+  print_damage(options, console, options.inputs[1], compare_maps(options.inputs[0], options.inputs[1]), "different");
 }
 
 }  // namespace hopsum::cli

@@ -63,7 +63,8 @@ void add_options(CLI::App& app, Options& options) {
   mode("-w,--warn,--strict", "Accepted for coreutils' sake: a malformed line always fails");
 
   group = "Disk images and their maps";
-  option("--image", options.image, "FORMAT", "raw, the default, or qcow2: hash the disk that the guest sees");
+  option("--image", options.image, "FORMAT",
+         "raw or qcow2: hash the disk that the guest sees, unless QEMU is writing to it");
   option("--allow-backing", options.allowed_backing, "PATH",
          "Read this backing file, or those in this folder, though outside the image's; may be repeated")
       ->allow_extra_args(false);
@@ -168,7 +169,7 @@ std::optional<Bytes> Options::expected() const {
 }
 
 ImageView Options::view() const {
-  return {image_format_named(image.value_or("raw")), allowed_backing,
+  return {image ? std::optional(image_format_named(*image)) : std::nullopt, allowed_backing,
           range && !check_map ? std::optional(byte_range()) : std::nullopt};
 }
 

@@ -69,7 +69,7 @@ RemoteImage::RemoteImage(Fleet& fleet, Engine& engine, const std::string& path, 
     : fleet_(fleet), engine_(engine) {
   header_.set_path(path);
   header_.set_direct(caching == Caching::kDirect);
-  header_.set_format(wire::to_wire(view.format));
+  if (view.format) header_.set_format(wire::to_wire(*view.format));
   header_.mutable_allowed_backing()->Add(view.allowed_backing.begin(), view.allowed_backing.end());
   const v1::MapFileResponse::End end = Retry(fleet).run([&](const Connection& daemon) {
     RawCall call(daemon, "MapFile");
@@ -83,7 +83,7 @@ RemoteImage::RemoteImage(Fleet& fleet, Engine& engine, const std::string& path, 
   });
   *header_.mutable_version() = end.version();
   if (end.has_file_bytes()) size = end.file_bytes();
-  if (view.format == ImageFormat::kRaw) {
+  if (view.format.value_or(ImageFormat::kRaw) == ImageFormat::kRaw) {
     if (size == wire::version_of(end.version()).size()) layers[0].version = wire::version_of(end.version());
     return;
   }
@@ -138,16 +138,30 @@ Usage RemoteImage::read_leaves(const Algorithm& algorithm, const std::vector<Byt
 }
 
 std::vector<ByteRange> RemoteImage::overlay() {
+  v1::MapFileRequest::Header header = header_;
+  header.mutable_overlay();
+  return ask_for_ranges(header);
+}
+
+// The holes of a passed file can be found here.
+std::vector<ByteRange> RemoteImage::holes() {
+  if (file_) return find_holes({file_, header_.range().offset_bytes() - file_->location().start, *size}, engine_);
+  v1::MapFileRequest::Header header = header_;
+  header.mutable_holes();
+  return ask_for_ranges(header);
+}
+
+std::vector<ByteRange> RemoteImage::ask_for_ranges(const v1::MapFileRequest::Header& header) {
   return Retry(fleet_, 0, check_).run([&](const Connection& daemon) {
     RawCall call(daemon, "MapFile");
     v1::MapFileRequest request;
-    *request.mutable_header() = header_;
-    request.mutable_header()->mutable_overlay();
+    *request.mutable_header() = header;
     call.write_last(request);
     std::vector<ByteRange> ranges;
     bool has_ended = false;
     for (v1::MapFileResponse response; call.read(response); has_ended = response.has_end()) {
-      for (const v1::ByteRange& range : response.overlay()) ranges.push_back(byte_range_of(range));
+      for (const v1::ByteRange& range : header.has_holes() ? response.holes() : response.overlay())
+        ranges.push_back(byte_range_of(range));
     }
     if (!has_ended) throw bad_response();
     return merged(std::move(ranges));

@@ -19,6 +19,7 @@ class RemoteImage : public Image {
   Usage read_leaves(const Algorithm& algorithm, const std::vector<ByteRange>& ranges,
                     std::shared_ptr<Consumer> leaves) override;
   std::vector<ByteRange> overlay() override;
+  std::vector<ByteRange> holes() override;
   void narrow_to(ByteRange range) override;
 
   // If the daemon has no room for a descriptor, this returns nothing and does not wait.
@@ -27,6 +28,7 @@ class RemoteImage : public Image {
   std::atomic<uint64_t> done_bytes = 0;
 
  private:
+  std::vector<ByteRange> ask_for_ranges(const v1::MapFileRequest::Header& header);
   ImageReport run(v1::MapFileRequest::Header header, const Parameters& parameters, const LeafRuns& supplied,
                   Consumer* leaves);
 

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "support/ascii.h"
@@ -29,6 +30,7 @@ class Changes {
       if (state.starts_with(allocation)) refuse_allocation_map();
     }
     if (state != "dirty" && state != "clean") refuse(fmt::format("{:.40} is neither dirty nor clean", state));
+    is_empty_ = false;
     if (range.length == 0) return;
     if (range.offset >= disk_size_) {
       refuse(fmt::format("offset {} is past the end of both the image and the map; is the list of another disk?",
@@ -37,20 +39,18 @@ class Changes {
     extend(state == "dirty" ? dirty_ : clean_, {range.offset, std::min(range.length, disk_size_ - range.offset)});
   }
 
-  // A bitmap names its clean ranges too, so what it leaves out, as when it was cut short, is not known to be clean.
   std::vector<ByteRange> finish() {
-    uint64_t offset = 0;
-    for (const ByteRange clean : merged(clean_)) {
-      dirty_.push_back({offset, clean.offset - offset});
-      offset = clean.end();
-    }
-    if (!clean_.empty()) dirty_.push_back({offset, disk_size_ - offset});
+    // A command that failed leaves an empty list, or only its heading.
+    if (is_empty_) refuse("it is empty, or has only comments; if nothing has changed, say so with the line 0 0");
+    // A bitmap names its clean ranges too. What it leaves out, as when it was cut short, is not known to be clean.
+    if (!clean_.empty()) std::ranges::copy(without({{0, disk_size_}}, merged(clean_)), std::back_inserter(dirty_));
     return merged(std::move(dirty_));
   }
 
  private:
   const uint64_t disk_size_;
   std::vector<ByteRange> dirty_, clean_;
+  bool is_empty_ = true;
 };
 
 void add_entry(const Json& entry, Changes& changes) {
@@ -104,8 +104,6 @@ std::vector<ByteRange> read_change_list(const std::string& path, uint64_t disk_s
   return with_error_prefix(path, [&] {
     const Bytes bytes = read_whole(*open_input(path), kMaxListSize);
     const std::string_view text = without_byte_order_mark(chars_of(bytes)), start = trim_start(text);
-    // It is what a command that failed leaves behind.
-    if (start.empty()) refuse("it is empty; if nothing has changed, say so with the line 0 0");
     Changes changes(disk_size);
     if (start.starts_with('[') || start.starts_with('{')) {
       add_json(text, changes);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "image/qcow2_disk.h"
+#include "image/qemu_locks.h"
 
 namespace hopsum {
 namespace {
@@ -14,7 +15,8 @@ Disk open_raw(const Opened& file, const std::string& /*path*/, const ImageView& 
 
 Disk open_qcow2(const Opened& file, const std::string& path, const ImageView& view, Storage& storage, Caching caching) {
   const auto disk = std::make_shared<Qcow2Disk>(file, path, [&](const std::string& backing) {
-    return storage.open_backing(backing, path == "-" ? nullptr : &file, view.allowed_backing, caching);
+    return honour_qemu_locks(
+        storage.open_backing(backing, path == "-" ? nullptr : &file, view.allowed_backing, caching));
   });
   return {disk, disk->layers(), [disk] { return disk->overlay(); }};
 }
@@ -40,7 +42,10 @@ ImageFormat image_format_named(std::string_view name) {
 }
 
 Disk open_disk(const Opened& file, const std::string& path, const ImageView& view, Storage& storage, Caching caching) {
-  return std::ranges::find(kImageFormats, view.format, &FormatRow::format)->open(file, path, view, storage, caching);
+  if (!view.format) return open_raw(file, path, view, storage, caching);
+  const FormatRow* row = std::ranges::find(kImageFormats, *view.format, &FormatRow::format);
+  if (row == std::end(kImageFormats)) throw RequestError("a file of that format is no image by itself");
+  return row->open(honour_qemu_locks(file), path, view, storage, caching);
 }
 
 }  // namespace hopsum

@@ -2,26 +2,35 @@
 
 #include <algorithm>
 
+#include "core/sponges.h"
 #include "image/local_image.h"
 #include "storage/daemons.h"
 
 namespace hopsum {
+namespace {
 
-void extend(std::vector<ByteRange>& ranges, ByteRange more) {
-  if (more.length == 0) return;
-  if (ranges.empty() || more.offset < ranges.back().offset ||
-      more.offset > ranges.back().offset + ranges.back().length) {
-    ranges.push_back(more);
-  } else {
-    ranges.back().length = std::max(ranges.back().length, more.offset + more.length - ranges.back().offset);
+class Collector : public Consumer {
+ public:
+  explicit Collector(const Algorithm& algorithm) : zero_(zero_leaf_cv(algorithm)) {}
+
+  void on_chaining_values(ByteView more) override { cvs.insert(cvs.end(), more.begin(), more.end()); }
+  void on_zero_leaves(uint64_t count) override {
+    for (; count > 0; --count) on_chaining_values(zero_);
   }
-}
 
-std::vector<ByteRange> merged(std::vector<ByteRange> ranges) {
-  std::ranges::sort(ranges, {}, &ByteRange::offset);
-  std::vector<ByteRange> result;
-  for (const ByteRange range : ranges) extend(result, range);
-  return result;
+  Bytes cvs;
+
+ private:
+  const ByteView zero_;
+};
+
+}  // namespace
+
+std::pair<Bytes, Usage> Image::chaining_values(const Algorithm& algorithm, const std::vector<ByteRange>& ranges) {
+  if (ranges.empty()) return {};
+  const auto collector = std::make_shared<Collector>(algorithm);
+  Usage usage = read_leaves(algorithm, ranges, collector);
+  return {std::move(collector->cvs), std::move(usage)};
 }
 
 void Image::narrow_to(ByteRange range) {
@@ -43,6 +52,19 @@ void Image::check_is_not(const std::string& output) const {
   }
 }
 
+std::vector<ByteRange> find_holes(const Range& range, Engine& engine) {
+  std::vector<ByteRange> holes;
+  for (uint64_t offset = 0; offset < range.size;) {
+    engine.check_not_cancelled();
+    const Extent extent = range.source->extent_at(range.offset + offset);
+    const uint64_t end = std::min(extent.end - range.offset, range.size);
+    if (extent.is_hole) extend(holes, {offset, end - offset});
+    offset = end;
+  }
+  range.source->check_unchanged();
+  return holes;
+}
+
 std::shared_ptr<Image> open_image(Session& session, const std::string& path, NameOrigin origin, Caching caching,
                                   const ImageView& view) {
   std::shared_ptr<Image> image;
@@ -50,8 +72,9 @@ std::shared_ptr<Image> open_image(Session& session, const std::string& path, Nam
     image = server->open_image(path, caching, view);
   } else {
     const Opened file = session.storage().open(path, origin, caching);
-    if (session.daemons() != nullptr && view.format == ImageFormat::kRaw) image = session.daemons()->pass(file);
-    if (!image) image = std::make_shared<LocalImage>(session, open_disk(file, path, view, session.storage(), caching));
+    Disk disk = open_disk(file, path, view, session.storage(), caching);
+    if (session.daemons() != nullptr) image = session.daemons()->pass({disk.source, file.version});
+    if (!image) image = std::make_shared<LocalImage>(session, std::move(disk));
   }
   if (view.range) image->narrow_to(*view.range);
   return image;

@@ -207,6 +207,8 @@ std::vector<ByteRange> LocalImage::overlay() {
   return ranges;
 }
 
+std::vector<ByteRange> LocalImage::holes() { return find_holes({source_, start_, size.value_or(0)}, engine_); }
+
 Usage LocalImage::read_leaves(const Algorithm& algorithm, const std::vector<ByteRange>& ranges,
                               std::shared_ptr<Consumer> leaves) {
   const auto gathered = std::make_shared<GatheredSource>(source_, start_, ranges);

@@ -5,6 +5,7 @@
 #include "core/leaf.h"
 #include "core/sponges.h"
 #include "hopsum/hasher.h"
+#include "image/ranges.h"
 
 namespace hopsum {
 namespace {
@@ -126,7 +127,7 @@ void MapReader::read_header() {
   undamaged_size_ = records_.end();
 }
 
-MapEnd MapReader::read_end() const {
+MapEnd MapReader::read_end(std::vector<ByteRange>* data) const {
   RecordReader records = records_;
   const size_t cv_size = header_.algorithm.cv_size;
   uint64_t leaves = 0;
@@ -139,6 +140,8 @@ MapEnd MapReader::read_end() const {
     }
     const uint64_t count = records.kind() == kZerosRecord ? Unpacker{checked_payload(records)}.number<uint64_t>()
                                                           : records.size() / cv_size;
+    if (data != nullptr && records.kind() == kLeavesRecord)
+      extend(*data, {(leaves + 1) * kChunkSize, count * kChunkSize});
     if ((records.kind() != kZerosRecord && records.kind() != kLeavesRecord) ||
         __builtin_add_overflow(leaves, count, &leaves))
       break;

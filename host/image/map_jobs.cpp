@@ -80,12 +80,18 @@ ImageDigest update_map(Session& session, const UpdateMapRequest& request, Listen
   if (map && request.change_list) map->check_is_not(*request.change_list);
 
   const ProgressScope progress(session, *image->size);
-  const UpdatedDigest updated = with_error_prefix(path, [&] {
-    return update_digest(*image, *function->unkeyed(), base, changed, map ? &map->work() : nullptr,
+  const Reuse reuse = with_error_prefix(path, [&] { return plan_reuse(*image, base, changed); });
+  if (reuse.emptied_from) {
+    listener.on_note(path + ": the map's data from offset " + std::to_string(*reuse.emptied_from) +
+                         " on is gone, as when an image shrinks and grows again; that part is read again",
+                     {});
+  }
+  const HashOutput inner = with_error_prefix(path, [&] {
+    return update_digest(*image, *function->unkeyed(), base, reuse, map ? &map->work() : nullptr,
                          [&](uint64_t reused) { session.count_done(reused); });
   });
-  ImageDigest digest{function->tag(), function->parameters().length, function->apply_key(updated.digest),
-                     updated.reused_bytes, updated.sampled_bytes};
+  ImageDigest digest{function->tag(), function->parameters().length, function->apply_key(inner), reuse.reused_bytes,
+                     reuse.sampled_bytes};
   if (request.expected) digest.is_expected = matches(digest.output, *request.expected);
   if (map && digest.is_expected == false) {
     listener.on_note(map->path() + ": not written, since the digest is not the expected one", {});

@@ -35,7 +35,7 @@ Extent PiecedSource::extent_at(uint64_t offset) const {
       extent = {inner.is_hole, extent.end + std::min(piece.size, inner.end - piece.offset)};
     }
   } catch (const Error&) {
-    if (extent.end == offset) ++extent.end;  // reading it will say what is wrong
+    if (extent.end == offset) extent.end += kSliceSize;  // it counts as data, so reading it will say what is wrong
   }
   return extent.end > offset ? extent : Extent();
 }

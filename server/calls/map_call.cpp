@@ -69,8 +69,9 @@ class MapCall : public ThreadedCall {
     const bool sends_leaves = !header_.digest_only() && !header_.has_proof();
     if (!parameters_.algorithm.is_tree() && (sends_leaves || has_leaves || header_.has_proof()))
       refuse("only KT128, KT256 and M14 have leaves; ask for digest_only");
-    if ((header_.has_part() || header_.has_selection() || header_.has_overlay()) && (has_leaves || !sends_leaves))
-      refuse("a part, a selection or an overlay takes no leaves, and has no digest");
+    if ((header_.has_part() || header_.has_selection() || header_.has_overlay() || header_.has_holes()) &&
+        (has_leaves || !sends_leaves))
+      refuse("a part, a selection, an overlay or a list of holes takes no leaves, and has no digest");
     // Two steps' chaining values may wait, which is at most 1/32 of a step.
     const uint64_t step_size = std::min(std::bit_floor(context_.limits.memory / 4), Limits::kGiB);
     const Hold memory = keep(context_.held, parameters_.customization.size() + (sends_leaves ? step_size / 32 : 0));
@@ -103,6 +104,7 @@ class MapCall : public ThreadedCall {
 
   ImageView view() const {
     if (!v1::ImageFormat_IsValid(header_.format())) refuse("the image format is unknown");
+    if (header_.format() == v1::IMAGE_FORMAT_UNSPECIFIED) return {};
     const ImageFormat format = wire::format_of(header_.format());
     if (header_.has_ticket() && format != ImageFormat::kRaw)
       refuse("a qcow2 image needs a path, by which to find its backing files");
@@ -129,12 +131,13 @@ class MapCall : public ThreadedCall {
     return ranges;
   }
 
-  void send_overlay(const std::vector<ByteRange>& ranges) {
+  void send_ranges(const std::vector<ByteRange>& ranges) {
     constexpr int kRangesPerResponse = 16384;
     v1::MapFileResponse response;
     for (const ByteRange& range : ranges) {
-      wire::put(range, *response.add_overlay());
-      if (response.overlay_size() < kRangesPerResponse && &range != &ranges.back()) continue;
+      auto& list = header_.has_holes() ? *response.mutable_holes() : *response.mutable_overlay();
+      wire::put(range, *list.Add());
+      if (list.size() < kRangesPerResponse && &range != &ranges.back()) continue;
       send(response);
       response.Clear();
     }
@@ -144,8 +147,8 @@ class MapCall : public ThreadedCall {
     const LeafRuns supplied = [&](const std::function<void(LeafRun)>& take) {
       for (bool more = has_leaves; more; more = receive(request_)) take_supplied(take);
     };
-    if (header_.has_overlay()) {
-      send_overlay(image.overlay());
+    if (header_.has_overlay() || header_.has_holes()) {
+      send_ranges(header_.has_holes() ? image.holes() : image.overlay());
       return {};
     }
     if (header_.has_selection())

@@ -75,6 +75,8 @@ TEST_F(ChangedImages, RefuseAListThatCannotBeTrusted) {
         {"200000 3", "offset 98304 differ"},
         {"0 0", "offset 98304 differ"},
         {"", "it is empty"},
+        {"# offset length\r\n\r\n  # none\n", "only comments"},
+        {"[ ]", "it is empty"},
         {"\xEF\xBB\xBF\r\n", "it is empty"}}) {
     EXPECT_THAT([&] { update("image", "map", list); }, fails_with(words)) << list;
   }
@@ -102,12 +104,95 @@ TEST_F(ChangedImages, ReadTheChangesAndASampleAndNoMore) {
   Ranges changed;  // more than one batch of them
   for (uint64_t leaf = 1; leaf < 40'000; leaf += 2) changed.push_back({leaf * kChunkSize, 1});
   LocalImage on_disk(session_, {disk});
-  UpdatedDigest updated = update_digest(on_disk, {}, base, changed, nullptr);
-  EXPECT_EQ(updated.digest.size - updated.reused_bytes, 20'001 * kChunkSize);
+  const Reuse plan = plan_reuse(on_disk, base, changed);
+  HashOutput digest = update_digest(on_disk, {}, base, plan, nullptr);
+  EXPECT_EQ(digest.size - plan.reused_bytes, 20'001 * kChunkSize);
   EXPECT_EQ(disk->bytes_read, (20'001 + 256) * kChunkSize);
-  EXPECT_EQ(updated.digest.first(32), on_disk.hash({}, nullptr, nullptr).digest.first(32));
+  EXPECT_EQ(digest.first(32), on_disk.hash({}, nullptr, nullptr).digest.first(32));
   changed.resize(10'000);
-  EXPECT_THAT([&] { update_digest(on_disk, {}, base, changed, nullptr); }, fails_with("not among the changes"));
+  EXPECT_THAT([&] { plan_reuse(on_disk, base, changed); }, fails_with("not among the changes"));
+}
+
+// Disks of 4 GiB that hold a few islands of data.
+class ThinDisks : public ChangedImages {
+ protected:
+  static constexpr uint64_t kSize = 4096 * kMiB;
+
+  void SetUp() override {
+    make("disk", {{100 * kMiB, 4 * kMiB}, {900 * kMiB, 4 * kMiB}});
+    if (!open_file(scratch_.path("disk"))->extent_at(0).is_hole) GTEST_SKIP() << "this file system shows no holes";
+    write("disk", "map");
+  }
+
+  // The same island always has the same bytes.
+  void make(const std::string& name, const Ranges& islands) {
+    std::filesystem::resize_file(scratch_.write(name, ""), kSize);
+    for (const ByteRange island : islands)
+      scratch_.overwrite(name, island.offset, random_bytes(island.length, island.offset));
+  }
+
+  void shrink_and_grow(const std::string& name, uint64_t cut) {
+    for (const uint64_t size : {cut, kSize}) std::filesystem::resize_file(scratch_.path(name), size);
+  }
+};
+
+TEST_F(ThinDisks, AreRefusedTheMapOfAnother) {
+  for (const Ranges& islands :
+       std::vector<Ranges>{{},
+                           {{50 * kMiB, 10}},
+                           {{2000 * kMiB, 10}},
+                           {{900 * kMiB, 4 * kMiB}},
+                           {{100 * kMiB + 1, 4 * kMiB}, {900 * kMiB + 1, 4 * kMiB}},
+                           {{100 * kMiB, 4 * kMiB}, {2000 * kMiB, 10}},
+                           {{100 * kMiB, 4 * kMiB}, {500 * kMiB, 10}, {900 * kMiB, 4 * kMiB}}}) {
+    make("other", islands);
+    EXPECT_THAT([&] { update("other", "map", "0 0"); }, fails_with("the map is of another image"));
+    write("other", "other.map");
+    EXPECT_THAT([&] { update("disk", "other.map", "0 0"); }, fails_with("the map is of another image"));
+  }
+}
+
+TEST_F(ThinDisks, TakeTheMapOfACopyWhoseZerosAreStored) {
+  make("copy", {{100 * kMiB, 4 * kMiB}, {900 * kMiB, 4 * kMiB}});
+  scratch_.overwrite("copy", 300 * kMiB, Bytes(8 * kMiB));
+  ImageDigest digest = update("copy", "map", "0 0");
+  EXPECT_EQ(digest.read_bytes(), 2 * kChunkSize);
+  EXPECT_EQ(digest.output.first(32), true_digest("disk"));
+}
+
+TEST_F(ThinDisks, GetTheRightDigestAfterShrinkingAndGrowing) {
+  for (const uint64_t cut : {902 * kMiB + 5, 900 * kMiB, 500 * kMiB, 101 * kMiB + 4097, uint64_t{0}}) {
+    make("disk", {{100 * kMiB, 4 * kMiB}, {900 * kMiB, 4 * kMiB}});
+    shrink_and_grow("disk", cut);
+    // These listed writes hide the place of the cut.
+    scratch_.overwrite("disk", cut + kChunkSize, Bytes(cut % kMiB == 4097 ? 5 * kMiB / 2 : 3, 1));
+    scratch_.overwrite("disk", 3000 * kMiB, bytes_of("new"));
+    const std::string list = std::to_string(cut + kChunkSize) + (cut % kMiB == 4097 ? " 2621440\n" : " 3\n") +
+                             std::to_string(3000 * kMiB) + " 3";
+    notes_.clear();
+    EXPECT_EQ(update("disk", "map", list).output.first(32), true_digest("disk")) << cut;
+    EXPECT_THAT(notes_, HasSubstr("shrinks and grows again"));
+    EXPECT_TRUE(check("disk", "updated").ok()) << cut;
+  }
+}
+
+TEST_F(ThinDisks, AreRefusedIfACutLeftNoNewHole) {
+  shrink_and_grow("disk", 904 * kMiB - 5);
+  EXPECT_THAT([&] { update("disk", "map", "0 0"); }, fails_with("not among the changes"));
+}
+
+TEST(ByteRanges, SubtractAsSetsOfBytesDo) {
+  std::mt19937_64 random(9);
+  const auto ranges_of = [](uint64_t bits) {
+    Ranges ranges;
+    for (uint64_t bit = 0; bit < 64; ++bit) extend(ranges, {bit, bits >> bit & 1});
+    return ranges;
+  };
+  for (int trial = 0; trial < 2000; ++trial) {
+    const uint64_t one = random() | (trial % 2 * random()), other = random() | (trial / 2 % 2 * random());
+    ASSERT_EQ(without(ranges_of(one), ranges_of(other)), ranges_of(one & ~other));
+    ASSERT_EQ(in_both(ranges_of(one), ranges_of(other)), ranges_of(one & other));
+  }
 }
 
 }  // namespace

@@ -1,3 +1,5 @@
+#include <fcntl.h>
+
 #include "helpers/map_jobs.h"
 #include "helpers/qcow2_builder.h"
 #include "image/image.h"
@@ -79,8 +81,8 @@ TEST_F(Qcow2, WhatCannotBeReadIsRefusedByName) {
                            {32, 4, 2, "encrypted"},
                            {36, 4, UINT32_MAX, "over 32 MiB"},
                            {40, 8, uint64_t{1} << 63, "past the end"},
-                           {72, 8, 2, "marked as corrupt"},
-                           {72, 8, 4, "external data file"},
+                           {72, 8, 2, "marked it as corrupt"},
+                           {72, 8, 4, "does not name one"},
                            {72, 8, 16, "smaller than a sector"},
                            {72, 8, 1 << 9, "unknown incompatible feature 9"},
                            {100, 4, 1 << 30, "impossible length"},
@@ -123,7 +125,7 @@ TEST_F(Qcow2, ABackingFileIsInTheImagesFolderOrIsNamed) {
   for (const auto& [name, format, words] : {std::array{"fifo", "raw", "not a regular file"},
                                             {"below", "raw", "not a regular file"},
                                             {"missing", "raw", "No such file"},
-                                            {"below/base", "", "records no format"},
+                                            {"file:base", "raw", "protocol"},
                                             {"below/base", "vmdk", "the format vmdk"},
                                             {"below/base", "qcow2", "base: it is not a qcow2 image"},
                                             {"json:{}", "raw", "protocol"},
@@ -145,11 +147,13 @@ TEST_F(Qcow2, ARawBackingFileIsNeverTakenForQcow2) {
 }
 
 TEST_F(Qcow2, AnOverlayTakesOnlyTheMapOfItsBackingFileAsTheGuestSeesIt) {
-  const Bytes base = random_bytes(300 * kKiB);
-  const Qcow2Builder middle({.backing = "base", .backing_format = "raw"}, 2, base);
+  const Bytes base = random_bytes(2 * kMiB);
+  const Qcow2Builder middle({.size = 2 * kMiB, .backing = "base", .backing_format = "raw"}, 2, base);
+  const Qcow2Builder top({.size = 2 * kMiB, .backing = "middle", .backing_format = "qcow2"}, 3, middle.disk);
   scratch_.write("base", base);
   for (const char* name : {"middle", "copy"}) scratch_.write(name, middle.file);
-  const Bytes expected = write_overlay("top", "middle", "qcow2", middle.disk);
+  scratch_.write("top", top.file);
+  const Bytes expected = hash(top.disk);
   const auto with_map_of = [&](const std::string& name, const ImageView& view) {
     write_map(session_, {{scratch_.path(name), view}, output("map")}, *this);
     return [&] { return update("top", "map").output.first(32); };
@@ -161,8 +165,92 @@ TEST_F(Qcow2, AnOverlayTakesOnlyTheMapOfItsBackingFileAsTheGuestSeesIt) {
   EXPECT_THAT(with_map_of("middle", {ImageFormat::kQcow2, {}, ByteRange{0, kKiB}}), fails_with("a range"));
   EXPECT_EQ(with_map_of("middle", view_)(), expected);
   EXPECT_THAT([&] { write("top", "base"); }, fails_with("also an input"));
-  scratch_.overwrite("base", 0, ByteView(base).first(1));
+
+  // A change of owner alone leaves the choice to the sample.
+  const std::string path = scratch_.path("base");
+  ASSERT_EQ(chown(path.c_str(), getuid(), getgid()), 0);
+  EXPECT_EQ(update("top", "map").output.first(32), expected);
+  const auto modified = std::filesystem::last_write_time(path);
+  std::filesystem::last_write_time(scratch_.overwrite("base", 0, random_bytes(base.size(), 2)), modified);
+  EXPECT_THAT([&] { update("top", "map"); }, fails_with("not among the changes"));
+
+  scratch_.overwrite("base", 0, base);
   EXPECT_THAT([&] { update("top", "map"); }, fails_with("has changed since"));
+}
+
+TEST_F(Qcow2, ABackingFileWithNoRecordedFormatIsReadWhereThatIsSafe) {
+  const Bytes raw = random_bytes(100 * kKiB);
+  const Qcow2Builder plain({}, 5);
+  scratch_.write("raw", raw);
+  scratch_.write("plain", plain.file);
+  for (const auto& [name, disk] :
+       {std::pair<std::string, Bytes>{"raw", raw}, {"plain", plain.disk}, {"file:" + scratch_.path("raw"), raw}}) {
+    const Bytes expected = write_overlay("image", name, "", disk);
+    EXPECT_EQ(digest_of(open("image")), expected) << name;
+  }
+  write_overlay("image", "base", "");
+  write_overlay("base", "raw", "raw");
+  EXPECT_THAT([&] { open("image"); }, fails_with("no format is recorded for it, and it names another file"));
+  for (const std::string& start :
+       {std::string("KDMV"), {"# Disk DescriptorFile"}, std::string(64, ' ') + "\x7F\x10\xDA\xBE"}) {
+    scratch_.write("base", start);
+    EXPECT_THAT([&] { open("image"); }, fails_with("neither raw nor qcow2")) << start;
+  }
+}
+
+TEST_F(Qcow2, AFileMayEndWithinItsLastClusterButNotBeforeIt) {
+  constexpr size_t kCluster = 16 * kKiB;
+  // The header, the L1 table, an L2 table, and the data of the disk's second cluster.
+  Bytes file = Qcow2Builder({.size = 2 * kCluster}).file;
+  file.resize(2 * kCluster);
+  file.resize(3 * kCluster);
+  file.resize(4 * kCluster, 7);
+  put_big_endian(file, kCluster, 8, 2 * kCluster);
+  put_big_endian(file, 2 * kCluster + 8, 8, 3 * kCluster);
+  for (const size_t kept : {size_t{1}, size_t{512}, kChunkSize + 1, kCluster}) {
+    scratch_.write("image", ByteView(file).first(3 * kCluster + kept));
+    Bytes disk(2 * kCluster);
+    std::fill_n(&disk[kCluster], kept, 7);
+    EXPECT_EQ(digest_of(open("image")), hash(disk)) << kept;
+  }
+  for (const size_t size : {3 * kCluster, 2 * kCluster + 16, 2 * kCluster, kCluster}) {
+    scratch_.write("image", ByteView(file).first(size));
+    EXPECT_THAT([&] { digest_of(open("image")); }, fails_with("is it cut short?")) << size;
+  }
+  put_big_endian(file, 2 * kCluster + 8, 8, 1);
+  scratch_.write("image", ByteView(file).first(2 * kCluster + 16));
+  EXPECT_EQ(digest_of(open("image")), hash(Bytes(2 * kCluster)));
+}
+
+// Locks these bytes of a file, as QEMU does, until the descriptor is closed.
+Descriptor lock_bytes(const std::string& path, std::initializer_list<off_t> bytes) {
+  Descriptor file(check_system(::open(path.c_str(), O_RDONLY)));
+  for (const off_t byte : bytes) {
+    struct flock lock{F_RDLCK, SEEK_SET, byte, 1, 0};
+    check_system(fcntl(file.get(), F_OFD_SETLK, &lock));
+  }
+  return file;
+}
+
+TEST_F(Qcow2, GetsNoVerdictWhileQemuMayWriteAnyLayer) {
+  const Bytes base = random_bytes(100 * kKiB);
+  scratch_.write("base", base);
+  const Bytes expected = write_overlay("top", "base", "raw", base);
+  write("top", "map");
+  for (const char* name : {"top", "base"}) {
+    const Descriptor reader = lock_bytes(scratch_.path(name), {100, 201, 203});
+    const std::shared_ptr<Image> opened_earlier = open("top");
+    EXPECT_EQ(digest_of(opened_earlier), expected);
+    const Descriptor writer = lock_bytes(scratch_.path(name), {100, 101});
+    EXPECT_THAT([&] { digest_of(opened_earlier); }, fails_with("open for writing")) << name;
+    EXPECT_THAT([&] { check("top", "map"); }, fails_with("open for writing")) << name;
+    EXPECT_THAT([&] { write("top", "other"); }, fails_with("open for writing")) << name;
+  }
+  const Descriptor writer = lock_bytes(scratch_.path("base"), {100, 101});
+  view_.format = ImageFormat::kRaw;
+  EXPECT_THAT([&] { write("base", "other"); }, fails_with("open for writing"));
+  view_.format.reset();
+  EXPECT_EQ(write("base", "other"), hash(base));
 }
 
 // A damaged file is read to its end or refused with an Error, and is never read outside its bounds.

@@ -2,6 +2,7 @@
 #include <thread>
 
 #include "helpers/process.h"
+#include "hopsum/source.h"
 
 namespace hopsum::test {
 namespace {
@@ -78,7 +79,11 @@ TEST_F(Image, HasItsDamageListedAndItsMapProven) {
       run("hopsum image --write-map new >/dev/null; hopsum image --check-map new --expect " + digest);
   EXPECT_EQ(forged.status, 1);
   EXPECT_THAT(forged.out, HasSubstr("UNPROVEN"));
-  EXPECT_THAT(run("hopsum --compare map new").out, HasSubstr("damaged at offset 8192, length 16384"));
+  EXPECT_THAT(run("hopsum --compare map new").out,
+              ::testing::StartsWith("new: different at offset 8192, length 16384\n"));
+  EXPECT_THAT(run("hopsum --compare map new --json").out, ::testing::AllOf(HasSubstr(R"("different":[{"offset":8192,)"),
+                                                                           HasSubstr(R"("damaged":[{"offset":8192,)")));
+  EXPECT_THAT(run("hopsum image --check-map map").out, HasSubstr("image: damaged at offset 8192, length 16384\n"));
   EXPECT_THAT(run("echo >>image; hopsum image --check-map new").out,
               HasSubstr("length has changed from 1048676 to 1048677"));
   expect_failure("truncate -s -1 new; hopsum image --check-map new", 1, "new: the map is torn");
@@ -143,6 +148,20 @@ TEST_F(Image, HasItsMapUpdatedInPlaceByEveryRoute) {
     scratch_.write("list", std::to_string(offset) + " 3");
     EXPECT_EQ(output_of(update + " --write-map map --force" + route), output_of("hopsum image")) << route;
     EXPECT_EQ(output_of("hopsum image --check-map map; head -c 9000 /dev/zero >>image"), "image: OK\n");
+  }
+}
+
+TEST_F(Image, HasItsHolesFoundByEveryRoute) {
+  output_of(
+      "truncate -s 1G thin other; for disk in thin other; do head -c 4M /dev/urandom | dd of=$disk bs=1M seek=900 "
+      "conv=notrunc status=none; done; hopsum thin --write-map map; echo 0 0 >list; truncate -s 903M thin; truncate -s "
+      "1G thin; truncate -s 901M other");
+  if (!open_file(scratch_.path("thin"))->extent_at(0).is_hole) GTEST_SKIP() << "this file system shows no holes";
+  const Daemon daemon(scratch_, "--root .");
+  const std::string server = " --server " + daemon.address();
+  for (const std::string& route : {std::string(), server, server + " --on-server"}) {
+    EXPECT_EQ(output_of("hopsum thin --base-map map --changed list" + route), output_of("hopsum thin")) << route;
+    expect_failure("hopsum other --base-map map --changed list" + route, 1, "the map is of another image");
   }
 }
 

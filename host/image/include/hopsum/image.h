@@ -12,18 +12,23 @@ struct ByteRange {
   bool operator==(const ByteRange&) const = default;
 };
 
-enum class ImageFormat : uint32_t { kRaw, kQcow2 };
+enum class ImageFormat : uint32_t {
+  kRaw,
+  kQcow2,
+  kQcow2Data,  // the external data file of a qcow2 image; it cannot be opened by itself
+};
 
 // By its name, such as "qcow2". Throws RequestError if there is none.
 ImageFormat image_format_named(std::string_view name);
 
 // Which bytes of a file are the message.
 struct ImageView {
-  ImageFormat format = ImageFormat::kRaw;
-  std::vector<std::string> allowed_backing = {};  // files and folders, beside the image's own folder
+  // Without a format, it is a plain file. With one, it is refused while QEMU has it open for writing.
+  std::optional<ImageFormat> format = {};
+  std::vector<std::string> allowed_backing = {};  // files and folders that it may name outside its own folder
   std::optional<ByteRange> range = {};
 
-  bool is_whole_file() const { return format == ImageFormat::kRaw && !range; }
+  bool is_whole_file() const { return !format && !range; }
 };
 
 // The image that a map job reads.

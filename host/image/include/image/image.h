@@ -2,15 +2,10 @@
 
 #include "hopsum/image.h"
 #include "image/map_file.h"
+#include "image/ranges.h"
 #include "storage/storage.h"
 
 namespace hopsum {
-
-// Appends a range, or joins it to the last one if it starts within that one or right after it.
-void extend(std::vector<ByteRange>& ranges, ByteRange more);
-
-// Sorts the ranges, and joins those that touch.
-std::vector<ByteRange> merged(std::vector<ByteRange> ranges);
 
 // What an Image found, beside its whole leaves.
 struct ImageReport {
@@ -39,8 +34,14 @@ class Image {
   virtual Usage read_leaves(const Algorithm& algorithm, const std::vector<ByteRange>& ranges,
                             std::shared_ptr<Consumer> leaves) = 0;
 
+  // The same, but it returns their chaining values too.
+  std::pair<Bytes, Usage> chaining_values(const Algorithm& algorithm, const std::vector<ByteRange>& ranges);
+
   // The ranges, in order, that a qcow2 image holds itself and so does not take from its backing file.
   virtual std::vector<ByteRange> overlay() = 0;
+
+  // The ranges, in order, that are known to be zeros without being read.
+  virtual std::vector<ByteRange> holes() = 0;
 
   // Makes these bytes the message.
   virtual void narrow_to(ByteRange range);
@@ -49,9 +50,12 @@ class Image {
   void check_is_not(const std::string& output) const;
 
   std::optional<uint64_t> size;        // nothing for a pipe
-  std::vector<ImageLayer> layers{{}};  // the file, and then its backing files
+  std::vector<ImageLayer> layers{{}};  // the file, and then each file that it depends on
   bool is_narrowed = false;
 };
+
+// The holes of a range, by their offsets within it.
+std::vector<ByteRange> find_holes(const Range& range, Engine& engine);
 
 // Its leaves are hashed by a daemon that can read the file, if there is one, and otherwise by the session's engine.
 std::shared_ptr<Image> open_image(Session& session, const std::string& path, NameOrigin origin, Caching caching,

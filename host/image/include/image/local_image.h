@@ -26,6 +26,7 @@ class LocalImage : public Image {
   Usage read_leaves(const Algorithm& algorithm, const std::vector<ByteRange>& ranges,
                     std::shared_ptr<Consumer> leaves) override;
   std::vector<ByteRange> overlay() override;
+  std::vector<ByteRange> holes() override;
   void narrow_to(ByteRange range) override;
 
  private:

@@ -86,7 +86,8 @@ class MapReader {
 
   // Throws unless the map is whole. It checks every record's frame, but reads no chaining values.
   // Its errors leave the name to the caller.
-  MapEnd read_end() const;
+  // If `data` is given, it gets the ranges of the whole leaves that are not zeros.
+  MapEnd read_end(std::vector<ByteRange>* data = nullptr) const;
 
   // Returns at most `limit` leaves. It returns none at the end, or at the first damaged record.
   LeafRun try_next(uint64_t limit = UINT64_MAX);

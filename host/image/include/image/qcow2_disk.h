@@ -11,8 +11,11 @@ class Qcow2Disk : public PiecedSource {
  public:
   static constexpr size_t kMaxLayers = 100;
 
+  // Opens a backing file or a data file, and throws if the image may not name it.
+  using OpenNamed = std::function<Opened(const std::string& path)>;
+
   // `file` is what `path` names.
-  Qcow2Disk(const Opened& file, const std::string& path, const std::function<Opened(const std::string&)>& open_backing);
+  Qcow2Disk(const Opened& file, const std::string& path, const OpenNamed& open_named);
   ~Qcow2Disk() override;
 
   std::optional<uint64_t> size() const override;
@@ -29,10 +32,11 @@ class Qcow2Disk : public PiecedSource {
   class Unpacked;
   struct Layer;
 
-  void add_layer(const Opened& file, ImageFormat format, const std::string& name);
+  void add_layer(const Opened& file, ImageFormat format, const std::string& label);
   Piece locate_piece(uint64_t offset, uint64_t limit) const override;
 
   std::vector<Layer> layers_;
+  std::vector<const Stored*> files_;  // of all layers, each followed by its data file if it has one
 };
 
 }  // namespace hopsum

@@ -50,6 +50,10 @@ class Version {
   // Another mount or another machine may number the device otherwise, so these leave it out.
   Version on_any_mount() const { return Version({0, stamp_.inode, size(), stamp_.modified_ns, stamp_.changed_ns}); }
   bool is_same_on_any_mount(const Version& other) const { return on_any_mount() == other.on_any_mount(); }
+  bool is_same_but_for_change_time(const Version& other) const {
+    return stamp_.inode == other.stamp_.inode && size() == other.size() &&
+           stamp_.modified_ns == other.stamp_.modified_ns;
+  }
 
   auto operator<=>(const Version&) const = default;
 
