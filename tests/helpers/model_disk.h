@@ -1,6 +1,7 @@
 #pragma once
 
 #include <condition_variable>
+#include <cstring>
 #include <mutex>
 #include <thread>
 
@@ -38,7 +39,7 @@ class ModelDisk {
 
     void read(uint64_t offset, MutableBytes into) const override {
       disk_.serve(start_ + offset, into.size());
-      std::ranges::fill(into, 7);
+      std::memset(into.data(), 7, into.size());
     }
     size_t read_next(MutableBytes into, const std::atomic<bool>* /*stop*/) override {
       read(0, into.first(size_));
@@ -88,7 +89,7 @@ class Rendezvous {
       if (++place.inside_ > 1) place.has_met_ = true;
       while (!place.has_met_ && ++place.waits_ < 10'000) std::this_thread::sleep_for(std::chrono::milliseconds(1));
       --place.inside_;
-      std::ranges::fill(into, 7);
+      std::memset(into.data(), 7, into.size());
     }
 
     Rendezvous& place;

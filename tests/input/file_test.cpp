@@ -95,12 +95,13 @@ TEST(FileHashing, TakesAnyMixOfCachedAndUncachedPartsAndHoles) {
   const std::string path =
       scratch.overwrite("image", 30 * kMiB + kPageSize, ByteView(image).subspan(30 * kMiB + kPageSize));
   Engine engine;
-  for (const size_t cached_from : {image.size(), 4 * kMiB, 33 * kMiB}) {
-    for (const size_t start : {size_t{0}, size_t{1}, kPageSize}) {
-      scratch.read("image");
+  Bytes copy(image.size());
+  for (const size_t start : {size_t{0}, size_t{1}, kPageSize}) {
+    const Bytes expected = hash(ByteView(image).subspan(start));
+    for (const size_t cached_from : {image.size(), 4 * kMiB, 33 * kMiB}) {
+      open_file(path)->read(0, copy);
       evict(path, cached_from);
-      EXPECT_EQ(engine.start(Range{open_file(path), start, image.size() - start}).wait().first(32),
-                hash(ByteView(image).subspan(start)));
+      EXPECT_EQ(engine.start(Range{open_file(path), start, image.size() - start}).wait().first(32), expected);
     }
   }
 }

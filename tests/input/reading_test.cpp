@@ -1,4 +1,6 @@
 // The readers, against modelled disks.
+#include <cstring>
+
 #include "engine/runtime.h"
 #include "helpers/model_disk.h"
 
@@ -90,7 +92,7 @@ TEST(Readers, LeaveCachedDataToTheCores) {
     bool is_cached(uint64_t offset, uint64_t /*size*/) const override { return offset < 32 * kMiB; }
     void read(uint64_t offset, MutableBytes into) const override {
       EXPECT_EQ(std::this_thread::get_id() == only_core, offset < 32 * kMiB) << offset;
-      std::ranges::fill(into, 7);
+      std::memset(into.data(), 7, into.size());
     }
     std::thread::id only_core = std::this_thread::get_id();
   };
