@@ -4,6 +4,7 @@
 
 #include "core/encoding.h"
 #include "image/pieced_source.h"
+#include "input/buffer.h"
 #include "input/buffer_pool.h"
 
 namespace hopsum {
@@ -98,10 +99,13 @@ class EdgeKeeper : public Consumer {
   const std::shared_ptr<Consumer> leaves_;
 };
 
+// A remote file is read as the readers do it, since a second way would make the mount start a second download.
 Bytes bytes_in(const Range& range) {
-  Bytes bytes(range.size);
-  if (range.size > 0) range.read(bytes.data());
-  return bytes;
+  if (range.size == 0) return {};
+  Buffer room(range.size + 2 * kPageSize);
+  return copy_of(range.source->disk() == kRemoteDisk
+                     ? range.source->read_uncached(range.offset, range.size, room.bytes())
+                     : room.view_of(range));
 }
 
 // Runs the final node on another core while the caller fetches the next leaves, which takes about as long.

@@ -225,7 +225,7 @@ bool File::is_cached(uint64_t offset, uint64_t size) const {
 }
 
 void File::prefetch(uint64_t offset, uint64_t size) const {
-  if (is_cached(offset, size)) return;
+  if (is_remote() || is_cached(offset, size)) return;
   // The kernel cuts a request short at its own limit on reading ahead, which may be this low.
   constexpr uint64_t kStep = uint64_t{128} << 10;
   for (uint64_t done = 0; done < size; done += kStep) {

@@ -4,6 +4,7 @@
 #include "core/kernel.h"
 #include "dedup/chunks/chunker.h"
 #include "dedup/jobs.h"
+#include "helpers/fuse_mount.h"
 
 namespace hopsum::test {
 namespace {
@@ -199,6 +200,17 @@ TEST_F(Dedup, CutsAndCountsAsThePlainDefinitionDoes) {
     }
     EXPECT_LT(all[2].unique_bytes, big.size() + kMiB);
   }
+}
+
+TEST_F(Dedup, EstimatesFromARemoteMountInOnePass) {
+  const Bytes data = random_bytes(20 * kMiB + 5);
+  FuseMount mount(data, data.size());
+  if (!mount.is_mounted()) GTEST_SKIP() << "no FUSE mount can be made";
+  Session session;  // its threads see the mount
+  const EstimateTotals totals = estimate_savings(session, {{mount.file(), scratch_.write("copy", data)}}, *this);
+  ASSERT_EQ(totals.savings.size(), 3);
+  for (const Savings& savings : totals.savings) EXPECT_EQ(savings.unique_bytes, data.size());
+  EXPECT_EQ(mount.take_reads(), (std::vector<FuseMount::Read>{{0, data.size()}}));
 }
 
 TEST(Chunker, CutsAsThePlainDefinitionDoesWithEveryKernel) {

@@ -1,4 +1,5 @@
 // Writing, checking, comparing and resuming maps.
+#include "helpers/fuse_mount.h"
 #include "helpers/map_jobs.h"
 #include "image/local_image.h"
 #include "image/map_check.h"
@@ -98,6 +99,17 @@ TEST_F(Maps, GoOnPastUnreadableSectorsAndReadOnlyTheRangeAsked) {
   const Damage damage = map.check(on_disk, {});
   EXPECT_EQ(damage.ranges, (Ranges{{0, kChunkSize}, {5 * kChunkSize, kChunkSize}, {500 * kChunkSize, kChunkSize}}));
   EXPECT_EQ(damage.unreadable, damage.ranges);
+}
+
+TEST_F(Maps, ReadARemoteImageOnceAndInOrder) {
+  const Bytes data = pattern(9 * kMiB + 5);
+  FuseMount mount(data, data.size());
+  if (!mount.is_mounted()) GTEST_SKIP() << "no FUSE mount can be made";
+  const std::vector<FuseMount::Read> once{{0, data.size()}};
+  EXPECT_EQ(write(mount.file(), "map"), hash(data));
+  EXPECT_EQ(mount.take_reads(), once);
+  EXPECT_TRUE(check(mount.file(), "map").ok());
+  EXPECT_EQ(mount.take_reads(), once);
 }
 
 TEST_F(Maps, AreRefusedByNameWhenTornOrAltered) {

@@ -3,6 +3,7 @@
 
 #include "dedup/chunks/chunker.h"
 #include "dedup/cutter.h"
+#include "input/buffer_pool.h"
 
 namespace hopsum::dedup {
 namespace {
@@ -26,6 +27,7 @@ class ChunkCutter {
     while (file_ < files_.size()) {
       plan_round();
       prefetch();
+      for (Part& part : parts_) read_if_remote(part);
       engine_.for_each(reads_.size(), [&](size_t index) { read(reads_[index]); });
       for (Part& part : parts_) gather(part);
       for (Stream& stream : streams_) cut_and_hash(stream);
@@ -42,6 +44,7 @@ class ChunkCutter {
     size_t first_read = 0, end_read = 0;
     std::vector<Chunker::Boundary> boundaries = {};
     std::optional<Error> error = {};
+    bool is_read = false;
 
     uint8_t* at(uint64_t offset) const { return data + (offset - begin); }
     bool ends_file() const { return end == file->version.size(); }
@@ -108,11 +111,28 @@ class ChunkCutter {
     offset_ = 0;
   }
 
+  // A large file on a remote mount is read in order and through one descriptor, instead of by all threads.
+  void read_if_remote(Part& part) {
+    if (part.file->version.size() <= kReadSize) return;
+    const uint64_t offset = reads_[part.first_read].offset;
+    try {
+      if (offset == 0) large_file_ = open_scanned(*part.file, storage_);
+      if (!large_file_ || large_file_->disk() != kRemoteDisk) return;
+      const size_t size = part.end - offset;
+      const BufferPool::Lent room = engine_.buffers().lend(size);
+      std::ranges::copy(large_file_->read_uncached(offset, size, *room), part.at(offset));
+      large_file_->check_unchanged();
+      part.is_read = true;
+    } catch (const Error&) {
+      large_file_ = nullptr;  // the threads try again, and report what fails
+    }
+  }
+
   void read(Read& read) const {
     const Part& part = parts_[read.part];
     const MutableBytes into(part.at(read.offset), read.size);
     try {
-      read_scanned(*part.file, {{read.offset, into}}, storage_);
+      if (!part.is_read) read_scanned(*part.file, {{read.offset, into}}, storage_);
       if (wants_chunks_) chunker_.find_boundaries(into, read.offset, read.boundaries);
     } catch (const Error& error) {
       read.error = error;
@@ -179,6 +199,7 @@ class ChunkCutter {
   const Chunker chunker_;
   std::vector<Stream> streams_;
   Buffer buffer_;
+  std::shared_ptr<Source> large_file_;  // the latest one
   std::vector<Part> parts_;
   std::vector<Read> reads_;
   size_t file_ = 0;      // the next to read
