@@ -47,6 +47,7 @@ void Channel::stop() {
   std::unique_lock lock(mutex_);
   is_stopped_ = true;
   if (session_ != nullptr) session_->cancel();
+  if (connecting_ != nullptr) connecting_->cancel();
   has_room_.notify_all();
   has_news_.wait_for(lock, kStopPatience, [&] { return has_ended_; });
 }
@@ -62,8 +63,20 @@ Job::Job(const Options& options, Work work) {
   all_channels().push_back(channel_);
 }
 
-void Job::run(const std::shared_ptr<Channel>& channel, const SessionOptions& options, const Work& work) {
+void Job::run(const std::shared_ptr<Channel>& channel, SessionOptions options, const Work& work) {
   block_signals();
+  const auto set_connecting = [&](Engine* engine) {
+    const std::lock_guard lock(channel->mutex_);
+    channel->connecting_ = engine;
+    if (engine != nullptr && channel->is_stopped_) engine->cancel();
+  };
+  if (options.daemons) {
+    options.daemons = [&, connect = options.daemons](Engine& engine) -> Daemons& {
+      set_connecting(&engine);
+      const std::shared_ptr<Engine> on_return(nullptr, set_connecting);
+      return connect(engine);
+    };
+  }
   std::optional<Session> session;
   std::exception_ptr error;
   try {

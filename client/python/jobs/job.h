@@ -35,6 +35,7 @@ class Channel {
   std::vector<Event> events_;
   size_t queued_size_ = 0;
   Session* session_ = nullptr;
+  Engine* connecting_ = nullptr;  // while the session is being made, and waits for its daemons
   bool is_flushed_ = false, is_stopped_ = false, has_ended_ = false;
   uint64_t final_bytes_ = 0;
   std::exception_ptr error_;
@@ -62,7 +63,7 @@ class Job {
   static void stop_all_at_exit();
 
  private:
-  static void run(const std::shared_ptr<Channel>& channel, const SessionOptions& options, const Work& work);
+  static void run(const std::shared_ptr<Channel>& channel, SessionOptions options, const Work& work);
 
   std::shared_ptr<Channel> channel_ = std::make_shared<Channel>();
 };
