@@ -71,16 +71,18 @@ std::optional<std::string> mistake_in_handshake(const Connection& daemon, int ch
   const auto tls = tls_client(daemon, options);
   std::array<char, 16384> bytes{};
   std::string answer;
-  for (int result = 0;;) {
+  while (true) {
     ERR_clear_error();
-    if ((result = SSL_read(tls.get(), bytes.data(), 1)) > 0) return std::nullopt;  // the daemon's first frame
+    const int result = SSL_read(tls.get(), bytes.data(), 1);
+    if (result > 0) return std::nullopt;  // the daemon's first frame
     if (SSL_get_error(tls.get(), result) != SSL_ERROR_WANT_READ) break;
-    while ((result = BIO_read(SSL_get_wbio(tls.get()), bytes.data(), bytes.size())) > 0)
-      send(channel, bytes.data(), result, MSG_NOSIGNAL);
+    for (size_t size = 0; BIO_read_ex(SSL_get_wbio(tls.get()), bytes.data(), bytes.size(), &size) == 1;)
+      send(channel, bytes.data(), size, MSG_NOSIGNAL);
     if (!daemon.wait_for(channel, POLLIN, kProbeLimit)) return std::nullopt;
-    if ((result = static_cast<int>(recv(channel, bytes.data(), bytes.size(), 0))) <= 0) break;
-    answer.append(bytes.data(), result);
-    BIO_write(SSL_get_rbio(tls.get()), bytes.data(), result);
+    const ssize_t received = recv(channel, bytes.data(), bytes.size(), 0);
+    if (received <= 0) break;
+    answer.append(bytes.data(), received);
+    BIO_write(SSL_get_rbio(tls.get()), bytes.data(), static_cast<int>(received));
   }
   ERR_clear_error();
   if (answer.empty()) return std::nullopt;
