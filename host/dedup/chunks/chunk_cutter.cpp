@@ -82,12 +82,15 @@ class ChunkCutter {
                              [&](const auto& each) { return each.end > part.begin; });
       }
       part.end = std::min<uint64_t>(part.file->version.size(), part.begin + (end - next));
+      // Ending on a page saves reading that page again in the next round.
+      if (!part.ends_file() && part.end > offset_ + kPageSize) part.end -= part.end % kPageSize;
       for (; offset_ < part.end; offset_ += reads_.back().size)
         reads_.push_back({parts_.size() - 1, offset_, std::min<uint64_t>(kReadSize, part.end - offset_)});
       if (part.end == 0) reads_.push_back({parts_.size() - 1, 0, 0});  // it must still be that empty file
       part.end_read = reads_.size();
       next = part.at(part.end);
-      if (part.ends_file()) next_file();
+      if (!part.ends_file()) return;
+      next_file();
     }
   }
 
