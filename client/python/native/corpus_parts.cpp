@@ -50,6 +50,7 @@ struct FolderOfCopies {
 
 void open_folder(FolderOfCopies* self, const nb::bytes& path, const nb::list& inputs, const nb::list& names) {
   std::vector<dedup::OutputFolder::Entry> entries;
+  entries.reserve(inputs.size());
   for (size_t index = 0; index < inputs.size(); ++index)
     entries.push_back({string_of(nb::cast<nb::bytes>(inputs[index])), string_of(nb::cast<nb::bytes>(names[index]))});
   new (self) FolderOfCopies{std::make_unique<dedup::OutputFolder>(string_of(path), std::move(entries))};
