@@ -25,16 +25,17 @@ class StopAtFailure : public Listener {
 };
 
 nb::tuple list_corpus(const nb::bytes& source, const nb::list& against, const nb::list& includes,
-                      const nb::list& excludes, bool follows_links) {
+                      const nb::list& excludes, const nb::list& other_excludes, bool follows_links) {
   const std::vector<std::string> paths{string_of(source)}, other_paths = strings_of(against);
   const Selection selection{{strings_of(includes), strings_of(excludes)},
                             follows_links ? std::optional(Links::kAll) : std::nullopt};
+  const Filter other_filter{{}, strings_of(other_excludes)};
   const std::shared_ptr<Engine> engine = ProcessEngine::for_host().get();
   LocalStorage storage(*engine);
   StopAtFailure listener;
   dedup::ScanContext context(storage, listener);
   dedup::Comparison data;
-  without_gil([&] { data = dedup::scan_corpus(paths, other_paths, selection, context); });
+  without_gil([&] { data = dedup::scan_corpus(paths, other_paths, selection, context, other_filter); });
   nb::list others, inputs;
   for (const dedup::ScannedFile& file : data.scanned.files) {
     const bool is_input = &file >= data.inputs().data();

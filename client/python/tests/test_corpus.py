@@ -182,9 +182,9 @@ def write_rows(path, kind, rows):
 
 @pytest.mark.parametrize("kind", ["parquet", "jsonl"])
 def test_each_test_file_is_compared_or_named(tmp_path, kind):
-    def deduplicate(name):
+    def deduplicate(name, **more):
         return hopsum.deduplicate(
-            tmp_path / "in", tmp_path / name, "text", against=tmp_path / "tests", include="*.a", exclude="two*"
+            tmp_path / "in", tmp_path / name, "text", against=tmp_path / "tests", include="*.a", exclude="two*", **more
         )
 
     write_rows(tmp_path / "in/0.a", kind, [{"text": "a"}, {"text": "b"}, {"text": "c"}])
@@ -199,6 +199,7 @@ def test_each_test_file_is_compared_or_named(tmp_path, kind):
         with pytest.raises(hopsum.InvalidArgumentError, match=f"two.b: .*{cause}"):
             deduplicate("refused")
         assert not (tmp_path / "refused").exists()
+    assert deduplicate("without", against_exclude="two.b").repeats == 1
 
 
 KILLED_IN_PYTHON = """

@@ -45,9 +45,9 @@ Scan scan_side(const std::vector<std::string>& paths, const std::vector<std::str
 }  // namespace
 
 Comparison scan_corpus(const std::vector<std::string>& paths, const std::vector<std::string>& other_paths,
-                       const Selection& selection, ScanContext& context) {
+                       const Selection& selection, ScanContext& context, const Filter& other_filter) {
   Scan inputs = scan_side(paths, other_paths, selection, remedy::kHiddenName, context);
-  Scan others = scan_side(other_paths, paths, {{}, selection.links}, remedy::kHiddenOtherData, context);
+  Scan others = scan_side(other_paths, paths, {other_filter, selection.links}, remedy::kHiddenOtherData, context);
   return Comparison::of(std::move(inputs), std::move(others), context.storage);
 }
 

@@ -10,7 +10,7 @@ ADVICE = {
     "filter": "see include= and exclude=",
     "function": "see algorithm= (hopsum.check also takes 'sha256'), customization= and key=",
     "hidden_name": "to skip it, exclude= it; to read all such names, give include='*'",
-    "hidden_other_data": "add it to against=, or give only the other files there",
+    "hidden_other_data": "to skip it, give against_exclude=; to read it, add it to against=",
     "image_format": "see image=",
     "key": "give it as key=",
     "length": "to accept that, give its length as length=",

@@ -68,7 +68,13 @@ class OutputFolder:
     def close(self) -> None: ...
 
 def list_corpus(
-    source: bytes, against: list[bytes], include: list[bytes], exclude: list[bytes], follow_links: bool, /
+    source: bytes,
+    against: list[bytes],
+    include: list[bytes],
+    exclude: list[bytes],
+    against_exclude: list[bytes],
+    follow_links: bool,
+    /,
 ) -> tuple[list[tuple[bytes, bytes]], list[tuple[bytes, bytes]], int]:
     """The other data and the inputs, each as a path and the name of its copy; and the number of side files."""
 

@@ -28,6 +28,7 @@ _MIN_TASK_MEMORY, _TASK_MEMORY = 64 << 20, 512 << 20
 
 class CorpusOptions(TypedDict, total=False):
     against: AnyPath | Sequence[AnyPath]
+    against_exclude: str | Sequence[str]
     include: str | Sequence[str]
     exclude: str | Sequence[str]
     follow_links: bool
@@ -77,7 +78,7 @@ def _format_of(
 ) -> Format:
     memory, kinds = options.get("task_memory", _TASK_MEMORY), {shard.is_parquet(): shard.path for shard in shards}
     if len(kinds) > 1:
-        advice = "choose the source's files with include=, and give only test files in against="
+        advice = "see include=, exclude= and against_exclude="
         raise InvalidArgumentError(f"{kinds[True]} is Parquet and {kinds[False]} is not; {advice}")
     return (
         Parquet(inputs, columns, memory)
@@ -106,7 +107,7 @@ def _check_compared(other: Shard, tally: Tally) -> None:
         cause = f"none of its rows has the column {min(tally.absent_columns)!r}"
     else:
         cause = "none of its rows has a value to compare"
-    raise InvalidArgumentError(f"{other.path}: {cause}; mend it, or name only the other files in against=")
+    raise InvalidArgumentError(f"{other.path}: {cause}; to leave it out, give against_exclude=")
 
 
 def _check_is_empty(destination: Path) -> None:
@@ -151,13 +152,7 @@ def run(
     capacity = options.get("task_memory", _TASK_MEMORY) // exchange.BYTES_PER_ENTRY
     target = absolute(destination).resolve()
     undo_unfinished(bytes(target))  # first, since it may lie within the source
-    others, inputs, side_files = list_shards(
-        source,
-        options.get("against"),
-        options.get("include"),
-        options.get("exclude"),
-        bool(options.get("follow_links")),
-    )
+    others, inputs, side_files = list_shards(source, options)
     shards = list(enumerate([*others, *inputs]))
     names = sorted({columns} if isinstance(columns, str) else set(columns))
     form = _format_of([*others, *inputs], inputs, names, options, max(1, threads // len(shards)))

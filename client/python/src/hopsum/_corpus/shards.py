@@ -1,7 +1,7 @@
 """The files of a corpus, as the library lists them."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,6 +9,7 @@ from urllib.parse import unquote
 
 from hopsum._errors import FileChangedError, NotFoundError
 from hopsum._native import list_corpus
+from hopsum._types import AnyPath
 
 
 def _version_of(path: Path) -> tuple[int, int, int]:
@@ -42,7 +43,7 @@ class Corpus(NamedTuple):
     side_files: int
 
 
-def absolute(path: Any) -> Path:
+def absolute(path: AnyPath) -> Path:
     return Path(os.fsdecode(path)).absolute()
 
 
@@ -56,9 +57,12 @@ def _shards(found: Iterable[tuple[bytes, bytes]]) -> list[Shard]:
     return [Shard(absolute(path), Path(os.fsdecode(name)), _version_of(absolute(path))) for path, name in found]
 
 
-def list_shards(source: Any, against: Any, include: Any, exclude: Any, follow_links: bool) -> Corpus:
+def list_shards(source: AnyPath, options: Mapping[str, Any]) -> Corpus:
+    against, include, exclude, against_exclude = (
+        _encoded(options.get(name)) for name in ("against", "include", "exclude", "against_exclude")
+    )
     others, inputs, side_files = list_corpus(
-        os.fsencode(source), _encoded(against), _encoded(include), _encoded(exclude), follow_links
+        os.fsencode(source), against, include, exclude, against_exclude, bool(options.get("follow_links"))
     )
     if not inputs:
         raise NotFoundError(f"{os.fsdecode(source)}: no file was found")
