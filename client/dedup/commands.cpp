@@ -40,7 +40,7 @@ class Printer : public ConsoleListener<DedupListener> {
   void note_skipped(const Skipped& skipped) {
     if (skipped.side_files > 0)
       on_note("skipped " + counted(skipped.side_files, "side file") + ", such as _SUCCESS or .git/", {});
-    if (skipped.links + skipped.special_files + skipped.second_names == 0) return;
+    if (options_.quiet || skipped.links + skipped.special_files + skipped.second_names == 0) return;
     on_note(fmt::format("skipped {}, {} and {} of files already seen", counted(skipped.links, "symbolic link"),
                         counted(skipped.special_files, "special file"), counted(skipped.second_names, "further name")),
             {});
@@ -87,8 +87,9 @@ class Printer : public ConsoleListener<DedupListener> {
 
   void on_shared(const SharedFile& file) override {
     if (!options_.json) {
+      const std::string size = file.bytes > 0 ? human_size(file.bytes) : "what is counted above";
       return console_.print(fmt::format("{}: {} {} with {}\n", console_.shown(file.path),
-                                        options_.dry_run ? "would share" : "shares", human_size(file.bytes),
+                                        options_.dry_run ? "would share" : "shares", size,
                                         console_.shown(file.source)));
     }
     Json object;
@@ -139,6 +140,7 @@ void run_find_files(const DedupOptions& options, Console& console) {
                                   .whole_folders = options.folders,
                                   .with_empty_files = options.empty,
                                   .filter = options.selection.filter,
+                                  .against_filter = options.against_filter,
                                   .function = options.function(),
                                   .gpu = gpu()};
   Printer printer(options, console);
@@ -161,13 +163,15 @@ void run_find_repeats(const DedupOptions& options, Console& console) {
   request.listed_places = options.quiet ? 0 : options.json ? UINT64_MAX : kShownPlaces;
   request.lists_digests = options.json;
   request.selection = options.selection;
+  request.against_filter = options.against_filter;
   request.function = options.function();
   request.gpu = gpu();
   Printer printer(options, console);
   const RepeatTotals totals = find_repeats(options.open_session(console), request, printer);
   printer.note_skipped(totals.skipped);
   if (totals.keyless > 0)
-    printer.on_note(counted(totals.keyless, "record") + " in no group, for a null or missing field", {});
+    printer.on_note(
+        counted(totals.keyless, "record") + " in no group, for a missing field or for having only null or NaN", {});
   if (totals.bad_rows > 0) {
     printer.on_note(counted(totals.bad_rows, "row") + (request.bad_rows == BadRows::kDrop ? " dropped" : " kept") +
                         ", for not being JSON",

@@ -32,17 +32,21 @@ constexpr std::string_view kEverywhere =
     "--verify-share --server --token-file --tls-ca --tls-cert --tls-key --patience";
 constexpr std::string_view kOnData = "PATH --streams --on-server --server-dir";
 constexpr std::string_view kOnCorpus =
-    "--against --save-digests --output --output-dir --removed --memory --temp-dir --quiet --dereference";
+    "--against --against-exclude --save-digests --output --output-dir --removed --memory --temp-dir --quiet "
+    "--dereference";
 
 // The first that fits is used.
 constexpr DedupMode kDedupModes[] = {
     {"find --records", "--records", {kOnData, kOnCorpus, "--field --allow-absent-fields --bad-rows"}, run_find_repeats},
     {"find --lines", "--lines", {kOnData, kOnCorpus}, run_find_repeats},
     {"find --folders", "--folders", {kOnData, "--index --fdupes --quiet"}, run_find_files},
-    {"find --save-digests", "--save-digests", {kOnData, "--against --empty --fdupes --quiet"}, run_find_files},
+    {"find --save-digests",
+     "--save-digests",
+     {kOnData, "--against --against-exclude --empty --fdupes --quiet"},
+     run_find_files},
     {"find without --lines or --records",
      "PATH",
-     {kOnData, "--against --index --empty --fdupes --quiet"},
+     {kOnData, "--against --against-exclude --index --empty --fdupes --quiet"},
      run_find_files},
     {"find with no PATH", "--index", {"--empty --quiet"}, run_find_files},
     {"estimate", "PATH", {kOnData, "--method --block-size --chunk-size --list"}, run_estimate},
@@ -95,8 +99,11 @@ void add_find_options(CLI::App& find, DedupOptions& options) {
   flag("--empty", options.empty, "Count empty files too");
 
   group = "Other data";
-  option("--against", options.against, "PATH",
-         "Also count what occurs in this other data, or in these saved digests. May be repeated");
+  auto* against = option("--against", options.against, "PATH",
+                         "Also count what occurs in this other data, or in these saved digests. May be repeated");
+  option("--against-exclude", options.against_filter.excludes, "PATTERN",
+         "In the other data, leave out what matches. --include and --exclude are for the inputs alone")
+      ->needs(against);
   option("--save-digests", options.save_digests, "FILE", "Keep the inputs' digests in this new file, for --against")
       ->check(is_name);
 

@@ -9,6 +9,7 @@ struct DedupOptions : SharedOptions {
   void (*run)(const DedupOptions&, Console&) = nullptr;  // the mode's command
 
   std::vector<std::string> paths, indexes, against;
+  Filter against_filter;
   std::optional<std::string> save_digests;
   RepeatsRequest repeats{};    // as far as only lines and records need it
   EstimateRequest estimate{};  // the same for an estimate

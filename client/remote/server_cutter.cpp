@@ -36,13 +36,15 @@ Responses hash_pieces(const Connection& daemon, const v1::HashPiecesRequest& req
 
 dedup::Pieces pieces_of(const v1::HashPiecesResponse::Pieces& pieces, size_t digest_size) {
   if (pieces.digests().size() != pieces.lengths_size() * digest_size) throw bad_response();
+  if (pieces.hole_bytes_size() > 0 && pieces.hole_bytes_size() != pieces.lengths_size()) throw bad_response();
   return {wire::cut_of(pieces.cut()),
           {pieces.lengths().begin(), pieces.lengths().end()},
           copy_of(bytes_of(pieces.digests())),
           {pieces.line_numbers().begin(), pieces.line_numbers().end()},
           static_cast<uint64_t>(pieces.keyless_records()),
           pieces.fields_met(),
-          {pieces.bad_rows().begin(), pieces.bad_rows().end()}};
+          {pieces.bad_rows().begin(), pieces.bad_rows().end()},
+          {pieces.hole_bytes().begin(), pieces.hole_bytes().end()}};
 }
 
 }  // namespace

@@ -7,7 +7,8 @@ target_link_libraries(hopsum_grouping PUBLIC hopsum_core PRIVATE OpenMP::OpenMP_
 add_layer(dedup STATIC
   context.cpp cutter.cpp digest_set.cpp outputs.cpp
   chunks/chunk_cutter.cpp chunks/chunker.cpp chunks/estimate.cpp
-  corpus/compression.cpp corpus/json_record.cpp corpus/json_tree.cpp corpus/line_blocks.cpp corpus/line_copy.cpp
+  corpus/csv_check.cpp corpus/decoder.cpp corpus/encoder.cpp corpus/lzw_codec.cpp
+  corpus/json_record.cpp corpus/json_text.cpp corpus/line_blocks.cpp corpus/line_copy.cpp
   corpus/line_cutter.cpp corpus/lines.cpp corpus/memory_limit.cpp corpus/partitions.cpp
   corpus/place_speller.cpp corpus/repeats_job.cpp corpus/spool.cpp corpus/text_format.cpp
   files/duplicates_job.cpp files/find.cpp files/folders.cpp files/reclaim.cpp

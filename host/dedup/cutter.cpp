@@ -12,8 +12,10 @@ constexpr size_t kFilesAtOnce = 4096;
 uint64_t checksum_of_ends(const ScannedFile& scanned, Storage& storage) {
   std::array<uint8_t, 2 * kEndSize> ends{};
   const size_t size = std::min<uint64_t>(scanned.version.size(), kEndSize);
-  read_scanned(scanned, {{0, std::span(ends).first(size)}, {scanned.version.size() - size, std::span(ends).last(size)}},
-               storage);
+  const std::shared_ptr<Source> file = open_scanned(scanned, storage);
+  file->read(0, std::span(ends).first(size));
+  file->read(scanned.version.size() - size, std::span(ends).last(size));
+  file->check_unchanged();
   return std::hash<std::string_view>()(chars_of(ends));
 }
 

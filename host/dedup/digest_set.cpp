@@ -9,6 +9,7 @@
 namespace hopsum::dedup {
 namespace {
 
+constexpr std::string_view kDigestSetMagic = "\x89HOPSET\n";
 constexpr uint32_t kVersion = 1, kHeader = 1, kDigests = 2, kEnd = 3;
 constexpr size_t kRecordSize = size_t{1} << 20;
 
@@ -77,11 +78,24 @@ void DigestSetWriter::finish() {
   });
 }
 
+bool starts_as_digest_set(std::string_view start) {
+  if (!start.empty() && kDigestSetMagic.starts_with(start)) return true;
+  // The zeros of its header tell it from text that has the same word.
+  const std::string_view head = start.substr(0, 3 * kDigestSetMagic.size());
+  if (head.find('\0') == std::string_view::npos) return head.starts_with(kDigestSetMagic);
+  size_t same = 0;
+  for (size_t at = 0; at < std::min(head.size(), kDigestSetMagic.size()); ++at)
+    same += head[at] == kDigestSetMagic[at] ? 1 : 0;
+  return same >= 6 || head.find("HOPSET") < 4;
+}
+
 bool is_digest_set(const std::string& path) {
   struct stat status{};
   if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return false;
   const Descriptor file = FileSystem::of_this_process().try_open(path, O_RDONLY | O_NONBLOCK);
-  return file && RecordReader(file.get()).starts_with(kDigestSetMagic);
+  std::array<char, 32> start{};
+  const ssize_t count = file ? read(file.get(), start.data(), start.size()) : 0;
+  return count > 0 && starts_as_digest_set({start.data(), static_cast<size_t>(count)});
 }
 
 std::vector<std::string> take_digest_sets(std::vector<std::string>& paths, const DigestKind& kind) {

@@ -65,6 +65,7 @@ Comparison Comparison::of(Scan inputs, Scan others, Storage& storage) {
     return other.starts_with(own);
   });
   std::erase_if(others.files, [&](const ScannedFile& other) { return inner_inputs.contains(other.version); });
+  for (ScannedFile& other : others.files) other.is_other_data = true;
   const size_t first_input = others.files.size();
   inputs.files.insert(inputs.files.begin(), others.files.begin(), others.files.end());
   inputs.skipped.links += others.skipped.links;
@@ -156,13 +157,6 @@ std::shared_ptr<Source> open_scanned(const ScannedFile& scanned, Storage& storag
   Opened file = storage.open(scanned.path, scanned.origin);
   if (!file.version.is_same_on_any_mount(scanned.version)) throw file_changed();
   return std::move(file.source);
-}
-
-void read_scanned(const ScannedFile& scanned, std::initializer_list<std::pair<uint64_t, MutableBytes>> parts,
-                  Storage& storage) {
-  const std::shared_ptr<Source> file = open_scanned(scanned, storage);
-  for (const auto& [offset, into] : parts) file->read(offset, into);
-  file->check_unchanged();
 }
 
 }  // namespace hopsum::dedup

@@ -61,7 +61,10 @@ std::string human_size(uint64_t bytes) {
 }
 
 std::string_view without_byte_order_mark(std::string_view text) {
-  const bool wide = text.size() >= 4 && ((text[0] == 0 && text[2] == 0) || (text[1] == 0 && text[3] == 0));
+  // Without a mark, UTF-16 shows as a zero in every other byte, and only there.
+  const auto is_zero = [&](size_t at) { return text[at] == 0; };
+  const bool wide =
+      text.size() >= 4 && is_zero(0) != is_zero(1) && is_zero(2) == is_zero(0) && is_zero(3) == is_zero(1);
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF") || wide) {
     throw Error(ErrorKind::kInvalidArgument,
                 "it is UTF-16, as PowerShell writes; save it as UTF-8, or convert it with iconv -f UTF-16 -t UTF-8");

@@ -77,6 +77,8 @@ class PiecesCall : public ThreadedCall, dedup::PieceSink {
       if (!pieces.line_numbers.empty())
         part.mutable_line_numbers()->Add(pieces.line_numbers.begin() + begin,
                                          pieces.line_numbers.begin() + begin + count);
+      if (!pieces.hole_bytes.empty())
+        part.mutable_hole_bytes()->Add(pieces.hole_bytes.begin() + begin, pieces.hole_bytes.begin() + begin + count);
       if (begin > 0) continue;
       part.set_keyless_records(static_cast<int64_t>(pieces.keyless_records));
       part.set_fields_met(pieces.fields_met);

@@ -129,6 +129,18 @@ TEST_F(Dedup, CountsAsWasteOnlyWhatDeletingWouldFree) {
   EXPECT_EQ(duplicate_totals_.wasted_bytes, 3000U);
 }
 
+TEST_F(Dedup, CountsNoHoleAsASaving) {
+  const Bytes data = random_bytes(8 * kKiB);
+  for (const char* name : {"d/a", "d/b", "d/empty", "d/empty2"})
+    std::filesystem::resize_file(scratch_.write(name, ""), 40 * kMiB);
+  for (const char* name : {"d/a", "d/b"}) scratch_.overwrite(name, 30 * kMiB - 4 * kKiB, data);
+  scratch_.write("d/zeros", Bytes(64 * kKiB));
+  for (const Savings& savings : estimate_savings(session_, {{"d"}}, *this).savings) {
+    EXPECT_EQ(savings.bytes, 2 * data.size() + 64 * kKiB);
+    EXPECT_EQ(savings.bytes - savings.unique_bytes, data.size());
+  }
+}
+
 TEST_F(Dedup, SaysWhichFilesAreInTheArchive) {
   for (const char* name : {"z/old", "z/old2", "z/new/a"}) scratch_.write(name, "5");
   for (const char* name : {"z/new/b", "z/new/c"}) scratch_.write(name, "6");
@@ -139,6 +151,15 @@ TEST_F(Dedup, SaysWhichFilesAreInTheArchive) {
   EXPECT_THAT(duplicates({{"z/new"}, {"set"}}), ElementsAre(Names{"set", "z/new/a"}));
   duplicates({.paths = {"z", "missing"}, .saved_digests = "partial"});
   EXPECT_FALSE(std::filesystem::exists("partial"));
+}
+
+TEST_F(Dedup, FiltersTheInputsAndTheOtherDataApart) {
+  for (const char* name : {"z/old.jpeg", "z/new/a.jpg"}) scratch_.write(name, "1");
+  for (const char* name : {"z/new/b.jpg", "z/new/b.bak"}) scratch_.write(name, "2");
+  DuplicatesRequest request{.paths = {"z/new"}, .against = {"z"}, .filter = {{"*.jpg"}, {}}};
+  EXPECT_THAT(duplicates(request), ElementsAre(Names{"z/old.jpeg", "z/new/a.jpg"}));
+  request.against_filter.excludes = {"old*"};
+  EXPECT_THAT(duplicates(request), IsEmpty());
 }
 
 TEST_F(Dedup, TakesNoFunctionThatCannotIdentifyAFile) {

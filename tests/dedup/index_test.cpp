@@ -1,5 +1,8 @@
 #include "dedup/index/index.h"
 
+#include <fcntl.h>
+#include <sys/mman.h>
+
 #include "dedup/jobs.h"
 
 namespace hopsum::test {
@@ -42,6 +45,21 @@ TEST_F(IndexJob, ReadsOnlyWhatChangedAndDropsOnlyWhatItSawGone) {
   // A time that is not safely in the past proves nothing, however often it is seen.
   std::filesystem::last_write_time("d/c", time + std::chrono::hours(24));
   for (int run = 0; run < 2; ++run) EXPECT_EQ(update({{"d"}, "index"}), (Counts{2, 1, 0, 0}));
+}
+
+// A write to a page that is already dirty changes no time. Flushing cleans the page on a disk, but not on tmpfs.
+TEST_F(IndexJob, SeesAWriteThroughAMapping) {
+  for (const std::string& path : {scratch_.path("a"), "/dev/shm/hopsum-index-test-" + std::to_string(getpid())}) {
+    const Descriptor file(open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+    ASSERT_EQ(write(file.get(), "same", 4), 4);
+    auto* mapped = static_cast<char*>(mmap(nullptr, 4, PROT_WRITE, MAP_SHARED, file.get(), 0));
+    mapped[0] = 'n';
+    update({{path}, "index"});
+    mapped[0] = 'l';
+    EXPECT_EQ(update({{path}, "index"}), (Counts{0, 1, 0, 0})) << path;
+    munmap(mapped, 4);
+    unlink(path.c_str());
+  }
 }
 
 TEST_F(IndexJob, KeepsTheEntriesOfADriveThatIsNotMounted) {

@@ -21,9 +21,10 @@ using Fields = std::vector<std::string>;
 // "=" and a string's bytes, the canonical form, or "none".
 std::string key_of(dedup::RecordKeys& keys, const std::string& text) {
   const std::string padded = text + std::string(dedup::RecordKeys::kPadding, '"');
-  const RecordKey key = keys.of(std::string_view(padded).substr(0, text.size()));
-  if (key.kind == RecordKey::Kind::kNone) return "none";
-  return (key.kind == RecordKey::Kind::kString ? "=" : "") + std::string(key.bytes);
+  std::string bytes = "earlier";
+  const RecordKey key = keys.append(std::string_view(padded).substr(0, text.size()), bytes);
+  if (key.kind == RecordKey::Kind::kNone) return "none" + bytes.substr(7);
+  return (key.kind == RecordKey::Kind::kString ? "=" : "") + bytes.substr(7);
 }
 
 std::string key_of(const std::string& text, const Fields& fields = {}) {
@@ -67,6 +68,29 @@ TEST(JsonRecord, ReachesFieldsInWhatPythonWrites) {
   EXPECT_EQ(key_of(R"({"t":[null]})", {"t"}), "[null;]");
   for (const char* text : {"{}", "[1]", R"({"m":null})", R"({"m":"u"})", R"({"m":{"u":null}})", R"({"m":{"u":1}})"})
     EXPECT_EQ(key_of(text, {"m.u", "other"}), "none") << text;
+}
+
+TEST(JsonRecord, HasNoKeyIfAFieldIsMissingOrAllAreNullOrNan) {
+  const std::pair<const char*, const char*> cases[] = {{R"({"a":"x"})", "none"},
+                                                       {R"({"a":"x","m":null})", "none"},
+                                                       {R"({"a":"x","m":NaN})", "none"},
+                                                       {R"({"a":null,"m":{"u":NaN}})", "none"},
+                                                       {R"({"a":NaN,"m":{"u":NaN}})", "none"},
+                                                       {R"({"a":null,"m":{"u":null}})", "none"},
+                                                       {R"({"a":"x","m":{"u":null}})", "s1:x,null;"},
+                                                       {R"({"a":"x","m":{"u":NaN}})", "s1:x,NaN;"},
+                                                       {R"({"a":null,"m":{"u":"x"}})", "null;,s1:x"}};
+  for (const auto& [text, key] : cases) EXPECT_EQ(key_of(text, {"a", "m.u"}), key) << text;
+  EXPECT_EQ(key_of(R"({"a":NaN})", {"a"}), "none");
+  for (const std::string value :
+       {"Infinity", "-Infinity", R"("NaN")", R"("null")", R"("")", "[]", "{}", "[NaN]", R"({"a":null})"})
+    EXPECT_NE(key_of("{\"a\":" + value + "}", {"a"}), "none") << value;
+  EXPECT_EQ(key_of(R"({"a":NaN})"), "{s1:aNaN;}");
+}
+
+TEST(JsonRecord, SortsNamesByWhatTheirEscapesStandFor) {
+  EXPECT_EQ(key_of(R"([ {"b" : 1, "\u0061\n" : { "z":[ ] , "\u007a":{ } } ,"a":3 } , 4 ])"),
+            "[{s1:a3;s2:a\n{s1:z[]s1:z{}}s1:b1;}4;]");
 }
 
 // nlohmann's parser is the judge of strict JSON. A NaN put in front sends a record past simdjson, to the same key.
@@ -144,8 +168,9 @@ TEST(LineBlocks, GiveEveryLineOfAnyStreamOrFail) {
   const auto read = [&](const std::string& bytes, size_t limit) {
     const std::string path = scratch.write("in", bytes);
     Session session;
+    std::mutex turn;
     dedup::LineBlocks blocks({path, File::open(path)->version(), dedup::kNoFolder},
-                             {.cuts = {dedup::Cut::kLines}, .max_line_size = limit}, session.storage());
+                             {.cuts = {dedup::Cut::kLines}, .max_line_size = limit}, session.storage(), turn);
     std::string lines;
     for (dedup::LineBlock block; blocks.next(block);) lines.append(block.room, 0, block.starts.back());
     return lines;

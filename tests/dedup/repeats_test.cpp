@@ -1,7 +1,10 @@
 #include <fcntl.h>
 
+#include <map>
+
 #include "dedup/corpus/compression.h"
 #include "dedup/jobs.h"
+#include "helpers/process.h"
 #include "input/file.h"
 
 namespace hopsum::test {
@@ -66,6 +69,10 @@ class Repeats : public DedupJobTest {
     write_packed("in/0.gz", rows(1, 30'000));
     write_packed("in/1.zst", rows(20'001, 50'000));
     write_packed("in/sub/2", rows(45'001, 55'000) + rows(1, 9));
+  }
+
+  void shell(const std::string& command) const {
+    ASSERT_EQ(Process(scratch_.path(), command).wait().status, 0) << command;
   }
 
   std::string listed_;
@@ -178,6 +185,165 @@ TEST_F(Repeats, AreNotSoughtInWhatHasNoLines) {
   for (const char* content : {"[{},{}]\n", "[\n{},\n{}\n]"})
     EXPECT_THAT(refusal(by_fields({}, {scratch_.write("in", content)})), HasSubstr("one JSON array"));
   EXPECT_EQ(kept(by_fields({}, {scratch_.write("in", "[1]\n[ 1]")})), "[1]\n");
+}
+
+TEST_F(Repeats, AreNotSoughtInOtherCompressions) {
+  const std::pair<const char*, const char*> names[] = {
+      {"a.deflate", "deflate"}, {"a.lzma", "LZMA"}, {"a.LZ4", "LZ4"}, {"a.snappy", "Snappy"}, {"a.br", "Brotli"}};
+  for (const auto& [name, format] : names) {
+    scratch_.write(name, "short text is stored\nalmost as it is\n");
+    for (const RepeatsRequest& request : {RepeatsRequest{{name}},
+                                          {{scratch_.write("in", "a")}, {name}},
+                                          {.paths = {name}, .records = true, .bad_rows = BadRows::kDrop}})
+      EXPECT_THAT(refusal(request), HasSubstr(name + ": by its name it is "s + format));
+    EXPECT_THROW(find({.paths = {"in"}, .output = "out"s + name}), RequestError);
+  }
+  const std::pair<std::string, const char*> starts[] = {{"x\x9C\n", "it is deflate"},
+                                                        {"x\xDA\3\0\0\0\0\1"s, "it is deflate"},
+                                                        {"]\0\0\x80\0"s, "it is LZMA"},
+                                                        {"\xFF\6\0\0sNaPpY"s, "it is Snappy"},
+                                                        {"a\0\0\0\n\0\0\0"s, "it is UTF-32"}};
+  for (const auto& [start, words] : starts) EXPECT_THAT(refusal({{scratch_.write("in", start)}}), HasSubstr(words));
+  for (const std::string& text :
+       {"x^2\n"s, "HOPSET\n"s, "\0\0\0\0rest\n"s, "\0\0\0\0\0\0\0\n"s, "abcd\n\0\0\0\0\0\0\0\0\0\n"s})
+    EXPECT_EQ(kept({{scratch_.write("in", text)}}), text);
+}
+
+TEST_F(Repeats, NeverBreakACsvRecord) {
+  const std::pair<const char*, std::string> broken[] = {
+      {"a.csv", "id,text\n1,\"Hello\nRegards\"\n"},
+      {"a.CSV", "\xEF\xBB\xBF\"two\r\nlines\";x\r\n"},
+      {"a.tsv.gz", "1\t\"a \"\"quote\"\"\n\n\"\"\"\t2\n"},
+      {"spark.csv", "1,\"a \\\"quote\\\" and\nmore\"\n"},
+      {"late.csv.zst", std::string(300'000, 'x') + ",\"" + std::string(600'000, '\n') + "\""},
+      {"unnamed", "id,text\n1,\"a,b\"\n2,\"Hello\nRegards\"\n"}};
+  for (const auto& [name, text] : broken) {
+    write_packed(name, text);
+    EXPECT_THAT(refusal({{name}}), HasSubstr(name + ": it is CSV, and lines "s)) << name;
+  }
+  const std::pair<const char*, std::string> whole[] = {
+      {"b.csv", "id,text\n1,\"a \"\"b\"\", c\"\n2,5\" disk\n3,\"C:\\\"\n4,\"\"\n"},
+      {"b.tsv", "\"Hello\" she said\t1\n\"unclosed\t2\nand \"so\" on\t3\nends in \"\n"},
+      {"prose", "Well, then\n\"This quote\nspans lines\"\n"},
+      {"poem", "\"One\ntwo\",three\n"}};
+  for (const auto& [name, text] : whole) EXPECT_EQ(kept({{scratch_.write(name, text)}}), text) << name;
+}
+
+// As `compress` writes it. It clears the table whenever that is full.
+std::string lzw_compressed(std::string_view text, unsigned max_width) {
+  std::vector<bool> bits;
+  std::map<std::string_view, unsigned> table;
+  unsigned width = 9, count = 0;
+  const auto put = [&](unsigned code) {
+    for (unsigned bit = 0; bit < width; ++bit) bits.push_back((code >> bit & 1) != 0);
+    ++count;
+  };
+  const auto change_width = [&](unsigned next) {
+    while (count % 8 != 0) put(0);
+    width = next;
+  };
+  for (size_t size = 1; !text.empty(); text.remove_prefix(size)) {
+    for (size = 1; size < text.size() && table.contains(text.substr(0, size + 1));) ++size;
+    put(size == 1 ? static_cast<uint8_t>(text[0]) : table[text.substr(0, size)]);
+    const unsigned next = 257 + table.size();
+    if (next == 1U << max_width) {
+      put(256);
+      change_width(9);
+      table.clear();
+      continue;
+    }
+    if (next == 1U << width) change_width(width + 1);
+    table.emplace(text.substr(0, size + 1), next);
+  }
+  std::string bytes{'\x1F', '\x9D', static_cast<char>(0x80 | max_width)};
+  bytes.resize(3 + (bits.size() + 7) / 8);
+  for (size_t bit = 0; bit < bits.size(); ++bit) bytes[3 + bit / 8] |= static_cast<char>(bits[bit] << bit % 8);
+  return bytes;
+}
+
+TEST_F(Repeats, AreSoughtInWhateverGzipReads) {
+  const std::string text = rows(1, 9000) + std::string(5000, 'a') + "\n", packed = write_packed("whole.gz", text);
+  scratch_.write("text", text);
+  scratch_.write("padded.gz", packed + std::string(300'000, '\0'));
+  scratch_.write("members.gz", write_packed("empty.gz", "") + packed + scratch_.read("empty.gz") + '\0');
+  scratch_.write("old.gz", "\x1F\x9E" + packed.substr(2));
+  scratch_.write("12.Z", lzw_compressed(text, 12));
+  scratch_.write("16.Z", lzw_compressed(text, 16));
+  shell(R"sh(python3 -c 'import zipfile
+for name, method, members in ("zip.gz", 8, 1), ("stored.gz", 0, 1), ("two.gz", 8, 2):
+    with zipfile.ZipFile(name, "w", method) as archive:
+        for member in range(members): archive.write("text", str(member))')sh");
+  for (const std::string name : {"padded.gz", "members.gz", "old.gz", "12.Z", "16.Z", "zip.gz", "stored.gz"}) {
+    EXPECT_TRUE(find({.paths = {name}, .output_folder = "out" + name}).ok) << name;
+    shell("gzip -dc " + name + " | cmp - text; gzip -dc out" + name + "/" + name + " | cmp - text");
+  }
+
+  EXPECT_THAT(refusal({{"two.gz"}}), HasSubstr("it is zip, with more than one file"));
+  EXPECT_THAT(refusal({{scratch_.write("in", packed + "\0\0junk"s)}}),
+              HasSubstr("followed by bytes that are not gzip"));
+  EXPECT_THAT(refusal({{scratch_.write("in", scratch_.read("zip.gz").substr(0, 999))}}), HasSubstr("cut short"));
+  EXPECT_THAT(refusal({{scratch_.overwrite("stored.gz", 999, bytes_of("!"))}}), HasSubstr("its zip stream is damaged"));
+  EXPECT_THAT(refusal({{scratch_.overwrite("16.Z", 9, bytes_of("\xFF\xFF\xFF"))}}),
+              HasSubstr("its LZW stream is damaged"));
+}
+
+TEST_F(Repeats, NeverPassOverAFileOfTheOtherData) {
+  scratch_.write("train", "{\"t\":\"a\"}\n{\"t\":\"b\"}\n");
+  scratch_.write("tests/one", "{\"t\":\"a\"}\n{}\n");
+  RepeatsRequest request = by_fields({"t"}, {"train"}, {"tests"});
+  request.bad_rows = BadRows::kKeep;
+  EXPECT_EQ(kept(request), "{\"t\":\"b\"}\n");
+  EXPECT_THAT(notes_, HasSubstr("tests/one: 1 of its 2 rows cannot be compared against"));
+  const std::pair<const char*, const char*> cases[] = {{"", "it is empty"},
+                                                       {"\n \n", "it is empty"},
+                                                       {"# Title", "none of its rows is JSON"},
+                                                       {"{\"t\":null}\n{\"t\":NaN}", "none of its records has a value"},
+                                                       {"{\"q\":\"b\"}", "none of its records has the field t"}};
+  for (const auto& [content, words] : cases) {
+    scratch_.write("tests/two", content);
+    EXPECT_THAT(refusal(request), HasSubstr("tests/two: "s + words));
+  }
+  request.selection.filter = {{"train"}, {"one"}};
+  request.against_filter.excludes = {"two"};
+  EXPECT_EQ(kept(request), "{\"t\":\"b\"}\n");
+  request.against_filter = {};
+  request.allows_absent_fields = true;
+  EXPECT_EQ(kept(request), "{\"t\":\"b\"}\n");
+  EXPECT_THAT(notes_, HasSubstr("tests/two: 1 of its 1 rows cannot be compared against"));
+
+  find({.paths = {scratch_.write("empty", "")}, .saved_digests = "set"});
+  for (const char* other : {"empty", "set"}) EXPECT_THAT(refusal({{"train"}, {other}}), HasSubstr("is empty"));
+}
+
+TEST_F(Repeats, NeverReadADamagedSetAsText) {
+  for (const int count : {1, 3000}) {
+    std::filesystem::remove("set");
+    find({.paths = {scratch_.write("in", rows(1, count))}, .saved_digests = "set"});
+    const std::string whole = scratch_.read("set");
+    Names damaged{"\xEF\xBF\xBD" + whole.substr(1),
+                  whole.substr(1),
+                  whole.substr(40),
+                  "XXXXXXXX" + whole.substr(8),
+                  std::string(64, '\0') + whole.substr(64),
+                  std::string(whole.size(), '\0'),
+                  whole.substr(0, 7) + "\r" + whole.substr(7)};
+    for (size_t at = 0; at < 9; ++at) {
+      damaged.push_back(whole.substr(0, at));
+      damaged.push_back(whole.substr(0, at) + 'X' + whole.substr(at + 1));
+    }
+    for (const std::string& content : damaged) {
+      scratch_.write("folder/set", content);
+      for (const char* other : {"folder/set", "folder"})
+        EXPECT_THAT(refusal({{"in"}, {other}}), ::testing::ContainsRegex("folder/set: .*(set of digests|empty)"));
+    }
+  }
+}
+
+TEST_F(Repeats, MayBeVeryLongLinesInSeveralFiles) {
+  const std::string line = "{\"t\":\"" + std::string(9 * kMiB, 'x') + "\"}\n";
+  for (const char* name : {"in/a", "in/b", "in/c"}) scratch_.write(name, "{\"t\":1}\n" + line + line + "{\"t\":2}\n");
+  EXPECT_TRUE(kept(by_fields({"t"}, {"in"})) == "{\"t\":1}\n" + line + "{\"t\":2}\n");
+  EXPECT_EQ(find({.paths = {"in"}, .output_folder = "out"}).repeats, 9U);
 }
 
 TEST_F(Repeats, RefuseARequestThatCannotBeRight) {

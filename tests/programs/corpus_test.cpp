@@ -22,17 +22,19 @@ class Corpus : public ProgramTest {
 
   void expect_reclaims_on(const std::string& make) const {
     const auto outcome = run_on("truncate -s 320M image && " + make + " image && mount -o loop image m", R"sh(set -e
-        cd m; seq 3000000 >a; cp --reflink=never a b; cp --reflink=never a c; cp --reflink=always a d; seq 9999 >e
+        cd m; seq 3000000 >a; cp --reflink=never a b; cp --reflink=never a c; cp --reflink=always a d; cp --reflink=always c f
+        seq 9999 >e
         chmod 400 b; sync -f .; state() { stat -c '%n %i %a %h %y' *; cksum *; }; before=$(state)
         used() { sync -f .; df --output=used -BM . | tr -dc 0-9; }; full=$(used)
         hopsum-dedup reclaim --dry-run . | tail -1; hopsum-dedup reclaim .; hopsum-dedup reclaim .
         [[ $before == $(state) ]]; ((full - $(used) >= 40)))sh");
     if (!outcome) GTEST_SKIP() << "no image can be made with " << make << " and mounted";
     EXPECT_EQ(outcome->status, 0) << outcome->err;
-    EXPECT_EQ(outcome->out,
-              "43.7 MiB (45777792 bytes) in 2 files would be shared\n"
-              "./b: shares 21.8 MiB with ./a\n./c: shares 21.8 MiB with ./a\n"
-              "43.7 MiB (45777792 bytes) in 2 files newly shared\n0 B (0 bytes) in 0 files newly shared\n");
+    EXPECT_EQ(
+        outcome->out,
+        "43.7 MiB (45777792 bytes) in 3 files would be shared\n"
+        "./b: shares 21.8 MiB with ./a\n./c: shares 21.8 MiB with ./a\n./f: shares what is counted above with ./a\n"
+        "43.7 MiB (45777792 bytes) in 3 files newly shared\n0 B (0 bytes) in 0 files newly shared\n");
   }
 };
 
@@ -100,6 +102,42 @@ TEST_F(Corpus, ShardsAndListsAreNoMoreOpenThanTheirInputs) {
 
 TEST_F(Corpus, ReclaimsOnXfs) { expect_reclaims_on("mkfs.xfs -q"); }
 TEST_F(Corpus, ReclaimsOnBtrfs) { expect_reclaims_on("mkfs.btrfs -q"); }
+
+TEST_F(Corpus, ReclaimNamesAReadOnlyMountAndANoCopyOnWriteFile) {
+  const auto outcome = run_on("truncate -s 320M image && mkfs.btrfs -q image && mount -o loop image m", R"sh(
+      cd m; mkdir c r w; touch c/a; chattr +C c/a; seq 99999 | tee c/a c/b c/c r/a r/b >w/a; mount -o bind,ro r r
+      for paths in r "w r" "-n w r" c; do hopsum-dedup reclaim $paths 2>&1; echo $?; done)sh");
+  if (!outcome) GTEST_SKIP() << "no Btrfs image can be mounted";
+  EXPECT_EQ(outcome->out,
+            "hopsum-dedup: r/a: it is on a read-only mount\n1\n"
+            "hopsum-dedup: r/b: it is on a read-only mount\nw/a: shares 575.1 KiB with r/a\n"
+            "575.1 KiB (588888 bytes) in 1 file newly shared\n1\n"
+            "hopsum-dedup: r/b: it is on a read-only mount\n1\n"
+            "hopsum-dedup: c/b: c/a is no-copy-on-write (chattr +C) and this is not, so the two cannot share storage\n"
+            "c/c: shares 575.1 KiB with c/b\n575.1 KiB (588888 bytes) in 1 file newly shared\n1\n");
+}
+
+TEST_F(Corpus, TakesAtMostThreeTimesTheSizeOfAVeryLongLine) {
+#ifdef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "the sanitizer keeps freed memory";
+#endif
+  constexpr size_t kSize = 40 * kMiB;
+  std::string numbers = "[0";
+  while (numbers.size() < kSize) numbers += ",1,2,3,4,5,6,7,8,9";
+  const auto peak = [&](const std::string& value, const std::string& options) {
+    const std::string line = "{\"t\":" + value + "}\n";
+    scratch_.write("in", line + line);
+    return 1024 *
+           std::stoull(output_of("python3 -c 'import os, sys; os.system(sys.argv[1]) == 0 or exit(1); import resource; "
+                                 "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)' 'hopsum-dedup find in "
+                                 "-o out >/dev/null " +
+                                 options + "'; rm out"));
+  };
+  const uint64_t base = peak("0", "--records");
+  EXPECT_LT(peak(numbers + "]", "--lines"), base + 3 * kSize);
+  EXPECT_LT(peak(numbers + "]", "--records"), base + 3 * kSize);
+  EXPECT_LT(peak('"' + std::string(kSize, 'x') + "\\n\"", "--records --field t"), base + 3 * kSize);
+}
 
 TEST_F(Corpus, ReclaimSaysWhereItCannotWork) {
   const auto outcome = run_on("mount -t tmpfs none m", "seq 9 | tee m/a >m/b; hopsum-dedup reclaim --dry-run m");

@@ -38,6 +38,8 @@ TEST_F(HopsumDedup, PrintsGroupsInEachFormat) {
   EXPECT_THAT(output_of("hopsum-dedup find d"), HasSubstr("(5004 bytes) could be freed"));
   EXPECT_THAT(output_of("hopsum-dedup find --json d"),
               HasSubstr(R"({"digest":")" + digest_of("same") + R"(","size":4,"paths":["d/a","d/sub/b"])"));
+  EXPECT_THAT(run("hopsum-dedup find d").err, HasSubstr("skipped 2 symbolic links"));
+  EXPECT_EQ(run("hopsum-dedup find d --quiet").err, "");
   expect_failure("cp d/a $'d/x\\nc'; hopsum-dedup find --fdupes d", 1, "cannot hold a newline");
   expect_failure("hopsum-dedup find d missing", 1, "missing: No such file");
   expect_failure("hopsum-dedup find d -a koala", 2, "collision");
@@ -84,6 +86,10 @@ TEST_F(HopsumDedup, EstimatesAndListsChunks) {
               ::testing::ContainsRegex("whole files .*50.0%\nblocks .*50.0%\nchunks .*50.0%"));
   EXPECT_EQ(output_of("hopsum-dedup estimate d/a --list"),
             R"({"path":"d/a","method":"chunks","offset":0,"length":3,"digest":")" + digest_of("abc") + "\"}\n");
+  const Daemon daemon(scratch_, "--root .");
+  EXPECT_THAT(
+      output_of("truncate -s 9M hole; hopsum-dedup estimate hole --json --on-server --server " + daemon.address()),
+      HasSubstr(R"({"method":"blocks","pieces":0,"unique_pieces":0,"bytes":0,)"));
   expect_failure("hopsum-dedup estimate d --chunk-size 1000", 2, "power of two");
 }
 
@@ -107,7 +113,7 @@ TEST_F(HopsumDedup, IndexHoldsNothingFalseAfterKillsAFullDiskAndRivals) {
     }
     expect_sound();
   }
-  run("rm index; for rival in 1 2 3; do hopsum-dedup index d --index index & done; wait");
+  run("rm -f index index-journal; for rival in 1 2 3; do hopsum-dedup index d --index index & done; wait");
   EXPECT_EQ(dump_index(), truth);
 }
 

@@ -37,8 +37,8 @@ TEST_F(Duplicates, StayIndexedWhileTheirDriveIsUnplugged) {
   expect_failure("touch top/usb/stray; hopsum-dedup index top --index j", 1,
                  "top/usb/: its drive seems not to be mounted");
   expect_failure("rm -r top/usb; hopsum-dedup index top --index j", 1,
-                 "2 entries are kept; if the data is gone, give --drop-absent");
-  EXPECT_THAT(output_of("hopsum-dedup index top --index j --drop-absent"), HasSubstr("2 dropped"));
+                 "3 entries are kept; if the data is gone, give --drop-absent");
+  EXPECT_THAT(output_of("hopsum-dedup index top --index j --drop-absent"), HasSubstr("3 dropped"));
 }
 
 }  // namespace

@@ -51,6 +51,13 @@ TEST(Text, GoesToBase64) {
   EXPECT_EQ(to_base64("\xFB\xFF\xFE"), "+//+");
 }
 
+TEST(Text, IsCalledUtf16OnlyWithAZeroInEveryOtherByte) {
+  for (const char* wide : {"a\0b\0", "\0a\0b", "\xFF\xFEzz"})
+    EXPECT_THAT([&] { without_byte_order_mark({wide, 4}); }, fails_with("UTF-16"));
+  for (const char* other : {"\0\0\0\0", "\0\0\0a", "a\0\0\0", "\0a\0\0"})
+    EXPECT_EQ(without_byte_order_mark({other, 4}).size(), 4U);
+}
+
 TEST(Text, IsUtf8OnlyIfEverySequenceIs) {
   EXPECT_TRUE(is_utf8(std::string_view("a\0\xC3\xA9\xF4\x8F\xBF\xBF", 8)));
   for (const char* wrong : {"a\xC3", "\x80", "\xC0\xAF", "\xED\xA0\x80", "\xF4\x90\x80\x80"})

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cstring>
+#include <map>
 
 #include "dedup/chunks/chunker.h"
 #include "dedup/cutter.h"
@@ -11,6 +12,31 @@ namespace {
 constexpr size_t kReadSize = size_t{256} << 10;
 constexpr size_t kRoundSizePerThread = size_t{2} << 20, kMinRoundSize = size_t{8} << 20, kMaxRoundReads = 8192;
 constexpr uint64_t kPrefetchSize = uint64_t{32} << 20;
+
+// Where a file has holes.
+class Holes {
+ public:
+  Holes() = default;
+  Holes(const Source& file, uint64_t size) {
+    for (uint64_t offset = 0; offset < size;) {
+      const Extent extent = file.extent_at(offset);
+      if (extent.is_hole) start_by_end_.emplace(extent.end, offset);
+      offset = extent.end;
+    }
+  }
+
+  bool is_empty() const { return start_by_end_.empty(); }
+
+  uint64_t bytes_between(uint64_t begin, uint64_t end) const {
+    uint64_t bytes = 0;
+    for (auto hole = start_by_end_.upper_bound(begin); hole != start_by_end_.end() && hole->second < end; ++hole)
+      bytes += std::min(end, hole->first) - std::max(begin, hole->second);
+    return bytes;
+  }
+
+ private:
+  std::map<uint64_t, uint64_t> start_by_end_;
+};
 
 // Works in rounds over one buffer: all threads read and find boundaries, one cuts, and all threads hash.
 // A file that spans rounds carries its uncut end to the front of the next.
@@ -45,6 +71,7 @@ class ChunkCutter {
     std::vector<Chunker::Boundary> boundaries = {};
     std::optional<Error> error = {};
     bool is_read = false;
+    Holes holes = {};  // of the whole file
 
     uint8_t* at(uint64_t offset) const { return data + (offset - begin); }
     bool ends_file() const { return end == file->version.size(); }
@@ -77,6 +104,7 @@ class ChunkCutter {
         // With a window's worth at least, for the boundaries just after it.
         part.begin = offset_ - std::min<uint64_t>(offset_, Chunker::kWindow);
         for (const Stream& stream : streams_) part.begin = std::min(part.begin, stream.cut_to);
+        part.holes = std::move(carried->holes);
         std::memmove(next, carried->at(part.begin), offset_ - part.begin);
         std::ranges::copy_if(carried->boundaries, std::back_inserter(part.boundaries),
                              [&](const auto& each) { return each.end > part.begin; });
@@ -121,6 +149,7 @@ class ChunkCutter {
     try {
       if (offset == 0) large_file_ = open_scanned(*part.file, storage_);
       if (!large_file_ || large_file_->disk() != kRemoteDisk) return;
+      if (offset == 0) part.holes = Holes(*large_file_, part.file->version.size());
       const size_t size = part.end - offset;
       const BufferPool::Lent room = engine_.buffers().lend(size);
       std::ranges::copy(large_file_->read_uncached(offset, size, *room), part.at(offset));
@@ -131,11 +160,16 @@ class ChunkCutter {
     }
   }
 
-  void read(Read& read) const {
-    const Part& part = parts_[read.part];
+  void read(Read& read) {
+    Part& part = parts_[read.part];
     const MutableBytes into(part.at(read.offset), read.size);
     try {
-      if (!part.is_read) read_scanned(*part.file, {{read.offset, into}}, storage_);
+      if (!part.is_read) {
+        const std::shared_ptr<Source> file = open_scanned(*part.file, storage_);
+        if (read.offset == 0) part.holes = Holes(*file, part.file->version.size());
+        file->read(read.offset, into);
+        file->check_unchanged();
+      }
       if (wants_chunks_) chunker_.find_boundaries(into, read.offset, read.boundaries);
     } catch (const Error& error) {
       read.error = error;
@@ -186,7 +220,12 @@ class ChunkCutter {
       const size_t begin = stream.part_starts[index], end = stream.part_starts[index + 1];
       Pieces pieces{
           stream.cut, {}, copy_of(ByteView(stream.round_digests).subspan(begin * length, (end - begin) * length))};
-      for (size_t piece = begin; piece < end; ++piece) pieces.lengths.push_back(stream.round[piece].size());
+      for (const ByteView piece : std::span(stream.round).first(end).subspan(begin)) {
+        const uint64_t offset = part.begin + (piece.data() - part.data);
+        pieces.lengths.push_back(piece.size());
+        if (!part.holes.is_empty())
+          pieces.hole_bytes.push_back(part.holes.bytes_between(offset, offset + piece.size()));
+      }
       if (begin < end) sink_.on_pieces(file, pieces);
     }
     if (part.error || part.ends_file()) sink_.on_end(file, part.error);

@@ -1,5 +1,6 @@
 // Works out what deduplicating whole files, fixed blocks or content-defined chunks would save.
 #include <algorithm>
+#include <numeric>
 
 #include "dedup/chunks/chunker.h"
 #include "dedup/cutter.h"
@@ -8,20 +9,31 @@
 namespace hopsum::dedup {
 namespace {
 
-// The pieces that one method cuts the data into.
+// The pieces that one method cuts the data into. Holes take no space, so a piece that is all hole is left out.
 struct PieceList {
   SavingMethod method;
   Bytes digests = {};
-  std::vector<uint64_t> sizes = {};
-  size_t file_start = 0;  // where the pieces of the file being read begin
+  std::vector<uint64_t> stored_sizes = {};
 
+  void add(ByteView digest, uint64_t stored_size) {
+    if (stored_size == 0) return;
+    digests.insert(digests.end(), digest.begin(), digest.end());
+    stored_sizes.push_back(stored_size);
+  }
+
+  // Equal pieces may have different holes. The largest is taken to stay, so that the saving is never overstated.
   Savings savings(Context& context) const {
-    Savings savings{method, sizes.size(), sizes.size()};
-    for (const uint64_t size : sizes) savings.unique_bytes = savings.bytes += size;
+    const uint64_t bytes = std::reduce(stored_sizes.begin(), stored_sizes.end());
+    Savings savings{method, stored_sizes.size(), stored_sizes.size(), bytes, bytes};
     const Groups groups = context.group(digests);
     for (size_t group = 0; group < groups.size(); ++group) {
+      uint64_t largest = 0;
+      for (const uint32_t member : groups[group]) {
+        savings.unique_bytes -= stored_sizes[member];
+        largest = std::max(largest, stored_sizes[member]);
+      }
+      savings.unique_bytes += largest;
       savings.unique_pieces -= groups[group].size() - 1;
-      savings.unique_bytes -= (groups[group].size() - 1) * sizes[groups[group][0]];
     }
     return savings;
   }
@@ -50,36 +62,35 @@ class Estimator : public PieceSink {
   }
 
  private:
-  void on_pieces(size_t /*file*/, const Pieces& pieces) override {
-    PieceList& list = pieces.cut == Cut::kBlocks ? blocks_ : chunks_;
-    list.sizes.insert(list.sizes.end(), pieces.lengths.begin(), pieces.lengths.end());
-    list.digests.insert(list.digests.end(), pieces.digests.begin(), pieces.digests.end());
-  }
+  void on_pieces(size_t /*file*/, const Pieces& pieces) override { of_file_.push_back(pieces); }
 
   void on_end(size_t index, const std::optional<Error>& error) override {
-    const ScannedFile& file = scanned_.files[index];
-    const size_t length = context_.parameters.length;
-    if (error) {
-      context_.fail(file.path, *error);
-    } else if (request_.files && file.version.size() > 0) {
-      const PieceList& lead = has_blocks_ ? blocks_ : chunks_;
-      std::ranges::copy(hash(ByteView(lead.digests).subspan(lead.file_start * length), context_.parameters),
-                        std::back_inserter(files_.digests));
-      files_.sizes.push_back(file.version.size());
-    }
-    for (PieceList* list : {&blocks_, &chunks_}) {
-      if (error) list->sizes.resize(list->file_start);
-      if (error) list->digests.resize(list->file_start * length);
-      if (request_.lists_pieces && (list == &chunks_ || request_.blocks)) report(file, *list);
-      list->file_start = list->sizes.size();
-    }
+    const std::vector<Pieces> runs = std::exchange(of_file_, {});
+    const std::string& path = scanned_.files[index].path;
+    if (error) return context_.fail(path, *error);
+    if (has_blocks_) add_file(path, runs, Cut::kBlocks, blocks_);
+    if (request_.chunks) add_file(path, runs, Cut::kChunks, chunks_);
   }
 
-  void report(const ScannedFile& file, const PieceList& list) const {
+  // The first method also gives the whole file its digest.
+  void add_file(const std::string& path, const std::vector<Pieces>& runs, Cut cut, PieceList& list) {
     const size_t length = context_.parameters.length;
-    for (uint64_t piece = list.file_start, offset = 0; piece < list.sizes.size(); offset += list.sizes[piece++])
-      listener_.on_piece(
-          {list.method, file.path, offset, list.sizes[piece], ByteView(list.digests).subspan(piece * length, length)});
+    const bool is_listed = request_.lists_pieces && (cut == Cut::kChunks || request_.blocks);
+    const bool stands_for_file = request_.files && (cut == Cut::kBlocks || !has_blocks_);
+    Bytes digests;
+    uint64_t offset = 0, stored_size = 0;
+    for (const Pieces& run : runs) {
+      if (run.cut != cut) continue;
+      if (stands_for_file) digests.insert(digests.end(), run.digests.begin(), run.digests.end());
+      for (size_t piece = 0; piece < run.lengths.size(); offset += run.lengths[piece++]) {
+        const ByteView digest = ByteView(run.digests).subspan(piece * length, length);
+        const uint64_t stored = run.lengths[piece] - (run.hole_bytes.empty() ? 0 : run.hole_bytes[piece]);
+        list.add(digest, stored);
+        stored_size += stored;
+        if (is_listed) listener_.on_piece({list.method, path, offset, run.lengths[piece], digest});
+      }
+    }
+    if (stands_for_file) files_.add(hash(digests, context_.parameters), stored_size);
   }
 
   const EstimateRequest& request_;
@@ -87,6 +98,7 @@ class Estimator : public PieceSink {
   Context context_;
   Scan scanned_ = scan_files(request_.paths, request_.filter, context_);
   const bool has_blocks_ = request_.blocks || !request_.chunks;
+  std::vector<Pieces> of_file_;  // that is being read
   PieceList files_{SavingMethod::kFiles}, blocks_{SavingMethod::kBlocks}, chunks_{SavingMethod::kChunks};
 };
 

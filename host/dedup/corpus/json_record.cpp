@@ -1,5 +1,5 @@
 // simdjson takes the common case: strict JSON whose fields are strings. It rounds numbers and refuses what Python adds
-// to JSON, so all else goes to JsonTree.
+// to JSON, so all else goes to JsonText.
 #include "dedup/corpus/json_record.h"
 
 #include <absl/container/inlined_vector.h>
@@ -7,7 +7,7 @@
 
 #include <optional>
 
-#include "dedup/corpus/json_tree.h"
+#include "dedup/corpus/json_text.h"
 
 namespace hopsum::dedup {
 namespace {
@@ -17,15 +17,17 @@ static_assert(RecordKeys::kPadding >= simdjson::SIMDJSON_PADDING);
 // It sets aside 14 times a record's size.
 constexpr size_t kMaxStrictSize = size_t{1} << 20;
 
+// The two kinds of value append nothing, and return false, if they cannot give what is asked for.
 struct StrictValue {
   simdjson::dom::element element;
 
-  bool is_null() const { return element.is_null(); }
-  std::optional<std::string_view> string() const {
-    return element.is_string() ? std::optional(element.get_string().value_unsafe()) : std::nullopt;
+  bool is_null_or_nan() const { return element.is_null(); }
+  bool append_utf8(std::string& into) const {
+    if (element.is_string()) into += element.get_string().value_unsafe();
+    return element.is_string();
   }
   bool append_canonical(std::string& into) const {
-    if (element.is_string()) JsonTree::append_canonical_string(*string(), into);
+    if (element.is_string()) JsonText::append_canonical_string(element.get_string().value_unsafe(), into);
     return element.is_string();
   }
   void for_each_member(const auto& visit) const {
@@ -36,22 +38,25 @@ struct StrictValue {
 };
 
 struct LenientValue {
-  const JsonTree* tree;
-  JsonTree::Value value;
+  JsonText* text;
+  JsonText::Value value;
 
-  bool is_null() const { return tree->type(value) == JsonTree::Type::kNull; }
-  std::optional<std::string_view> string() const {
-    const bool is_text = tree->type(value) == JsonTree::Type::kString && simdjson::validate_utf8(tree->text(value));
-    return is_text ? std::optional(tree->text(value)) : std::nullopt;
+  bool is_null_or_nan() const { return text->is_null_or_nan(value); }
+  bool append_utf8(std::string& into) const {
+    if (!text->is_string(value)) return false;
+    const size_t start = into.size();
+    text->append_string(value, into);
+    const bool is_valid = simdjson::validate_utf8(std::string_view(into).substr(start));
+    if (!is_valid) into.resize(start);
+    return is_valid;
   }
   bool append_canonical(std::string& into) const {
-    tree->append_canonical(value, into);
+    text->append_canonical(value, into);
     return true;
   }
   void for_each_member(const auto& visit) const {
-    if (tree->type(value) != JsonTree::Type::kObject) return;
-    for (JsonTree::Value name = value + 1; name < tree->after(value); name = tree->after(name + 1))
-      visit(tree->text(name), LenientValue{tree, name + 1});
+    text->for_each_member(
+        value, [&](std::string_view name, JsonText::Value inner) { visit(name, LenientValue{text, inner}); });
   }
 };
 
@@ -72,28 +77,31 @@ void find_field(const Value& object, std::string_view field, Matches<Value>& mat
   });
 }
 
-// Nothing if this kind of value cannot spell it.
+// Nothing if this kind of value cannot spell the key. Part of it may then have been appended.
 template <class Value>
-std::optional<RecordKey> key_of(const Value& record, const std::vector<std::string>& fields, std::string& canonical) {
-  RecordKey key{RecordKey::Kind::kCanonical, {}, 0};
-  canonical.clear();
-  if (fields.empty() && !record.append_canonical(canonical)) return std::nullopt;
+std::optional<RecordKey> key_of(const Value& record, const std::vector<std::string>& fields, std::string& into) {
+  using enum RecordKey::Kind;
+  if (fields.empty()) return record.append_canonical(into) ? std::optional(RecordKey{kCanonical, 0}) : std::nullopt;
+  absl::InlinedVector<Matches<Value>, 4> values(fields.size());
+  uint64_t fields_met = 0;
+  bool lacks_one = false, has_value = false;
   for (size_t index = 0; index < fields.size(); ++index) {
-    Matches<Value> matches;
-    find_field(record, fields[index], matches);
-    if (!matches.empty()) key.fields_met |= uint64_t{1} << index;
-    if (matches.empty() || matches.back().is_null()) key.kind = RecordKey::Kind::kNone;
-    if (key.kind == RecordKey::Kind::kNone) continue;
-    if (fields.size() == 1 && matches.size() == 1) {
-      if (const auto text = matches[0].string()) return RecordKey{RecordKey::Kind::kString, *text, key.fields_met};
-    }
-    if (index > 0) canonical += ',';
-    for (const Value& match : matches) {
-      if (!match.append_canonical(canonical)) return std::nullopt;
+    find_field(record, fields[index], values[index]);
+    lacks_one = lacks_one || values[index].empty();
+    if (values[index].empty()) continue;
+    fields_met |= uint64_t{1} << index;
+    has_value = has_value || !values[index].back().is_null_or_nan();
+  }
+  if (lacks_one || !has_value) return RecordKey{kNone, fields_met};
+  if (fields.size() == 1 && values[0].size() == 1 && values[0][0].append_utf8(into))
+    return RecordKey{kString, fields_met};
+  for (size_t index = 0; index < fields.size(); ++index) {
+    if (index > 0) into += ',';
+    for (const Value& match : values[index]) {
+      if (!match.append_canonical(into)) return std::nullopt;
     }
   }
-  if (key.kind == RecordKey::Kind::kCanonical) key.bytes = canonical;
-  return key;
+  return RecordKey{kCanonical, fields_met};
 }
 
 }  // namespace
@@ -110,7 +118,7 @@ Parameters canonical_parameters(Parameters for_strings) {
 
 struct RecordKeys::Parsers {
   simdjson::dom::parser strict{kMaxStrictSize};
-  JsonTree lenient;
+  JsonText lenient;
 };
 
 RecordKeys::RecordKeys(std::vector<std::string> fields)
@@ -120,14 +128,15 @@ RecordKeys::RecordKeys(std::vector<std::string> fields)
 
 RecordKeys::~RecordKeys() = default;
 
-RecordKey RecordKeys::of(std::string_view text) {
+RecordKey RecordKeys::append(std::string_view text, std::string& into) {
   StrictValue strict;
   if (!fields_.empty() &&
       parsers_->strict.parse(text.data(), text.size(), false).get(strict.element) == simdjson::SUCCESS) {
-    if (const std::optional<RecordKey> key = key_of(strict, fields_, canonical_)) return *key;
+    const size_t start = into.size();
+    if (const std::optional<RecordKey> key = key_of(strict, fields_, into)) return *key;
+    into.resize(start);
   }
-  parsers_->lenient.parse(text);
-  return *key_of(LenientValue{&parsers_->lenient, 0}, fields_, canonical_);
+  return *key_of(LenientValue{&parsers_->lenient, parsers_->lenient.parse(text)}, fields_, into);
 }
 
 }  // namespace hopsum::dedup

@@ -11,7 +11,7 @@
 namespace hopsum::dedup {
 namespace {
 
-constexpr size_t kBlockSize = size_t{256} << 10, kBlockLines = 8192;
+constexpr size_t kBlockSize = size_t{256} << 10, kBlockLines = 8192, kLongLineSize = size_t{8} << 20;
 
 // Several times what its buffers and its usual zstd windows take.
 constexpr uint64_t kMemoryPerFile = uint64_t{32} << 20;
@@ -22,8 +22,10 @@ MutableBytes part_of(std::string& text, size_t offset, size_t size) {
 
 }  // namespace
 
-LineBlocks::LineBlocks(const ScannedFile& scanned, const CutOptions& options, Storage& storage)
+LineBlocks::LineBlocks(const ScannedFile& scanned, const CutOptions& options, Storage& storage,
+                       std::mutex& long_line_turn)
     : decoder_(open_scanned(scanned, storage), options.memory, storage.engine()),
+      long_line_turn_(long_line_turn),
       max_line_size_(options.max_line_size),
       rest_(kPageSize, '\0') {
   rest_.resize(decoder_.read(part_of(rest_, 0, kPageSize)));
@@ -31,7 +33,9 @@ LineBlocks::LineBlocks(const ScannedFile& scanned, const CutOptions& options, St
     throw Error(ErrorKind::kIo, rest_.size() < 4 ? "its compressed stream is cut short"
                                                  : "it is damaged or misnamed: it does not start as gzip or zstd does");
   }
-  require_plain_text(rest_);
+  require_plain_text(scanned.path, rest_);
+  if (scanned.is_other_data && looks_binary(rest_)) refuse("it is not text; if it is a set of digests, it is damaged");
+  if (options.cuts[0] == Cut::kLines) csv_.emplace(scanned.path);
   if (options.cuts[0] != Cut::kRecords) return;
   rest_ = std::string(without_byte_order_mark(rest_));
   starts_as_array_ = absl::StripLeadingAsciiWhitespace(rest_).starts_with('[');
@@ -53,6 +57,7 @@ bool LineBlocks::next(LineBlock& block) {
   do {
     if (!has_ended_ && (size < kBlockSize || searched > 0)) {
       const size_t wanted = kBlockSize - size % kBlockSize;
+      if (size >= kLongLineSize && !block.long_line_turn) block.long_line_turn = std::unique_lock(long_line_turn_);
       make_room(size + wanted);
       const size_t count = decoder_.read(part_of(room, size, wanted));
       size += count;
@@ -70,6 +75,8 @@ bool LineBlocks::next(LineBlock& block) {
     }
   } while (block.count() == 0 && !has_ended_);
   rest_.assign(room, block.starts.back(), size - block.starts.back());
+  for (size_t index = 0; csv_ && csv_->is_active() && index < block.count(); ++index)
+    csv_->take(block.line(index), next_number_ + index);
   next_number_ += block.count();
   return block.count() > 0;
 }

@@ -25,18 +25,19 @@ class LineCopy::Job {
   Job(const LineCopy& copy, const Target& target) : copy_(copy), target_(target), input_(target.first_input) {}
 
   void work(const std::atomic<bool>& stop) {
-    LineBlock block;
+    std::optional<LineBlock> block;
     while (!stop) {
+      if (!block || block->long_line_turn) block.emplace();
       std::unique_lock reading(reading_);
       if (std::exchange(is_over_, true)) return;  // it stays set if `read` throws
-      const std::optional<ByteView> kept = read(block);
+      const std::optional<ByteView> kept = read(*block);
       is_over_ = !kept;
       const Compression compression = compression_;
       // Taken before the other is let go, which keeps the blocks in order.
       const std::lock_guard writing(writing_);
       reading.unlock();
+      if (!encoder_) encoder_ = target_.open(compression);
       with_error_prefix(target_.path, [&] {
-        if (!encoder_) encoder_ = target_.open(compression);
         if (kept) return encoder_->write(*kept);
         std::exchange(encoder_, nullptr)->finish();
         target_.close();
@@ -49,7 +50,7 @@ class LineCopy::Job {
     for (; input_ < target_.end_input; ++input_, blocks_.reset(), drops_.reset()) {
       const ScannedFile& file = copy_.inputs_[input_];
       const bool has_block = with_error_prefix(file.path, [&] {
-        if (!blocks_) blocks_.emplace(file, copy_.options_.cut, copy_.storage_);
+        if (!blocks_) blocks_.emplace(file, copy_.options_.cut, copy_.storage_, copy_.long_line_turn_);
         return blocks_->next(block);
       });
       compression_ = blocks_->compression();

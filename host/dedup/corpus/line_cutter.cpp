@@ -1,13 +1,13 @@
 // Each thread takes a block from the earliest file that no other is reading, and parses and hashes it while it is in
 // the cache. So one file uses all cores, and compressed ones are decoded side by side. Between rounds of that, the
 // calling thread hands over what is next in order.
+#include <absl/cleanup/cleanup.h>
 #include <absl/strings/ascii.h>
 
 #include <algorithm>
 #include <deque>
 #include <list>
 
-#include "core/batch_plan.h"
 #include "dedup/corpus/json_record.h"
 #include "dedup/corpus/line_blocks.h"
 
@@ -16,30 +16,30 @@ namespace {
 
 constexpr uint64_t kRoundTextPerThread = uint64_t{32} << 20, kRoundResultsPerThread = uint64_t{2} << 20;
 
-// The keys of a block's pieces, apart by the function that hashes them.
+// The keys of a block's pieces, one after another.
 struct Keys {
-  struct Packed {
-    std::string bytes;
-    std::vector<uint32_t> lengths;
+  std::string bytes;
+  std::vector<uint32_t> ends;
+  std::vector<bool> is_canonical;  // these are hashed with another function
 
-    std::vector<ByteView> views() const { return unpack(bytes_of(bytes).data(), lengths); }
-  };
-
-  Packed plain, canonical;
-  std::vector<bool> is_canonical;
-
-  void add(std::string_view key, bool canonical_key) {
-    Packed& packed = canonical_key ? canonical : plain;
-    packed.bytes += key;
-    packed.lengths.push_back(key.size());
-    is_canonical.push_back(canonical_key);
+  void end_key(bool canonical) {
+    ends.push_back(bytes.size());
+    is_canonical.push_back(canonical);
   }
 
-  void clear() {
-    for (Packed* packed : {&plain, &canonical}) {
-      packed->bytes.clear();
-      packed->lengths.clear();
+  std::vector<ByteView> views(bool canonical) const {
+    std::vector<ByteView> views;
+    for (size_t index = 0, start = 0; index < ends.size(); start = ends[index++]) {
+      if (is_canonical[index] == canonical) views.push_back(bytes_of(bytes).subspan(start, ends[index] - start));
     }
+    return views;
+  }
+
+  // Growing would copy them, so the room is enough for the canonical spelling of all the text.
+  void start_over(size_t text_size) {
+    bytes.clear();
+    bytes.reserve(text_size + text_size / 4);
+    ends.clear();
     is_canonical.clear();
   }
 };
@@ -67,8 +67,8 @@ struct LineStream {
 struct Workspace {
   explicit Workspace(const CutOptions& options) : parser(options.fields) {}
 
+  LineBlock block;  // first, so that the others are freed before it gives up its turn
   RecordKeys parser;
-  LineBlock block;
   Keys keys;
 };
 
@@ -82,7 +82,13 @@ class LineCutter {
     while (next_file_ < files_.size() || !streams_.empty()) {
       round_text_ = round_results_ = 0;
       engine_.for_each(threads_, [&](size_t thread) {
-        while (LineStream* stream = claim()) work_on(*stream, workspaces[thread]);
+        std::optional<Workspace>& workspace = workspaces[thread];
+        while (LineStream* stream = claim()) {
+          const absl::Cleanup free_long_line = [&] {
+            if (workspace && workspace->block.long_line_turn) workspace.reset();
+          };
+          work_on(*stream, workspace);
+        }
       });
       engine_.check_not_cancelled();
       while (!streams_.empty() && hand_over(streams_.front(), sink)) streams_.pop_front();
@@ -122,7 +128,7 @@ class LineCutter {
     Batch* batch = nullptr;
     try {
       if (!workspace) workspace.emplace(options_);
-      if (!stream.blocks) stream.blocks.emplace(files_[stream.file], options_, storage_);
+      if (!stream.blocks) stream.blocks.emplace(files_[stream.file], options_, storage_, long_line_turn_);
       stream.starts_as_array = stream.blocks->starts_as_array();
       if (stream.blocks->next(workspace->block)) batch = &stream.batches.emplace_back(Batch{{options_.cuts[0]}});
     } catch (const Error& error) {
@@ -156,14 +162,15 @@ class LineCutter {
     Pieces& pieces = batch.pieces;
     pieces.lengths.reserve(block.count());
     pieces.line_numbers.reserve(block.count());
-    workspace.keys.clear();
+    workspace.keys.start_over(block.starts.back());
     for (size_t index = 0; index < block.count() && !batch.error; ++index) {
       const std::string_view line = block.line(index);
       const uint64_t number = block.first_number + index;
-      const RecordKey key = pieces.cut == Cut::kLines ? RecordKey{RecordKey::Kind::kString, line, 0}
-                                                      : key_of_row(workspace.parser, line, number, batch);
-      if (key.kind == RecordKey::Kind::kNone) continue;
-      workspace.keys.add(key.bytes, key.kind == RecordKey::Kind::kCanonical);
+      if (pieces.cut == Cut::kLines) workspace.keys.bytes += line;
+      const RecordKey::Kind kind =
+          pieces.cut == Cut::kLines ? RecordKey::Kind::kString : append_key(workspace, line, number, batch);
+      if (kind == RecordKey::Kind::kNone) continue;
+      workspace.keys.end_key(kind == RecordKey::Kind::kCanonical);
       pieces.lengths.push_back(line.size());
       pieces.line_numbers.push_back(number);
     }
@@ -176,32 +183,31 @@ class LineCutter {
     }
   }
 
-  RecordKey key_of_row(RecordKeys& parser, std::string_view line, uint64_t number, Batch& batch) const {
-    constexpr RecordKey kNoKey{RecordKey::Kind::kNone, {}, 0};
-    if (absl::StripLeadingAsciiWhitespace(line).empty()) return kNoKey;
+  RecordKey::Kind append_key(Workspace& workspace, std::string_view line, uint64_t number, Batch& batch) const {
+    if (absl::StripLeadingAsciiWhitespace(line).empty()) return RecordKey::Kind::kNone;
     ++batch.rows;
     try {
-      const RecordKey key = parser.of(line);
+      const RecordKey key = workspace.parser.append(line, workspace.keys.bytes);
       batch.pieces.fields_met |= key.fields_met;
       if (key.kind == RecordKey::Kind::kNone) ++batch.pieces.keyless_records;
-      return key;
+      return key.kind;
     } catch (const Error& error) {
       if (batch.rows == 1) batch.starts_badly = true;
       batch.pieces.bad_rows.push_back(number);
       // A row over a limit may be sound, so it is never dropped as bad.
       if (!options_.lists_bad_rows || error.kind() == ErrorKind::kLimit)
         batch.error = Error(error.kind(), "line " + std::to_string(number) + ": " + error.what());
-      return kNoKey;
+      return RecordKey::Kind::kNone;
     }
   }
 
   Bytes digests_of(const Keys& keys) const {
-    const auto hash_all = [&](const Keys::Packed& packed, const Parameters& parameters) {
-      if (packed.lengths.empty()) return Bytes();
-      return hashes_here_ ? hash_batch(packed.views(), parameters)
-                          : engine_.hash_batch(packed.views(), parameters).digest;
+    const auto hash_all = [&](const std::vector<ByteView>& views, const Parameters& parameters) {
+      if (views.empty()) return Bytes();
+      return hashes_here_ ? hash_batch(views, parameters) : engine_.hash_batch(views, parameters).digest;
     };
-    std::array digests{hash_all(keys.plain, options_.parameters), hash_all(keys.canonical, canonical_parameters_)};
+    std::array digests{hash_all(keys.views(false), options_.parameters),
+                       hash_all(keys.views(true), canonical_parameters_)};
     if (digests[0].empty() || digests[1].empty()) return std::move(digests[digests[0].empty() ? 1 : 0]);
     Bytes merged;
     std::array next{digests[0].begin(), digests[1].begin()};
@@ -248,6 +254,7 @@ class LineCutter {
   // Parsing costs more than hashing, so sending keys elsewhere never pays, and is done only if it was asked for.
   const bool hashes_here_ = engine_.options().backend != Backend::kGpu && !engine_.uses_daemons();
 
+  std::mutex long_line_turn_;
   std::mutex mutex_;  // guards all below, during a round
   std::condition_variable released_;
   std::list<LineStream> streams_;  // not yet handed over

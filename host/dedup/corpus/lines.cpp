@@ -29,18 +29,21 @@ RepeatedLines::RepeatedLines(const Comparison& data, Context& context, const Lin
       groups_(options.temporary_folder, memory_for_digests(options) / 8),
       starts_{options.digest_sets.size()} {
   for (uint64_t set = 0; set < options.digest_sets.size(); ++set) {
+    bool is_empty = true;
     read_digest_set(options.digest_sets[set], options.digest_kind(), [&](ByteView digest) {
       context.session.check_not_cancelled();
       partitions_->add(digest, {set, 0});
+      is_empty = false;
     });
+    if (is_empty && !request_.allows_absent_fields)
+      refuse(options.digest_sets[set] + ": the set of digests is empty, so nothing can be compared against it");
   }
   context.cut(data.scanned.files, options.cut, *this);
-  require_fields(of_inputs_, "");
-  for (const auto& [argument, counts] : others_) require_fields(counts, " of " + data.other_paths.at(argument));
-  totals_ = {.lines = of_inputs_.lines, .keyless = of_inputs_.keyless, .bad_rows = of_inputs_.bad_rows};
-  for (size_t index = 0; index < options.cut.fields.size(); ++index) {
-    if ((of_inputs_.fields_met >> index & 1) == 0) totals_.absent_fields.push_back(options.cut.fields[index]);
-  }
+  totals_ = {.lines = of_inputs_.lines,
+             .keyless = of_inputs_.keyless,
+             .bad_rows = of_inputs_.bad_rows,
+             .absent_fields = absent_fields(of_inputs_)};
+  check_inputs();
   Partitions::Visitor visitor{std::bind_front(&Context::group, &context), nullptr,
                               std::bind_front(&RepeatedLines::on_group, this), options.saved != nullptr};
   if (std::ranges::count(has_failed_, true) > 0)
@@ -49,13 +52,37 @@ RepeatedLines::RepeatedLines(const Comparison& data, Context& context, const Lin
   partitions_.reset();
 }
 
-void RepeatedLines::require_fields(const Counts& counts, const std::string& where) const {
-  if (request_.allows_absent_fields) return;
-  if (counts.lines == 0 && counts.bad_rows > 0) refuse("no row" + where + " is JSON");
-  for (size_t index = 0; index < options_.cut.fields.size() && counts.lines > 0; ++index) {
-    if ((counts.fields_met >> index & 1) == 0)
-      refuse("no record" + where + " has the field " + options_.cut.fields[index]);
+std::vector<std::string> RepeatedLines::absent_fields(const Counts& counts) const {
+  std::vector<std::string> absent;
+  for (size_t index = 0; index < options_.cut.fields.size(); ++index) {
+    if ((counts.fields_met >> index & 1) == 0) absent.push_back(options_.cut.fields[index]);
   }
+  return absent;
+}
+
+void RepeatedLines::check_inputs() const {
+  if (request_.allows_absent_fields) return;
+  if (totals_.lines == 0 && totals_.bad_rows > 0) refuse("no row is JSON");
+  if (totals_.lines > 0 && !totals_.absent_fields.empty())
+    refuse("no record has the field " + totals_.absent_fields[0]);
+}
+
+// The user takes the inputs to be clean of this file, so it must never be passed over in silence.
+void RepeatedLines::check_other_file(const std::string& path, const Counts& counts) {
+  const uint64_t rows = counts.lines + counts.bad_rows, left_out = counts.keyless + counts.bad_rows;
+  if (left_out < rows || (request_.allows_absent_fields && counts.lines > 0)) {
+    if (left_out == 0) return;
+    return context_.listener.on_note(
+        fmt::format("{}: {} of its {} rows cannot be compared against, since they have no key", path, left_out, rows),
+        {});
+  }
+  const std::vector<std::string> absent = absent_fields(counts);
+  const std::string why = rows == 0           ? "it is empty"
+                          : counts.lines == 0 ? "none of its rows is JSON"
+                          : absent.empty()    ? "none of its records has a value to be compared by"
+                                              : "none of its records has the field " + absent[0];
+  context_.fail(path,
+                {ErrorKind::kInvalidArgument, why + ", so nothing can be compared against it", remedy::kOtherFilter});
 }
 
 void RepeatedLines::on_pieces(size_t file, const Pieces& pieces) {
@@ -83,16 +110,16 @@ void RepeatedLines::on_end(size_t file, const std::optional<Error>& error) {
   const Counts found = std::exchange(of_file_, {});
   const ScannedFile& scanned = data_.scanned.files[file];
   if (error) return context_.fail(scanned.path, *error);
+  if (file < data_.first_input) return check_other_file(scanned.path, found);
   if (found.bad_rows > found.lines) {
     context_.listener.on_note(fmt::format("{}: {} of its {} rows are not JSON, so it may be no shard", scanned.path,
                                           found.bad_rows, found.bad_rows + found.lines),
                               remedy::kFilter);
   }
-  Counts& counts = file < data_.first_input ? others_[scanned.argument] : of_inputs_;
-  counts.lines += found.lines;
-  counts.keyless += found.keyless;
-  counts.bad_rows += found.bad_rows;
-  counts.fields_met |= found.fields_met;
+  of_inputs_.lines += found.lines;
+  of_inputs_.keyless += found.keyless;
+  of_inputs_.bad_rows += found.bad_rows;
+  of_inputs_.fields_met |= found.fields_met;
 }
 
 void RepeatedLines::on_group(ByteView digest, const Partitions::Members& members) {

@@ -6,6 +6,7 @@
 #include "dedup/corpus/line_copy.h"
 #include "dedup/corpus/memory_limit.h"
 #include "dedup/corpus/place_speller.h"
+#include "dedup/corpus/text_format.h"
 #include "dedup/corpus/unfinished_output.h"
 #include "dedup/outputs.h"
 #include "storage/progress_scope.h"
@@ -31,9 +32,9 @@ void check_request(const RepeatsRequest& request, Session& session) {
   refuse_if(request.output && request.output_folder, "the kept lines go to one file or to a folder, but not to both");
   refuse_if((request.output || request.output_folder) && session.server_storage() != nullptr,
             "the daemon never sends a file's bytes, so run this where the data is");
-  for (const std::string suffix : {".xz", ".bz2", ".lz4", ".zip", ".parquet"}) {
-    refuse_if(request.output.value_or("").ends_with(suffix) || request.removed.value_or("").ends_with(suffix),
-              "an output is plain text, .gz or .zst, and never " + suffix);
+  for (const std::string& path : {request.output.value_or(""), request.removed.value_or("")}) {
+    refuse_if(packed_format_named_by(path) != nullptr || path.ends_with(".parquet"),
+              path + ": an output is plain text, .gz or .zst, and its name says otherwise");
   }
   for (const auto& [a, b] : {std::tie(request.output, request.removed), std::tie(request.output, request.saved_digests),
                              std::tie(request.removed, request.saved_digests)})
@@ -168,7 +169,7 @@ RepeatTotals run_repeats_job(const RepeatsRequest& request, Context& context, De
   std::vector<std::string> paths = request.paths, other_paths = request.against;
   std::erase(paths, "-");
   options.digest_sets = take_digest_sets(other_paths, options.digest_kind());
-  Comparison data = scan_corpus(paths, other_paths, request.selection, context);
+  Comparison data = scan_corpus(paths, other_paths, request.selection, context, request.against_filter);
   add_standard_input(options, context.storage, data);
   Outputs outputs(request, data, options.digest_kind());
   options.saved = outputs.saved();

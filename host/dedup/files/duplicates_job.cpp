@@ -13,6 +13,22 @@ namespace {
 
 using InputsByDigest = std::map<std::string, std::vector<const ScannedFile*>, std::less<>>;
 
+// A folder of inputs may lie within the other data. What the inputs' filter left out there is not other data either.
+void drop_others_within_inputs(Scan& others, const Scan& inputs, Storage& storage) {
+  if (others.files.empty()) return;
+  const std::vector<std::string> roots = real_paths(others.paths, storage), inner = real_paths(inputs.paths, storage);
+  const std::set<std::string, std::less<>> input_roots(inner.begin(), inner.end());
+  std::erase_if(others.files, [&](const ScannedFile& file) {
+    if (file.folder == kNoFolder) return false;
+    const std::string& root = roots[file.argument];
+    const std::string real = root + file.path.substr(with_slash(others.paths[file.argument]).size());
+    for (std::string_view above = folder_above(real); above.size() > root.size(); above = folder_above(above)) {
+      if (input_roots.contains(above)) return true;
+    }
+    return false;
+  });
+}
+
 // A bind mount shows one file in two places, and deleting the "copy" would delete the other data.
 void drop_inputs_that_are_others(Comparison& data, Listener& listener) {
   std::vector<ScannedFile>& files = data.scanned.files;
@@ -75,8 +91,9 @@ std::vector<DuplicateGroup> find_in_data(const DuplicatesRequest& request, const
   std::vector<std::string> other_paths = request.against;
   const std::vector<std::string> digest_sets = take_digest_sets(other_paths, kind);
   Scan inputs = scan_files(request.paths, request.filter, context);
-  Comparison data =
-      Comparison::of(std::move(inputs), scan_files(other_paths, request.filter, context), context.storage);
+  Scan others = scan_files(other_paths, request.against_filter, context);
+  drop_others_within_inputs(others, inputs, context.storage);
+  Comparison data = Comparison::of(std::move(inputs), std::move(others), context.storage);
   skipped = data.scanned.skipped;
   const std::unique_ptr<OutputFile> saved = new_output(request.saved_digests, data.inputs());
   drop_inputs_that_are_others(data, context.listener);

@@ -5,6 +5,7 @@
 #include <linux/fs.h>
 #include <linux/magic.h>
 #include <sys/ioctl.h>
+#include <sys/statvfs.h>
 #include <sys/vfs.h>
 
 #include <algorithm>
@@ -68,19 +69,61 @@ class Extents {
   unsigned next_ = kAtOnce, count_ = kAtOnce;
 };
 
+// Counts each place on a disk once.
+class DiskRanges {
+ public:
+  // Returns how many of these bytes are new.
+  uint64_t add(uint64_t begin, uint64_t end) {
+    uint64_t fresh = end - begin, low = begin, high = end;
+    for (auto range = start_by_end_.lower_bound(begin); range != start_by_end_.end() && range->second <= end;
+         range = start_by_end_.erase(range)) {
+      fresh -= std::min(end, range->first) - std::max(begin, range->second);
+      low = std::min(low, range->second);
+      high = std::max(high, range->first);
+    }
+    start_by_end_.emplace(high, low);
+    return fresh;
+  }
+
+ private:
+  std::map<uint64_t, uint64_t> start_by_end_;
+};
+
+bool is_on_read_only_mount(const std::string& path) {
+  struct statvfs system{};
+  return statvfs(path.c_str(), &system) == 0 && (system.f_flag & ST_RDONLY) != 0;
+}
+
+Error read_only_mount() { return {ErrorKind::kPermissionDenied, "it is on a read-only mount"}; }
+
 // An open file that has duplicates.
 struct Twin {
   const ScannedFile* scanned;
   std::shared_ptr<Source> source;
 
   int descriptor() const { return source->location().descriptor; }
+
+  // Btrfs gives each subvolume a device number, but mixes the subvolume only into the second half of this id.
+  std::pair<bool, uint64_t> file_system() const {
+    struct statfs system{};
+    const bool is_btrfs = fstatfs(descriptor(), &system) == 0 && system.f_type == BTRFS_SUPER_MAGIC;
+    return {is_btrfs, is_btrfs ? system.f_fsid.__val[0] : scanned->version.file().device};
+  }
+
+  // Btrfs keeps no checksums for such a file, and so shares nothing between it and an ordinary one.
+  bool is_no_copy_on_write() const {
+    int flags = 0;
+    return ioctl(descriptor(), FS_IOC_GETFLAGS, &flags) == 0 && (flags & FS_NOCOW_FL) != 0;
+  }
 };
 
-// How much of the target is stored, and not where the source is.
-uint64_t bytes_apart(const Twin& source, const Twin& target) {
+using Ranges = std::vector<std::pair<uint64_t, uint64_t>>;
+
+// Where on the disk the target is stored and the source is not.
+Ranges ranges_apart(const Twin& source, const Twin& target) {
   Extents theirs(source.descriptor()), own(target.descriptor());
   const uint64_t size = target.scanned->version.size();
-  uint64_t apart = 0;
+  Ranges apart;
   for (uint64_t offset = 0; const fiemap_extent* extent = own.from(offset);) {
     offset = std::max<uint64_t>(offset, extent->fe_logical);
     if (offset >= size) break;
@@ -88,20 +131,15 @@ uint64_t bytes_apart(const Twin& source, const Twin& target) {
     const fiemap_extent* other = theirs.from(offset);
     const bool overlaps = other != nullptr && other->fe_logical <= offset;
     if (other != nullptr) end = std::min<uint64_t>(end, other->fe_logical + (overlaps ? other->fe_length : 0));
+    // A compressed extent is up to 32 times as long as its place, so these get places apart from all others.
+    const bool is_compressed = (extent->fe_flags & FIEMAP_EXTENT_ENCODED) != 0;
+    const uint64_t place =
+        (is_compressed ? uint64_t{1} << 63 | extent->fe_physical * 32 : extent->fe_physical) - extent->fe_logical;
     if (!overlaps || other->fe_physical - other->fe_logical != extent->fe_physical - extent->fe_logical)
-      apart += end - offset;
+      apart.emplace_back(place + offset, place + end);
     offset = end;
   }
   return apart;
-}
-
-// Btrfs gives each subvolume a device number, and mixes only the subvolume's number into the second half of this id.
-bool may_be_on_one_file_system(const Twin& a, const Twin& b) {
-  if (a.scanned->version.file().device == b.scanned->version.file().device) return true;
-  struct statfs first{}, second{};
-  return fstatfs(a.descriptor(), &first) == 0 && fstatfs(b.descriptor(), &second) == 0 &&
-         first.f_type == BTRFS_SUPER_MAGIC && second.f_type == BTRFS_SUPER_MAGIC &&
-         first.f_fsid.__val[0] == second.f_fsid.__val[0];
 }
 
 class ReclaimJob {
@@ -125,20 +163,27 @@ class ReclaimJob {
   // Reports each file system that cannot share storage, and takes its files out of the scan. It reads no file.
   void keep_files_that_can_share(Scan& scanned) {
     std::map<uint64_t, bool> can_share;  // by device
+    std::map<uint64_t, std::string> read_only;
     for (const ScannedFile& file : scanned.files) {
       const uint64_t device = file.version.file().device;
       if (file.version.size() == 0 || can_share.contains(device)) continue;
+      if (is_on_read_only_mount(file.path)) {
+        read_only.emplace(device, file.path);
+        continue;
+      }
       const Descriptor probe = FileSystem::of_this_process().try_open(file.path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
       if (!probe) continue;
       // A range cannot be shared with itself, but a file system that has the call says so with another error.
       const int error = -dedupe(probe.get(), probe.get(), 0, 1, call_dedupe).status;
       if (error == EPERM || error == EACCES) continue;
-      can_share[device] = error != EOPNOTSUPP && error != ENOTTY && error != EROFS;
+      can_share[device] = error != EOPNOTSUPP && error != ENOTTY;
       if (can_share[device]) continue;
-      context_.fail(file.path, {ErrorKind::kIo,
-                                error == EROFS ? "its file system is read-only"
-                                               : "its file system cannot share storage between files, as Btrfs and "
-                                                 "XFS with reflink can"});
+      context_.fail(
+          file.path,
+          {ErrorKind::kIo, "its file system cannot share storage between files, as Btrfs and XFS with reflink can"});
+    }
+    for (const auto& [device, path] : read_only) {
+      if (can_share.emplace(device, false).second) context_.fail(path, read_only_mount());
     }
     std::erase_if(scanned.files, [&](const ScannedFile& file) {
       const auto known = can_share.find(file.version.file().device);
@@ -147,17 +192,39 @@ class ReclaimJob {
   }
 
   void share_group(const DuplicateGroup& group) {
-    std::vector<Twin> sources;  // one on each file system
-    for (const std::string& path : group.paths) {
+    std::vector<Twin> sources;  // one for each file system, and for each kind of file there
+    // Only a source may be read-only, so those come first.
+    std::vector<std::string> paths = group.paths;
+    std::ranges::stable_partition(paths, is_on_read_only_mount);
+    for (const std::string& path : paths) {
       std::erase_if(sources, [&](const Twin& source) {
         return !attempt(source.scanned->path, [&] { source.source->check_unchanged(); });
       });
       attempt(path, [&] {
         Twin target{by_path_.at(path), open_scanned(*by_path_.at(path), context_.storage)};
-        if (std::ranges::none_of(sources, [&](const Twin& source) { return share(source, target); }))
-          sources.push_back(std::move(target));
+        const Twin* unlike = nullptr;
+        for (const Twin& source : sources) {
+          if (source.file_system() != target.file_system()) continue;
+          if (source.is_no_copy_on_write() != target.is_no_copy_on_write()) {
+            unlike = &source;
+          } else if (share(source, target)) {
+            return;
+          }
+        }
+        const std::optional<Error> error =
+            unlike != nullptr ? std::optional(no_copy_on_write(*unlike, target)) : std::nullopt;
+        sources.push_back(std::move(target));
+        if (error) throw Error(*error);
       });
     }
+  }
+
+  static Error no_copy_on_write(const Twin& source, const Twin& target) {
+    const std::string& other = source.scanned->path;
+    const std::string which = target.is_no_copy_on_write()
+                                  ? "it is no-copy-on-write (chattr +C) and " + other + " is not"
+                                  : other + " is no-copy-on-write (chattr +C) and this is not";
+    return {ErrorKind::kIo, which + ", so the two cannot share storage"};
   }
 
   bool attempt(const std::string& path, const std::function<void()>& work) {
@@ -170,23 +237,28 @@ class ReclaimJob {
     }
   }
 
-  // False if they are on different file systems.
+  // False if the kernel shares nothing between their mounts.
   bool share(const Twin& source, const Twin& target) {
-    if (!may_be_on_one_file_system(source, target)) return false;
-    const uint64_t before = bytes_apart(source, target);
+    const Ranges before = ranges_apart(source, target);
+    if (before.empty()) return true;
+    if (is_on_read_only_mount(target.scanned->path)) throw read_only_mount();
     const auto report_gain = [&] {
-      const uint64_t after = request_.is_dry_run ? 0 : bytes_apart(source, target);
-      if (after >= before) return;
+      const Ranges after = request_.is_dry_run ? Ranges() : ranges_apart(source, target);
+      if (after == before) return;
+      DiskRanges& counted = counted_[target.file_system()];
+      uint64_t bytes = 0;
+      for (const auto& [begin, end] : before) bytes += counted.add(begin, end);
+      for (const auto& [begin, end] : after) bytes -= std::min(bytes, end - begin);
       ++totals_.files;
-      totals_.bytes += before - after;
-      listener_.on_shared({target.scanned->path, source.scanned->path, before - after});
+      totals_.bytes += bytes;
+      listener_.on_shared({target.scanned->path, source.scanned->path, bytes});
     };
     const auto call = [&](int descriptor, file_dedupe_range& range) {
       context_.session.check_not_cancelled();
       return call_dedupe(descriptor, range);
     };
     try {
-      if (before > 0 && !request_.is_dry_run &&
+      if (!request_.is_dry_run &&
           !share_storage(source.descriptor(), target.descriptor(), target.scanned->version.size(), call))
         return false;
     } catch (const Error&) {
@@ -202,6 +274,7 @@ class ReclaimJob {
   DedupListener& listener_;
   Context context_;
   std::map<std::string_view, const ScannedFile*> by_path_;
+  std::map<std::pair<bool, uint64_t>, DiskRanges> counted_;  // by file system
   ReclaimTotals totals_;
 };
 

@@ -20,7 +20,7 @@ class Updater {
         drops_absent_(drops_absent),
         own_(index.path()),
         function_(std::make_shared<const HashFunction>(context.parameters)),
-        queue_(context.storage.queue({.before_waiting = [this] { commit_if_due(); }})) {}
+        queue_(context.storage.queue({.before_waiting = [this] { commit_if_due(); }, .watches_writes = true})) {}
 
   void update_folder(const std::string& folder, const Filter& filter) {
     const std::string from = with_slash(folder), to = from.substr(0, from.size() - 1) + '0';  // which follows '/'

@@ -30,9 +30,10 @@ struct Pieces {
   std::vector<uint64_t> lengths = {};
   Bytes digests = {};
   std::vector<uint64_t> line_numbers = {};
-  uint64_t keyless_records = 0;         // with a null or missing field, and so no pieces
-  uint64_t fields_met = 0;              // a bit for each field that some record has, even as null
-  std::vector<uint64_t> bad_rows = {};  // their line numbers
+  uint64_t keyless_records = 0;           // with a missing field or only nulls, and so no pieces
+  uint64_t fields_met = 0;                // a bit for each field that some record has, even as null
+  std::vector<uint64_t> bad_rows = {};    // their line numbers
+  std::vector<uint64_t> hole_bytes = {};  // in each block or chunk; empty if the file has no holes
 };
 
 // It is called for the files in order, on the calling thread.

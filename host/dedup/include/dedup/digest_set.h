@@ -8,8 +8,6 @@
 
 namespace hopsum::dedup {
 
-inline constexpr std::string_view kDigestSetMagic = "\x89HOPSET\n";
-
 // All that decides a digest. Sets that differ in any of it are never mixed.
 struct DigestKind {
   enum class Unit : uint8_t { kFiles = 1, kLines, kRecords };
@@ -36,7 +34,8 @@ class DigestSetWriter {
   uint64_t count_ = 0;
 };
 
-// Whether this is a regular file on this machine that starts as a set does.
+// Whether a file that starts so is a set, even one whose magic is damaged; and the same for a file on this machine.
+bool starts_as_digest_set(std::string_view start);
 bool is_digest_set(const std::string& path);
 
 // Takes the sets out of `paths`, and returns them. Throws if one is of another kind.

@@ -11,6 +11,7 @@ struct ScannedFile {
   NameOrigin origin = NameOrigin::kFound;
   size_t argument = 0;                                        // which of the scan's paths led to it
   std::function<std::shared_ptr<Source>()> open_stream = {};  // for standard input, which has no path or version
+  bool is_other_data = false;
 };
 
 struct ScannedFolder {
@@ -58,9 +59,7 @@ struct Comparison {
 // Takes out of a scan each file that a stacked or network mount shows a second time, under another device number.
 void drop_second_views(Scan& scanned, Storage& storage);
 
-// These throw unless the file is still the version that was scanned.
+// Throws unless the file is still the version that was scanned.
 std::shared_ptr<Source> open_scanned(const ScannedFile& scanned, Storage& storage);
-void read_scanned(const ScannedFile& scanned, std::initializer_list<std::pair<uint64_t, MutableBytes>> parts,
-                  Storage& storage);
 
 }  // namespace hopsum::dedup

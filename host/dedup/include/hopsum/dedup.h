@@ -43,7 +43,7 @@ struct RepeatGroup {
 
 struct SharedFile {
   const std::string &path, &source;
-  uint64_t bytes;  // that the two stored apart before, by the file system's own map
+  uint64_t bytes;  // that the two stored apart before, less any that an earlier file has counted
 };
 
 enum class SavingMethod { kFiles, kBlocks, kChunks };
@@ -79,7 +79,8 @@ struct DuplicatesRequest {
   std::optional<std::string> saved_digests = {};  // a new file for the inputs' digests
   bool whole_folders = false;                     // finds folders instead of files
   bool with_empty_files = false;
-  Filter filter = {};
+  Filter filter = {};  // for the inputs alone
+  Filter against_filter = {};
   FunctionChoice function = {};
   const GpuGrouping* gpu = nullptr;
 };
@@ -116,7 +117,8 @@ struct RepeatsRequest {
 
   std::optional<uint64_t> memory = {};               // by default, half of what the process may use
   std::optional<std::string> temporary_folder = {};  // by default, $TMPDIR or /var/tmp
-  Selection selection = {};
+  Selection selection = {};                          // its filter is for the inputs alone
+  Filter against_filter = {};
   FunctionChoice function = {};
   const GpuGrouping* gpu = nullptr;
 };

@@ -20,6 +20,7 @@ inline constexpr const char* kKey = "key";
 inline constexpr const char* kLength = "length";
 inline constexpr const char* kLinks = "links";
 inline constexpr const char* kMemory = "memory";
+inline constexpr const char* kOtherFilter = "other_filter";
 inline constexpr const char* kOverwrite = "overwrite";
 inline constexpr const char* kResume = "resume";
 inline constexpr const char* kSha256 = "sha256";

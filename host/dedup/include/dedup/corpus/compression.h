@@ -1,9 +1,13 @@
-// Streams in gzip and zstd.
+// Streams in gzip and zstd. What else `gzip -d` reads also counts as gzip, and is written back as that.
 #pragma once
 
 #include "hopsum/engine.h"
 
 namespace hopsum::dedup {
+
+class Codec;
+
+inline constexpr int kGzipFraming = 16;  // zlib wants it added to the window's bits
 
 enum class Compression { kNone, kGzip, kZstd };
 
@@ -22,8 +26,6 @@ class Decoder {
 
   // Fills `into` unless the content ends. Throws if the stream is damaged or cut short, or the file has changed.
   size_t read(MutableBytes into);
-
-  class Codec;
 
  private:
   size_t read_file(MutableBytes into);

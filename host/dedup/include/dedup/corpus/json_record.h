@@ -12,12 +12,11 @@ namespace hopsum::dedup {
 struct RecordKey {
   enum class Kind {
     kString,     // the UTF-8 of the one field
-    kCanonical,  // anything else, as JsonTree spells it
-    kNone,       // a field is null or missing, so the record repeats nothing
+    kCanonical,  // anything else, as JsonText spells it
+    kNone,       // a field is missing, or all are null or NaN, so the record repeats nothing
   };
 
   Kind kind;
-  std::string_view bytes;
   uint64_t fields_met;  // a bit for each that it has, even as null
 };
 
@@ -33,15 +32,14 @@ class RecordKeys {
   explicit RecordKeys(std::vector<std::string> fields);
   ~RecordKeys();
 
-  // kPadding readable bytes must follow `text`. The result lasts until the next call. Throws if it is not JSON.
-  RecordKey of(std::string_view text);
+  // Appends the key's bytes to `into`. kPadding readable bytes must follow `text`. Throws if it is not JSON.
+  RecordKey append(std::string_view text, std::string& into);
 
  private:
   struct Parsers;
 
   std::vector<std::string> fields_;
   std::unique_ptr<Parsers> parsers_;
-  std::string canonical_;
 };
 
 }  // namespace hopsum::dedup

@@ -28,6 +28,7 @@ class LineCopy {
   std::span<const ScannedFile> inputs_;
   const LineOptions& options_;
   Storage& storage_;
+  mutable std::mutex long_line_turn_;
   Spool drops_;                    // their line numbers
   std::vector<uint64_t> pending_;  // not yet in the spool
   std::vector<uint64_t> starts_;   // of each input's in the spool

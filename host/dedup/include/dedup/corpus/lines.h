@@ -1,7 +1,5 @@
 #pragma once
 
-#include <map>
-
 #include "dedup/corpus/partitions.h"
 #include "dedup/cutter.h"
 #include "dedup/digest_set.h"
@@ -61,7 +59,9 @@ class RepeatedLines : PieceSink {
   void on_pieces(size_t file, const Pieces& pieces) override;
   void on_end(size_t file, const std::optional<Error>& error) override;
   void on_group(ByteView digest, const Partitions::Members& members);
-  void require_fields(const Counts& counts, const std::string& where) const;
+  std::vector<std::string> absent_fields(const Counts& counts) const;
+  void check_inputs() const;
+  void check_other_file(const std::string& path, const Counts& counts);
   size_t file_of(uint64_t place) const;
   Place locate(uint64_t place) const;
 
@@ -77,7 +77,6 @@ class RepeatedLines : PieceSink {
   uint64_t last_line_ = 0;  // of the file being read
   RepeatTotals totals_;
   Counts of_file_, of_inputs_;
-  std::map<size_t, Counts> others_;  // by the path that was given
 };
 
 }  // namespace hopsum::dedup
