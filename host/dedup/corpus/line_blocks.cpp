@@ -57,7 +57,11 @@ bool LineBlocks::next(LineBlock& block) {
   do {
     if (!has_ended_ && (size < kBlockSize || searched > 0)) {
       const size_t wanted = kBlockSize - size % kBlockSize;
-      if (size >= kLongLineSize && !block.long_line_turn) block.long_line_turn = std::unique_lock(long_line_turn_);
+      if (size >= kLongLineSize && !block.long_line_turn) {
+        block.long_line_turn = std::unique_lock(long_line_turn_);
+        // Untouched pages cost nothing, whereas malloc keeps the smaller buffers that growing would leave behind.
+        room.reserve(max_line_size_ + 2 * kBlockSize);
+      }
       make_room(size + wanted);
       const size_t count = decoder_.read(part_of(room, size, wanted));
       size += count;
