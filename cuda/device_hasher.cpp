@@ -34,7 +34,8 @@ Result hash_batch(Engine& engine, int ordinal, std::span<const ByteView> message
                   const Parameters& parameters) {
   parameters.validate();
   if (!parameters.algorithm.is_tree()) {
-    throw Error(ErrorKind::kInvalidArgument, "a TurboSHAKE message is serial, so a GPU cannot share it out");
+    throw Error(ErrorKind::kInvalidArgument,
+                std::string(parameters.algorithm.tag) + " is serial, so a GPU cannot share a message out");
   }
   Result result{Bytes(size_of_digests(messages.size(), parameters)), 0, {}};
   std::vector<Operation> operations;

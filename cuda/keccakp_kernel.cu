@@ -45,7 +45,7 @@ Kernels kernels_at() {
   constexpr Algorithm kAlgorithm = kAlgorithms[kIndex];
   constexpr int kRateWords = kAlgorithm.rate / 8, kRounds = kAlgorithm.rounds, kCvWords = kAlgorithm.cv_size / 8;
   Kernels kernels;
-  if constexpr (kRateWords > 0) kernels.sponges = sponge_kernel<kRateWords, kRounds>;
+  if constexpr (kAlgorithm.runs_on_gpus()) kernels.sponges = sponge_kernel<kRateWords, kRounds>;
   if constexpr (kCvWords > 0) {
     kernels.leaves = {leaf_kernel<kRateWords, kRounds, kCvWords, NarrowLoads>,
                       leaf_kernel<kRateWords, kRounds, kCvWords, WideLoads>,

@@ -4,19 +4,21 @@ function(add_layer name kind)
   target_include_directories(hopsum_${name} PUBLIC include)
 endfunction()
 
+add_subdirectory(checksums)
 add_subdirectory(core)
 add_subdirectory(input)
 add_subdirectory(engine)
 
-# The three as users link them: one library, which needs only the C++ standard library.
+# The four as users link them: one library, which needs only the C++ standard library.
 add_library(hopsum_core STATIC
-  $<TARGET_OBJECTS:hopsum_core_layer> $<TARGET_OBJECTS:hopsum_input_layer> $<TARGET_OBJECTS:hopsum_engine_layer>)
+  $<TARGET_OBJECTS:hopsum_checksums_layer> $<TARGET_OBJECTS:hopsum_core_layer>
+  $<TARGET_OBJECTS:hopsum_input_layer> $<TARGET_OBJECTS:hopsum_engine_layer>)
 add_library(hopsum::core ALIAS hopsum_core)
 target_compile_features(hopsum_core PUBLIC cxx_std_20)
-foreach(layer IN ITEMS core input engine)
+foreach(layer IN ITEMS checksums core input engine)
   target_include_directories(hopsum_core PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/${layer}/include>)
 endforeach()
-target_link_libraries(hopsum_core PUBLIC Threads::Threads)
+target_link_libraries(hopsum_core PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 
 # The bare part of a layer needs no library, so that Python's `_native` module can be built with only a compiler.
 function(add_bare_part layer below)

@@ -138,7 +138,7 @@ void measure_messages(Bench& bench) {
   const std::unique_ptr<GpuData> gpu_data = bench.has_gpu() ? GpuData::make(bench.data, device_size) : nullptr;
   const std::unique_ptr<cuda::DeviceHasher> device_hasher = gpu_data ? std::make_unique<cuda::DeviceHasher>() : nullptr;
   for (const Algorithm& algorithm : kAlgorithms) {
-    if (algorithm == kKoala || (algorithm != kKt128 && !bench.settings.every_figure)) continue;
+    if (!algorithm.runs_on_gpus() || (algorithm != kKt128 && !bench.settings.every_figure)) continue;
     FunctionBench function(bench, algorithm, gpu_data.get(), device_hasher.get());
     for (const uint64_t size : kSizes) {
       if (size <= bench.data.size()) function.measure(size);

@@ -233,7 +233,10 @@ ErrorKind kind_of(int status_code) {
 
 v1::Function function_of(const Parameters& parameters) {
   v1::Function function;
-  function.set_algorithm(static_cast<v1::Algorithm>(parameters.algorithm.id));
+  for (const OutputPart& part : members_of(parameters.algorithm)) {
+    const auto algorithm = static_cast<v1::Algorithm>(part.algorithm.id);
+    part.offset == 0 ? function.set_algorithm(algorithm) : function.add_also(algorithm);
+  }
   function.set_output_bytes(static_cast<int64_t>(parameters.length));
   function.set_customization(chars_of(parameters.customization));
   if (parameters.domain) function.set_domain(*parameters.domain);

@@ -1,6 +1,7 @@
 add_layer(core_layer OBJECT
-  algorithm.cpp batch_plan.cpp gathered_tree.cpp hasher.cpp hopmac.cpp keccak_p.cpp kernel.cpp koala.cpp koala_batch.cpp
-  self_test.cpp sponges.cpp)
+  algorithm.cpp batch_plan.cpp gathered_tree.cpp hasher.cpp hasher_serial.cpp hopmac.cpp keccak_p.cpp kernel.cpp
+  koala.cpp koala_batch.cpp self_test.cpp serial.cpp sponges.cpp)
+target_link_libraries(hopsum_core_layer PUBLIC hopsum_checksums_layer)
 # No unity build here: what GCC inlines depends on the size of the unit, and the kernels are tuned one by one.
 set_target_properties(hopsum_core_layer PROPERTIES UNITY_BUILD OFF)
 

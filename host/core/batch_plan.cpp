@@ -5,6 +5,7 @@
 
 #include "core/encoding.h"
 #include "core/leaf.h"
+#include "core/serial.h"
 #include "core/sponges.h"
 #include "hopsum/hasher.h"
 
@@ -46,8 +47,7 @@ void BatchPlan::plan(const Parameters& parameters, std::span<const ByteView> mes
                      uint8_t* scratch, uint8_t* digests) {
   const Algorithm& algorithm = parameters.algorithm;
   const Bytes suffix = algorithm.is_tree() ? encode_suffix(parameters.customization) : Bytes();
-  const uint8_t lone_domain =
-      algorithm.is_tree() ? keccak::kSingleNodeDomain : parameters.domain.value_or(kDefaultDomain);
+  const uint8_t lone_domain = algorithm.is_tree() ? keccak::kSingleNodeDomain : domain_of(algorithm, parameters.domain);
   const auto length = static_cast<uint32_t>(parameters.length);
   size_t used = 0;
   const auto append = [&](ByteView bytes) {
@@ -105,6 +105,10 @@ void BatchPlan::order_by_length(std::vector<SpongeJob>& jobs, uint32_t rate) {
 
 void hash_batch_on(const CpuKernel& kernel, const Parameters& parameters, std::span<const ByteView> messages,
                    uint8_t* digests) {
+  if (parameters.algorithm.construction == Construction::kChecksum)
+    return hash_checksum_batch(kernel, parameters.algorithm, messages, digests);
+  if (parameters.algorithm.construction == Construction::kSeveral)
+    return hash_batch_with_each(kernel, parameters.algorithm, messages, digests);
   // The batch is hashed in parts that are small enough to stay in the cache between their two passes.
   constexpr size_t kPartSize = size_t{1} << 20, kPartMessages = 1024;
   const size_t suffix = suffix_size(parameters);

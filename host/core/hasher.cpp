@@ -6,6 +6,7 @@
 
 #include "core/encoding.h"
 #include "core/leaf.h"
+#include "core/serial.h"
 #include "core/sponges.h"
 #include "core/wipe.h"
 
@@ -23,12 +24,15 @@ uint8_t* state_bytes(KeccakState& state) { return reinterpret_cast<uint8_t*>(sta
 
 Hasher::Hasher(const Algorithm& algorithm, const CpuKernel& kernel) : algorithm_(algorithm), kernel_(&kernel) {
   check_ending(algorithm, {}, {});
+  if (algorithm.construction == Construction::kChecksum) start(checksum_of(algorithm), node_.data());
+  if (algorithm.construction != Construction::kSeveral) return;
+  for (const OutputPart& part : members_of(algorithm)) members_.emplace_back(part.algorithm, kernel);
 }
 
 void Hasher::absorb(ByteView data) {
   count_input(data.size());
   if (!algorithm_.is_tree()) {
-    absorb_into_node(data);
+    absorb_serially(data);
     return;
   }
   const ByteView rest = absorb_groups(data);
@@ -57,7 +61,7 @@ void Hasher::absorb_zeros(uint64_t count) {
 }
 
 void Hasher::absorb_chaining_values(ByteView cvs) {
-  if (!algorithm_.is_tree()) misuse("TurboSHAKE has no leaves, so it takes no chaining values");
+  if (!algorithm_.is_tree()) misuse("only KT128, KT256 and M14 take chaining values");
   if (size_ == 0 || size_ % kChunkSize != 0) misuse("chaining values must start at a non-zero multiple of 8192 bytes");
   if (cvs.size() % algorithm_.cv_size != 0) misuse("the chaining values are not a whole number");
   const uint64_t leaves = cvs.size() / algorithm_.cv_size;
@@ -73,7 +77,7 @@ void Hasher::finish_with(ByteView last, ByteView customization, std::optional<ui
   check_ending(algorithm_, customization, domain);
   if (!algorithm_.is_tree()) {
     absorb(last);
-    pad_node(domain.value_or(kDefaultDomain));
+    finish_serially(domain);
     return;
   }
   count_input(last.size());
@@ -112,6 +116,13 @@ void Hasher::close_tree() {
 void Hasher::squeeze(MutableBytes output) {
   if (!finished_) misuse("cannot squeeze before the end of the message");
   if (output.empty()) misuse("the output length must be at least 1 byte");
+  if (!algorithm_.has_fixed_length()) return squeeze_node(output);
+  if (output.size() > pending_.size()) misuse("this function's output is not that long");
+  std::copy_n(pending_.begin(), output.size(), output.begin());
+  pending_.erase(pending_.begin(), pending_.begin() + std::ssize(output));
+}
+
+void Hasher::squeeze_node(MutableBytes output) {
   while (!output.empty()) {
     if (node_position_ == algorithm_.rate) {
       kernel_->single.permute(node_.data(), algorithm_.rounds);
@@ -239,6 +250,7 @@ void Hasher::pad_node(uint8_t domain) {
 }
 
 Bytes hash(ByteView message, const Parameters& parameters) {
+  parameters.validate();
   Hasher hasher(parameters.algorithm);
   hasher.finish_with(message, parameters.customization, parameters.domain);
   Bytes digest(parameters.length);

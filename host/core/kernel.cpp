@@ -19,7 +19,8 @@ std::vector<const CpuKernel*> supported_kernels() {
 #ifdef __x86_64__
   __builtin_cpu_init();
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2")) {
-    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl")) kernels.push_back(&kAvx512Kernel);
+    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw"))
+      kernels.push_back(&kAvx512Kernel);
     kernels.push_back(&kAvx2Kernel);
   }
 #elif defined(__aarch64__)

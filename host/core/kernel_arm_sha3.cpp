@@ -2,6 +2,6 @@
 
 namespace hopsum {
 
-extern const CpuKernel kNeonSha3Kernel = make_kernel<Lane<uint64_t>, Lane<Words2>>("neon-sha3");
+extern const CpuKernel kNeonSha3Kernel = make_kernel<Lane<uint64_t>, Lane<Words2>>("neon-sha3", checksums::kNeon);
 
 }  // namespace hopsum

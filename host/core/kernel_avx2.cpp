@@ -2,6 +2,6 @@
 
 namespace hopsum {
 
-extern const CpuKernel kAvx2Kernel = make_kernel<Lane<uint64_t>, Lane<Words4>>("avx2");
+extern const CpuKernel kAvx2Kernel = make_kernel<Lane<uint64_t>, Lane<Words4>>("avx2", checksums::kAvx2);
 
 }  // namespace hopsum

@@ -110,6 +110,7 @@ namespace hopsum {
 extern const CpuKernel kAvx512Kernel{"avx512",
                                      avx512::kFunctions<avx512::OneState>,
                                      avx512::kFunctions<avx512::EightStates>,
-                                     {8, avx512::feed_koala_forward}};
+                                     {8, avx512::feed_koala_forward},
+                                     &checksums::kAvx512};
 
 }  // namespace hopsum

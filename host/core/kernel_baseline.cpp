@@ -5,7 +5,7 @@ namespace hopsum {
 extern const CpuKernel kScalarKernel = make_kernel<Lane<uint64_t>, Lane<uint64_t>>("scalar");
 
 #ifdef __aarch64__
-extern const CpuKernel kNeonKernel = make_kernel<Lane<uint64_t>, Lane<Words2>>("neon");
+extern const CpuKernel kNeonKernel = make_kernel<Lane<uint64_t>, Lane<Words2>>("neon", checksums::kNeon);
 #endif
 
 }  // namespace hopsum

@@ -5,6 +5,7 @@
 
 #include "core/batch_plan.h"
 #include "core/gathered_tree.h"
+#include "core/serial.h"
 #include "engine/operation_state.h"
 #include "engine/resident_runs.h"
 
@@ -59,8 +60,9 @@ class BatchOperation : public OperationState {
   uint8_t* split(MessageRun run, uint8_t* digests) {
     const Parameters& parameters = *parameters_;
     const bool is_on_device = run.bytes.memory().is_on_device();
-    const uint64_t longest = is_on_device ? kMaxShortOnDevice : kMaxBatchItemSize;
-    const auto is_short = [&](uint64_t length) { return length <= longest && suits_batches(parameters); };
+    const uint64_t longest = is_on_device ? kMaxShortOnDevice : longest_to_batch(parameters.algorithm);
+    const bool has_batches = suits_batches(parameters) && (!is_on_device || parameters.algorithm.runs_on_gpus());
+    const auto is_short = [&](uint64_t length) { return length <= longest && has_batches; };
     for (auto next = run.lengths.begin(); next != run.lengths.end();) {
       const auto first = next++;
       uint64_t size = *first, cost = size;
@@ -184,7 +186,10 @@ class BatchOperation : public OperationState {
   Usage usage_;
   bool is_planned_ = false;
   std::deque<LongMessage> long_messages_;
-  size_t max_running_ = size_t{2} * runtime_.options.threads;
+  size_t max_running_ = runtime_.options.threads *
+                        (parameters_->algorithm.is_tree()
+                             ? 2
+                             : std::max<size_t>(2, lanes_of(*runtime_.options.kernel, parameters_->algorithm)));
   uint64_t bytes_left_ = 0;
 };
 

@@ -90,6 +90,7 @@ bool Engine::is_too_small_to_share(uint64_t size) const {
 }
 
 Result Engine::hash(ByteView message, const Parameters& parameters) {
+  parameters.validate();
   if (!is_too_small_to_share(message.size()))
     return start(range_over(message), parameters).wait().result(parameters.length);
   Hasher hasher(parameters.algorithm, *options().kernel);

@@ -15,6 +15,9 @@ constexpr uint64_t kBytesPerStep = uint64_t{256} << 10;
 constexpr uint64_t kZeroLeavesPerStep = 8192;
 constexpr std::chrono::microseconds kTurn{500};
 
+// The pieces in which a message with no tree goes to the serial lanes. Less is not worth the wait.
+constexpr uint64_t kMinLaneSize = uint64_t{16} << 10, kMaxLaneSize = uint64_t{8} << 20;
+
 // Slices of a message on a GPU that are under way at once: enough for several launches.
 constexpr size_t kResidentWindow = 32;
 
@@ -25,6 +28,8 @@ class LocalNode : public FinalNode {
   void on_bytes(ByteView bytes) override { hasher_.absorb(bytes); }
   void on_chaining_values(ByteView cvs) override { hasher_.absorb_chaining_values(cvs); }
   void on_zero_leaves(uint64_t count) override { hasher_.absorb_zeros(count * kChunkSize); }
+
+  Hasher& hasher() { return hasher_; }
 
   HashOutput finish(const Parameters& parameters, Usage usage) override {
     hasher_.finish(parameters.customization, parameters.domain);
@@ -45,9 +50,12 @@ class MessageOperation : public OperationState {
     if (!options_.consumer && !options_.absorbed)
       node_ = runtime.runner().take_whole(parameters, size ? std::optional(*size + options_.bytes_to_follow) : size);
     has_leaves_ = has_leaves_ && !node_;
-    if (!node_)
-      node_ = std::make_unique<LocalNode>(
+    if (!node_) {
+      auto local = std::make_unique<LocalNode>(
           options_.absorbed.value_or(Hasher(parameters.algorithm, *runtime.options.kernel)));
+      if (!has_leaves_ && !options_.consumer) lane_hasher_ = &local->hasher();
+      node_ = std::move(local);
+    }
     position_ = options_.absorbed ? options_.absorbed->size() : 0;
     if (position_ > 0) usage_["supplied"] = position_;
   }
@@ -99,6 +107,7 @@ class MessageOperation : public OperationState {
     bool is_leaves = true;
     SliceResult result = {};
     std::atomic<bool> is_ready = false;
+    uint64_t absorbed = 0;  // by the serial lanes, and then there is no result
   };
   using Step = std::variant<Range, ZeroLeaves, std::shared_ptr<Pending>, std::function<void(Usage&)>>;
 
@@ -226,6 +235,13 @@ class MessageOperation : public OperationState {
       if (!(*pending)->is_ready) return false;
       SliceResult& result = (*pending)->result;
       if (result.error) std::rethrow_exception(result.error);
+      if ((*pending)->absorbed > 0) {
+        if (job_->error()) return true;
+        count_done((*pending)->absorbed);
+        usage_["cpu"] += (*pending)->absorbed;
+        steps_.pop_front();
+        return true;
+      }
       if (!(*pending)->is_leaves) {
         step = range_owning(std::move(result.output));
         return true;
@@ -233,6 +249,7 @@ class MessageOperation : public OperationState {
       deliver(&Consumer::on_chaining_values, ByteView(result.output), leaves_in(result.output) * kChunkSize);
       add_usage(usage_, result.usage);
     } else if (auto* range = std::get_if<Range>(&step)) {
+      if (lane_hasher_ != nullptr && range->size >= kMinLaneSize) return absorb_in_lanes(*range);
       thread_local Buffer scratch;
       const Range piece = range->take(std::min(range->size, kBytesPerStep));
       deliver(&Consumer::on_bytes, scratch.view_of(piece), piece.size);
@@ -248,6 +265,25 @@ class MessageOperation : public OperationState {
       std::get<std::function<void(Usage&)>>(step)(usage_);
     }
     steps_.pop_front();
+    return true;
+  }
+
+  // Puts a step before the oldest, which waits for the serial lanes to take the start of `range`.
+  bool absorb_in_lanes(Range& range) {
+    const auto pending = std::make_shared<Pending>(false);
+    Range piece = range.take(std::min(range.size, kMaxLaneSize));
+    pending->absorbed = piece.size;
+    if (range.size == 0) steps_.pop_front();
+    steps_.emplace_front(pending);
+    try {
+      runtime_.serial_lanes.submit({job_, lane_hasher_, std::move(piece), [self = self(), pending] {
+                                      pending->is_ready = true;
+                                      if (self->claim()) self->run();
+                                    }});
+    } catch (...) {
+      steps_.pop_front();
+      throw;
+    }
     return true;
   }
 
@@ -281,6 +317,7 @@ class MessageOperation : public OperationState {
   bool is_closed_ = false, is_running_ = false, was_woken_ = false;
 
   std::unique_ptr<FinalNode> node_;
+  Hasher* lane_hasher_ = nullptr;  // in `node_`, if the message may share the serial lanes
   bool has_leaves_ = parameters_->algorithm.is_tree() && options_.product != Product::kBytes;
   ReadAhead reads_{runtime_.readers};
   ReadAhead::Piece piece_;

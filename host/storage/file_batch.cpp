@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "core/batch_plan.h"
+#include "core/serial.h"
 
 namespace hopsum {
 namespace {
@@ -17,7 +18,7 @@ constexpr uint64_t kMaxTinySize = uint64_t{32} << 10;
 // A claim's files are opened one after another.
 constexpr uint64_t kMaxWarmClaim = 96, kMaxColdClaim = 8;
 
-constexpr unsigned kMaxWaiting = 32, kMaxRunning = 48;
+constexpr unsigned kMaxWaiting = 32, kMaxRunning = 64;
 
 // More than any spinning disk delivers.
 constexpr double kSolidRate = 500e6;
@@ -124,7 +125,8 @@ void FileBatch::claim_more() {
          claims_.size() < 1024 && (buffers.has_room(kSliceSize) || under_way_ == 0)) {
     const auto claim = claims_.emplace_back(std::make_shared<Claim>());
     const uint64_t count =
-        std::clamp<uint64_t>(kMaxSmallSize / (mean_size_ + 1), 1, openers_->is_cold() ? kMaxColdClaim : kMaxWarmClaim);
+        std::clamp<uint64_t>((is_serial(*unopened_.front()) ? kSliceSize : kMaxSmallSize) / (mean_size_ + 1), 1,
+                             openers_->is_cold() ? kMaxColdClaim : kMaxWarmClaim);
     for (; claim->members.size() < count && !unopened_.empty(); unopened_.pop_front())
       claim->members.push_back(std::move(unopened_.front()));
     ++opening_;
@@ -155,8 +157,8 @@ void FileBatch::open_one(const std::shared_ptr<Member>& member, Claim& claim, bo
   claim.total_size += size;
   if (!large.opened.source) {
     large.is_left_to_caller = true;
-  } else if (size <= kMaxSmallSize && parameters != nullptr && suits_batches(*parameters) &&
-             parameters->length <= kMaxPackedOutput) {
+  } else if (parameters != nullptr && size <= std::min(kMaxSmallSize, longest_to_batch(parameters->algorithm)) &&
+             suits_batches(*parameters) && parameters->length <= kMaxPackedOutput) {
     if (pack(member, large.opened, claim, is_cold)) return;
     large.opened.source = nullptr;
   } else {
@@ -232,16 +234,21 @@ void FileBatch::hash_pack(const std::shared_ptr<Pack>& pack) {
   }
 }
 
-// One sponge keeps only one core busy, so several such files run side by side, unless that would make a disk seek.
+// A file with no tree takes only one lane of one core, so many run side by side, unless that would make a disk seek.
 bool FileBatch::may_start(const Large& next) const {
   if (is_paused_) return false;
   if (running_.empty()) return true;
   const Readers::Delivery disk = openers_->delivery_of(next.disk);
   const unsigned threads = engine_.options().threads;
-  const size_t wanted = 2 * threads + disk.pace.depth + 2 + engine_.slices_in_transit();
+  const Parameters* parameters = next.member->parameters.get();
+  const size_t for_each_thread =
+      parameters != nullptr && is_serial(*next.member) ? lanes_of(*engine_.options().kernel, parameters->algorithm) : 2;
+  const size_t wanted =
+      std::max<size_t>(for_each_thread, 2) * threads + disk.pace.depth + 2 + engine_.slices_in_transit();
   if (running_.size() >= std::min<size_t>(kMaxRunning, wanted)) return false;
-  if (requesting_ == 0) return engine_.buffers().has_room(kSliceSize);
-  return !next.is_left_to_caller && is_serial(*next.member) && requesting_ < threads &&
+  const bool has_room = engine_.buffers().has_room(kSliceSize);
+  if (requesting_ == 0) return has_room;
+  return !next.is_left_to_caller && is_serial(*next.member) && (requesting_ < threads || has_room) &&
          (next.is_cached || disk.rate > kSolidRate);
 }
 

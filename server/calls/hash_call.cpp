@@ -91,7 +91,7 @@ class HashCall : public Call {
 
   void push_chaining_values(ByteView cvs) {
     const Algorithm& algorithm = parameters_.algorithm;
-    if (!algorithm.is_tree()) refuse("TurboSHAKE has no leaves, so it takes no chaining values");
+    if (!algorithm.is_tree()) refuse("only KT128, KT256 and M14 have leaves, and take chaining values");
     if (size_ == 0 || size_ % kChunkSize != 0)
       refuse("chaining values must start at a non-zero multiple of 8192 bytes");
     if (cvs.size() % algorithm.cv_size != 0) refuse("the chaining values are not a whole number");

@@ -81,7 +81,10 @@ const Algorithm& algorithm_of(int algorithm) {
 }
 
 Parameters parameters_of(const v1::Function& function) {
-  Parameters parameters{algorithm_of(function.algorithm())};
+  check_limit(function.also_size(), kAlgorithms.size(), "more algorithms");
+  std::vector<Algorithm> algorithms{algorithm_of(function.algorithm())};
+  for (const int more : function.also()) algorithms.push_back(algorithm_of(more));
+  Parameters parameters{several_of(algorithms)};
   if (function.has_output_bytes()) parameters.length = non_negative(function.output_bytes(), "output_bytes");
   check_limit(parameters.length, Limits::kOutputSize, "bytes of output");
   check_limit(function.customization().size(), Limits::kCustomizationSize, "bytes of customization");

@@ -14,7 +14,7 @@ extern "C" {
 
 /* All zeros, or a null pointer to one, is KT128 with no customization. */
 typedef struct hopsum_function {
-  const char* algorithm; /* "kt128", "kt256", "m14", "turboshake128" or "turboshake256" */
+  const char* algorithm; /* a name that `hopsum -a` takes, such as "kt128" or "sha256", but not "koala" */
   const void* customization;
   size_t customization_size;
   uint8_t domain; /* TurboSHAKE's; 0 for the default */

@@ -14,6 +14,11 @@ namespace hopsum {
 inline constexpr size_t kMaxBatchItemSize = size_t{2} << 20;
 inline constexpr size_t kMaxBatchOutputLength = size_t{64} << 10;
 
+// A slice of longer checksum messages would leave most lanes empty. Those share lanes as operations of their own.
+inline size_t longest_to_batch(const Algorithm& algorithm) {
+  return algorithm.runs_on_gpus() ? kMaxBatchItemSize : size_t{64} << 10;
+}
+
 // Whether the customization and the output are short enough for batches.
 inline bool suits_batches(const Parameters& parameters) {
   return parameters.length <= kMaxBatchOutputLength && parameters.customization.size() <= kMaxBatchOutputLength;

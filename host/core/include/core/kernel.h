@@ -6,6 +6,11 @@
 
 namespace hopsum {
 
+namespace checksums {
+struct Code;
+extern const Code kScalar, kNeon, kAvx2, kAvx512;
+}  // namespace checksums
+
 inline constexpr size_t kMaxLanes = 8;
 inline constexpr ptrdiff_t kPrefetchDistance = 672;
 
@@ -33,6 +38,7 @@ struct CpuKernel {
   LaneFunctions single;  // the fastest way to run one state
   LaneFunctions wide;    // the fastest way to run many
   KoalaFunctions koala;
+  const checksums::Code* checksums;
 };
 
 // The kernels that this processor can run, fastest first.

@@ -84,8 +84,9 @@ template <class L>
 constexpr LaneFunctions kLaneFunctions{L::kWidth, LaneCode<L>::permute, LaneCode<L>::absorb, LaneCode<L>::hash_leaves};
 
 template <class Single, class Wide>
-constexpr CpuKernel make_kernel(const char* name) {
-  return {name, kLaneFunctions<Single>, kLaneFunctions<Wide>, {Wide::kWidth, koala::feed_forward_sliced<Wide>}};
+constexpr CpuKernel make_kernel(const char* name, const checksums::Code& checksums = checksums::kScalar) {
+  return {
+      name, kLaneFunctions<Single>, kLaneFunctions<Wide>, {Wide::kWidth, koala::feed_forward_sliced<Wide>}, &checksums};
 }
 
 }  // namespace

@@ -14,7 +14,7 @@ struct CpuKernel;
 // The fastest instruction set that this processor runs.
 const CpuKernel& best_cpu_kernel();
 
-// Hashes one message on the calling thread, with any Keccak function of the family.
+// Hashes one message on the calling thread, with any function but Koala.
 //
 // Call absorb any number of times, then finish once, then squeeze any number of times; another order throws.
 // A copy carries on from the same point. One object is for one thread at a time.
@@ -23,6 +23,9 @@ class Hasher {
   explicit Hasher(const Algorithm& algorithm = kKt128, const CpuKernel& kernel = best_cpu_kernel());
 
   void absorb(ByteView data);
+
+  // Gives each hasher its data. They must all have one algorithm. If that has no tree, they share the SIMD lanes.
+  static void absorb_side_by_side(std::span<Hasher* const> hashers, std::span<const ByteView> data);
 
   // As if `count` zero bytes were absorbed. In a tree, whole leaves of zeros are not hashed.
   void absorb_zeros(uint64_t count);
@@ -40,7 +43,8 @@ class Hasher {
   // also holds the start of the customization. size() must be a non-zero multiple of 8192.
   void finish_with_tail_cv(ByteView cv, size_t tail_size, ByteView customization = {});
 
-  // Writes the next bytes of the output, which can be of any length. An empty `output` throws.
+  // Writes the next bytes of the output, which is endless unless the function has a fixed length. An empty `output`
+  // throws.
   void squeeze(MutableBytes output);
 
   // Wipes the state, and starts a new message.
@@ -58,15 +62,20 @@ class Hasher {
   void absorb_into_node(ByteView data);
   void close_tree();
   void pad_node(uint8_t domain);
+  void squeeze_node(MutableBytes output);
+  void absorb_serially(ByteView data);
+  void finish_serially(std::optional<uint8_t> domain);
+  uint8_t* partial_block();
 
   Algorithm algorithm_;
   const CpuKernel* kernel_;
-  KeccakState node_{};        // the final node, or the only sponge
+  KeccakState node_{};        // the final node, or the only state
   size_t node_position_ = 0;  // within its block
   Bytes pending_;             // chunks that wait until there are enough to fill the SIMD lanes
   uint64_t chunks_ = 0;       // how many have been absorbed into the node
   uint64_t size_ = 0;
   bool finished_ = false;
+  std::vector<Hasher> members_;  // of several functions
 };
 
 // The digest of one message, on the calling thread.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/dispatcher.h"
+#include "engine/serial_lanes.h"
 #include "input/readers.h"
 
 namespace hopsum {
@@ -19,6 +20,7 @@ struct Runtime {
   Readers readers;
   const std::shared_ptr<GpuPool> gpus = std::make_shared<GpuPool>(options, workers);
   Dispatcher<RealMachine> dispatcher{options, workers, *gpus};
+  SerialLanes serial_lanes{*options.kernel, options.threads, workers};
   std::unique_ptr<SliceRunner> daemons;  // set before any work, to take the dispatcher's place
 };
 

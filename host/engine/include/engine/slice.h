@@ -61,6 +61,7 @@ struct Slice {
   std::vector<GpuFailure> failures = {};
 
   bool is_leaves() const { return kind == Kind::kLeaves; }
+  bool suits_gpus() const { return kind != Kind::kMessages || parameters->algorithm.runs_on_gpus(); }
   // Whether this slice may share a batch, or a call, with slices of the given kind and parameters.
   bool goes_with(Kind other, const Parameters& theirs) const {
     return kind == other && (is_leaves() ? parameters->algorithm == theirs.algorithm : *parameters == theirs);
