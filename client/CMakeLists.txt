@@ -23,19 +23,14 @@ add_library(hopsum_common STATIC common/advice.cpp common/console.cpp common/pro
 target_link_libraries(hopsum_common PUBLIC hopsum_command_line hopsum_modules nlohmann_json::nlohmann_json
                                     PRIVATE indicators::indicators)
 
-# Loaded only for -a sha256, since OpenSSL takes milliseconds to start.
-add_library(hopsum-sha256 MODULE sha256/module.cpp)
-target_include_directories(hopsum-sha256 PRIVATE .)
-target_link_libraries(hopsum-sha256 PRIVATE hopsum_storage OpenSSL::Crypto)
-
 add_executable(hopsum
   cli/device_command.cpp cli/main.cpp cli/manifest_commands.cpp cli/map_commands.cpp cli/modes.cpp cli/options.cpp
   cli/own_fmt.cpp cli/report.cpp)
 target_link_libraries(hopsum PRIVATE hopsum_common hopsum_manifest hopsum_cuda)
-add_dependencies(hopsum hopsum_client hopsum-sha256)
+add_dependencies(hopsum hopsum_client)
 
-# Loading the shared C++ library takes as long as all the rest of a short run. The modules above load it for themselves,
-# so the program's copy stays hidden. libgcc stays shared, since their exceptions need one unwinder.
+# Loading the shared C++ library takes as long as all the rest of a short run. The client library loads it for itself,
+# so the program's copy stays hidden. libgcc stays shared, since exceptions need one unwinder.
 set_property(SOURCE cli/own_fmt.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 include(CheckLinkerFlag)
 check_linker_flag(CXX -static-libstdc++ HOPSUM_HAS_STATIC_LIBSTDCXX)

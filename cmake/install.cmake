@@ -22,7 +22,7 @@ if(HOPSUM_PROGRAMS)
   set(programs hopsum hopsumd hopsum-dedup hopsum-bench)
   install_library(jobs hopsum-targets host/support host/storage host/image host/manifest host/dedup)
   install_library(client hopsum-targets client)
-  install(TARGETS ${programs} hopsum-sha256 LIBRARY DESTINATION lib)
+  install(TARGETS ${programs})
   install(DIRECTORY proto/hopsum DESTINATION share/hopsum/proto)
   install(FILES packaging/hopsumd.service DESTINATION share/hopsum)
 

@@ -1,6 +1,5 @@
 #include "cli/commands.h"
 #include "cli/report.h"
-#include "common/modules.h"
 
 namespace hopsum::cli {
 namespace {
@@ -15,17 +14,19 @@ void run_job(Totals (*job)(Session&, const Request&, ManifestListener&), const R
 }
 
 HashRequest hash_request(const Options& options, bool walks) {
-  return {.paths = options.inputs,
-          .recursive = options.recursive,
-          .manifest = options.output_to(options.output),
-          .format = options.line_format(),
-          .paths_from = options.files_from,
-          .selection = options.selection,
-          .function = options.keyed_function(),
-          .caching = options.caching(),
-          .view = options.view(),
-          .expected = options.expected(),
-          .own_file = walks ? "/proc/self/fd/1" : ""};
+  return {
+      .paths = options.inputs,
+      .recursive = options.recursive,
+      .manifest = options.output_to(options.output),
+      .format = options.line_format(),
+      .paths_from = options.files_from,
+      .selection = options.selection,
+      .function = options.keyed_function(),
+      .caching = options.caching(),
+      .view = options.view(),
+      .expected = options.expected(),
+      .own_file = walks ? "/proc/self/fd/1" : "",
+      .more_algorithms = {options.algorithms.begin() + (options.algorithms.empty() ? 0 : 1), options.algorithms.end()}};
 }
 
 }  // namespace
@@ -65,7 +66,6 @@ void run_check(const Options& options, Console& console) {
                              options.keyed_function(),
                              options.caching(),
                              options.view(),
-                             options.sha256 ? load_sha256(path_of_module("libhopsum-sha256.so")) : nullptr,
                              options.output_to(options.output),
                              options.line_format(true)};
   run_job(check_manifests, request, Style::kVerdicts, options, console);

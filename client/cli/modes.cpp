@@ -25,19 +25,13 @@ constexpr std::string_view kVerdict = "--json --quiet --status";
 constexpr std::string_view kVerdictOnLists = "--json --quiet --status --zero --warn";
 
 // Stand for what is not an option by itself.
-constexpr std::string_view kSha256 = "--algorithm=sha256", kMaps = "MAP";
+constexpr std::string_view kSeveral = "several-functions", kMaps = "MAP";
 
 constexpr Mode kModes[] = {
     {"--devices", {"--json --backend --num-threads", kDaemon}, Files::kNone, list_devices},
     {"--self-test", {"--json --backend"}, Files::kNone, run_self_test},
     {"--compare MAP", {kVerdict}, Files::kTwo, run_compare_maps},
     {"--compare", {kVerdictOnLists, "--algorithm --length --include --exclude"}, Files::kTwo, run_compare},
-    {"--algorithm=sha256",
-     {kVerdictOnLists, "--algorithm --direct --progress --no-mmap --backend --num-threads",
-      "--ignore-missing --output --force --tag --binary"},
-     Files::kAny,
-     run_check,
-     "--check"},
     {"--tensors --audit", {kFunction, kReading, kVerdictOnLists}, Files::kOne, run_check_tensors, "--check"},
     {"--tensors --check", {kFunction, kReading, kVerdictOnLists}, Files::kAny, run_check_tensors},
     {"--tensors", {kFunction, kReading, kLines, "--output --force"}, Files::kAny, run_hash_tensors},
@@ -46,6 +40,7 @@ constexpr Mode kModes[] = {
      Files::kOne,
      run_audit,
      "--check"},
+    {"--check --output", {kAlgorithm, kReading, kVerdictOnLists, "--force --tag --binary"}, Files::kAny, run_check},
     {"--check", {kFunction, kReading, kVerdictOnLists, kImage, "--ignore-missing"}, Files::kAny, run_check},
     {"--update",
      {kFunction, kReading, kWalking, "--tag --zero --binary --json --quiet --force --resume --drop-absent --accept"},
@@ -68,10 +63,13 @@ constexpr Mode kModes[] = {
     {"--expect", {kFunction, kReading, kImage, kVerdict}, Files::kOne, run_hash_files},
     {"--raw", {kFunction, kReading, kImage, "--output --force"}, Files::kOne, run_hash_files},
     {"--recursive",
-     {kFunction, kReading, kWalking, kLines, "--files-from --output --force --resume"},
+     {kFunction, kReading, kWalking, kLines, "--files-from --output --force --resume several-functions"},
      Files::kAny,
      run_hash_files},
-    {"", {kFunction, kReading, kImage, kLines, "--files-from --output --force"}, Files::kAny, run_hash_files},
+    {"",
+     {kFunction, kReading, kImage, kLines, "--files-from --output --force several-functions"},
+     Files::kAny,
+     run_hash_files},
 };
 
 // In any mode, the first has an effect only together with one of the second.
@@ -93,10 +91,9 @@ const Mode& choose_mode(const CLI::App& app, const Options& options) {
     if (!option->get_lnames().empty() && (given.empty() || given.back() != "--" + option->get_lnames()[0]))
       given.push_back("--" + option->get_lnames()[0]);
   }
+  if (options.algorithms.size() > 1) given.emplace_back(kSeveral);
   const auto is_given = [&](std::string_view name) {
-    return name == kSha256 ? options.sha256
-           : name == kMaps ? std::ranges::any_of(options.inputs, is_leaf_map)
-                           : std::ranges::count(given, name) > 0;
+    return name == kMaps ? std::ranges::any_of(options.inputs, is_leaf_map) : std::ranges::count(given, name) > 0;
   };
   const Mode& mode = *std::ranges::find_if(
       kModes, [&](const Mode& each) { return std::ranges::all_of(names_in(each.chosen_by), is_given); });
@@ -104,7 +101,8 @@ const Mode& choose_mode(const CLI::App& app, const Options& options) {
   const std::string name = mode.chosen_by.empty() ? "hashing files" : std::string(mode.chosen_by);
   const auto refuse = [](const std::string& why) { throw CLI::ValidationError(why); };
   for (const std::string& option : given) {
-    if (!mode.takes_option(option)) refuse(name + " does not take " + option);
+    if (!mode.takes_option(option))
+      refuse(name + " does not take " + (option == kSeveral ? "several functions" : option));
   }
   for (const std::string_view needed : names_in(mode.needs)) {
     if (!is_given(needed)) refuse(name + " needs " + std::string(needed));

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "cli/modes.h"
-#include "storage/function_policy.h"
 #include "support/ascii.h"
 #include "support/command_line.h"
 #include "support/text.h"
@@ -11,14 +10,16 @@
 namespace hopsum::cli {
 namespace {
 
-constexpr const char* kIntroduction = R"(Prints or checks KangarooTwelve digests, on all cores and GPUs.
+constexpr const char* kIntroduction = R"(Prints or checks KangarooTwelve, MD5 and SHA digests, on all cores and GPUs.
 
+  hopsum -c SHA256SUMS                      check a download, whatever its function
   hopsum FILE...                            print the digest of each file
   hopsum -r data -o data.k12                write a manifest of a folder
   hopsum -r data -o data.k12 --update       bring it up to date
   hopsum -c data.k12                        check the files that it lists
   hopsum -c data.k12 --audit data           also find what is new or has moved
   hopsum --compare old.k12 new.k12          compare two manifests
+  hopsum -r data -a md5,sha256,kt128        several functions from one read
   hopsum --tree data                        print one digest for a folder
   hopsum disk.img --write-map disk.map      save a map of a large file
   hopsum disk.img --check-map disk.map      find where it is damaged
@@ -53,9 +54,11 @@ void add_options(CLI::App& app, Options& options) {
   flag("--drop-absent", options.drop_absent, "Drop entries even if their drive seems not to be mounted");
 
   group = "Checking";
-  mode("-c,--check", "Check the files that each FILE lists");
+  mode("-c,--check",
+       "Check the files that each FILE lists, or a BagIt bag or a Hugging Face cache; with -o, also write a KT128 "
+       "manifest");
   option("--audit", options.audit, "DIR", "With -c: hold the list against all of DIR");
-  option("--expect", options.expect, "HEX", "Check one input against this digest");
+  option("--expect", options.expect, "HEX", "Check one input against this digest, which may be written as sha256:HEX");
   mode("--compare", "Compare two manifests or two leaf maps, without the data");
   flag("--quiet", options.quiet, "Print nothing for what is OK");
   flag("--status", options.status, "Print no results; the exit status tells");
@@ -91,7 +94,7 @@ void add_options(CLI::App& app, Options& options) {
        "Report progress though standard error is no terminal, a line every 3 s; or never");
 
   group = "Function";
-  options.add_function_options(app, true);
+  options.add_function_options(app);
   option("-l,--length", options.length, "BYTES", "The length of the output")->transform(size_in_bytes(1));
   option("--domain", options.domain, "HEX", "TurboSHAKE's domain byte, 01 to 7F (default 1F)");
   option("--key-file", options.key_file, "FILE", "Compute HopMAC, or Koala, with this file's exact bytes as the key");
@@ -111,8 +114,6 @@ void check_values(const CLI::App& app, const Options& options) {
   };
   const bool reads_lists = app.count("--check") + app.count("--compare") > 0, updates = app.count("--update") > 0;
   const bool shapes_lines = options.tag || app.count("--binary") > 0;
-  const bool is_koala = options.algorithm && *find_algorithm(*options.algorithm) == kKoala;
-  refuse_if(reads_lists && shapes_lines && !options.output, "with --check, --tag and --binary need --output");
   refuse_if(options.json && !reads_lists && !updates && (shapes_lines || (options.zero && !options.files_from)),
             "--json excludes --tag, --binary and --zero");
   refuse_if(!options.allowed_backing.empty() && options.image != "qcow2", "--allow-backing needs --image qcow2");
@@ -123,10 +124,15 @@ void check_values(const CLI::App& app, const Options& options) {
             "-o needs a file here");
   refuse_if(options.on_server && !reads_lists && std::ranges::count(options.inputs, "-") > 0,
             "--on-server needs a FILE, since the daemon cannot read this process's standard input");
-  refuse_if(
-      (is_koala || options.sha256) && (!options.client.servers.empty() || options.engine.backend == Backend::kGpu),
-      is_koala ? "Koala runs only on this process's CPU, since the key never leaves it"
-               : "SHA-256 runs only on this process's CPU, and daemons do not compute it");
+  refuse_if(options.is_koala() && !options.client.servers.empty(),
+            "Koala runs only on this process's CPU, since the key never leaves it");
+  for (const Algorithm& algorithm : options.algorithms) {
+    if (options.engine.backend == Backend::kGpu && !algorithm.runs_on_gpus())
+      throw CLI::ValidationError(
+          "--backend gpu", std::string(algorithm.tag) + " runs only on the CPU, since each file is one serial message");
+  }
+  refuse_if(options.algorithms.size() > 1 && app.count("--binary") > 0,
+            "several functions give tagged lines, which --binary does not mark");
 }
 
 }  // namespace
@@ -137,20 +143,19 @@ std::optional<int> read_options(int argc, char** argv, Options& options) {
   app.footer("Exit status: 0 all well, 1 a mismatch or a failure, 2 wrong usage.");
   add_options(app, options);
   app.callback([&] {
-    options.sha256 = options.algorithm && is_sha256(*options.algorithm);
-    if (options.sha256) options.algorithm.reset();
+    options.take_function_of_expected();
     options.mode = &choose_mode(app, options);
     if (options.inputs.empty() && !options.files_from)
       options.inputs.emplace_back(options.recursive || app.count("--tree") > 0 ? "." : "-");
     check_values(app, options);
-    const bool is_koala = options.algorithm && *find_algorithm(*options.algorithm) == kKoala;
-    options.settle_route(app, is_koala || !options.mode->takes_option("--server"));
+    options.settle_route(app, options.is_koala() || !options.mode->takes_option("--server"));
   });
   return parse_command_line(app, argc, argv);
 }
 
 FunctionChoice Options::keyed_function() const {
   FunctionChoice choice = function();
+  if (algorithms.size() > 1) choice.algorithm = algorithms[0];
   choice.length = length;
   if (domain) {
     const std::optional<uint64_t> value = parse_unsigned(*domain, 16);
@@ -159,6 +164,17 @@ FunctionChoice Options::keyed_function() const {
   }
   if (key_file) choice.key = read_key(*key_file);
   return choice;
+}
+
+void Options::take_function_of_expected() {
+  const size_t colon = expect ? expect->find(':') : std::string::npos;
+  if (colon == std::string::npos) return;
+  const Algorithm* named = find_algorithm(trim(expect->substr(0, colon)));
+  if (named == nullptr) throw CLI::ValidationError("--expect", "hopsum does not compute " + expect->substr(0, colon));
+  if (!algorithms.empty() && algorithms != std::vector{*named})
+    throw CLI::ValidationError("--expect", "it names another function than -a");
+  algorithms = {*named};
+  expect->erase(0, colon + 1);
 }
 
 std::optional<Bytes> Options::expected() const {
@@ -191,7 +207,13 @@ std::optional<Output> Options::output_to(const std::optional<std::string>& path)
 
 LineFormat Options::line_format(bool has_report) const {
   using enum LineFormat::Form;
-  return {json && !has_report ? kJson : raw ? kRaw : tag ? kTagged : no_names ? kDigestOnly : kPlain, binary, zero};
+  const bool is_tagged = tag || (algorithms.size() > 1 && !no_names);
+  return {json && !has_report ? kJson
+          : raw               ? kRaw
+          : is_tagged         ? kTagged
+          : no_names          ? kDigestOnly
+                              : kPlain,
+          binary, zero};
 }
 
 }  // namespace hopsum::cli

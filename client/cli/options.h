@@ -17,8 +17,11 @@ struct Options : SharedOptions {
   bool no_names = false, raw = false, tag = false, zero = false, json = false, binary = false;
   bool recursive = false, direct = false, resume = false, force = false, drop_absent = false;
   bool quiet = false, status = false, ignore_missing = false;
-  bool sha256 = false;  // and then `algorithm` is empty
 
+  // Makes --expect sha256:HEX the same as -a sha256 --expect HEX.
+  void take_function_of_expected();
+
+  bool is_koala() const { return algorithms == std::vector{kKoala}; }
   Caching caching() const { return direct ? Caching::kDirect : Caching::kAuto; }
   FunctionChoice keyed_function() const;
   std::optional<Bytes> expected() const;

@@ -101,6 +101,19 @@ void Report::finish(const Totals& totals) {
                             if_any(kUnexplained, "different for no known cause")),
             {});
   }
+  print_functions(totals);
+}
+
+// The default, and a function that was asked for, go without saying.
+void Report::print_functions(const Totals& totals) {
+  std::string used;
+  for (const Algorithm& algorithm : totals.functions) (used += used.empty() ? "" : " and ") += algorithm.tag;
+  if (!options_.quiet && options_.algorithms.empty() && !used.empty() && used != kKt128.tag)
+    on_note("checked with " + used, {});
+  if (totals.weakly_proved == 0) return;
+  on_note(fmt::format("{} proved only by MD5 or SHA-1, which show accidental damage but not forgery",
+                      totals.weakly_proved == 1 ? "1 file was" : fmt::format("{} files were", totals.weakly_proved)),
+          {});
 }
 
 }  // namespace hopsum::cli

@@ -4,7 +4,6 @@
 
 #include <filesystem>
 
-#include "sha256/module.h"
 #include "support/address.h"
 #include "support/ascii.h"
 
@@ -27,11 +26,6 @@ std::string variable(const char* name) {
 
 std::string path_of_module(const std::string& name) {
   return std::filesystem::read_symlink("/proc/self/exe").parent_path() / "../lib" / name;
-}
-
-MakeSerialHash load_sha256(const std::string& library) {
-  const auto make = reinterpret_cast<decltype(&hopsum_new_sha256)>(load_function(library, "hopsum_new_sha256"));
-  return [make] { return std::shared_ptr<SerialHash>(make()); };
 }
 
 DaemonConnector load_daemons_at(ClientOptions options, const std::string& library) {

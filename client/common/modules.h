@@ -2,15 +2,11 @@
 #pragma once
 
 #include "hopsum/client.h"
-#include "hopsum/job.h"
 
 namespace hopsum {
 
 // The library of this name in lib/, beside the running program's folder.
 std::string path_of_module(const std::string& name);
-
-// For CheckRequest::sha256, from the library at this path.
-MakeSerialHash load_sha256(const std::string& library);
 
 // As `daemons_at`, from the client library at this path. Loading gRPC takes longer than hashing a small file.
 DaemonConnector load_daemons_at(ClientOptions options, const std::string& library);

@@ -4,8 +4,9 @@
 
 #include "common/modules.h"
 #include "common/progress.h"
-#include "storage/function_policy.h"
+#include "input/file.h"
 #include "support/address.h"
+#include "support/ascii.h"
 #include "support/command_line.h"
 
 namespace hopsum::cli {
@@ -24,14 +25,19 @@ std::string check_address(const std::string& text) {
 
 }  // namespace
 
-void SharedOptions::add_function_options(CLI::App& app, bool also_sha256) {
+void SharedOptions::add_function_options(CLI::App& app) {
   std::string names;
   for (const Algorithm& each : kAlgorithms) names += (names.empty() ? "" : ", ") + std::string(each.name);
-  if (also_sha256) names += ", sha256 (only with -c)";
-  app.add_option("-a,--algorithm", algorithm, "One of " + names + "; kt128 is the default, and koala is experimental")
-      ->check([names, also_sha256](const std::string& name) {
-        return find_algorithm(name) != nullptr || (also_sha256 && is_sha256(name)) ? "" : name + " is none of " + names;
-      })
+  const auto choose = [this, names](const std::string& list) {
+    for (const std::string_view name : split_words(list, ", ")) {
+      const Algorithm* algorithm = find_algorithm(name);
+      if (algorithm == nullptr) throw CLI::ValidationError("--algorithm", std::string(name) + " is none of " + names);
+      algorithms.push_back(*algorithm);
+    }
+    if (algorithms.empty()) throw CLI::ValidationError("--algorithm", "it names no function");
+  };
+  app.add_option_function<std::string>("-a,--algorithm", choose,
+                                       "One of " + names + "; kt128 is the default, and koala is experimental")
       ->type_name("NAME")
       ->group("Function");
   auto* text = app.add_option_function<std::string>(
@@ -120,7 +126,7 @@ void SharedOptions::settle_route(const CLI::App& app, bool stays_here) {
 FunctionChoice SharedOptions::function() const {
   constexpr size_t kMaxCustomizationSize = size_t{256} << 20;
   FunctionChoice choice;
-  if (algorithm) choice.algorithm = *find_algorithm(*algorithm);
+  if (!algorithms.empty()) choice.algorithm = several_of(algorithms);
   if (custom) choice.customization = copy_of(bytes_of(*custom));
   if (custom_file) {
     choice.customization =

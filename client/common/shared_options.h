@@ -19,10 +19,10 @@ struct SharedOptions {
   Selection selection;
   std::optional<bool> progress;
 
-  std::optional<std::string> algorithm, custom, custom_file;
+  std::vector<Algorithm> algorithms;
+  std::optional<std::string> custom, custom_file;
 
-  // With `also_sha256`, the caller must take that name out of `algorithm`.
-  void add_function_options(CLI::App& app, bool also_sha256 = false);
+  void add_function_options(CLI::App& app);
   void add_filter_options(CLI::App& app);
   void add_route_options(CLI::App& app);
 

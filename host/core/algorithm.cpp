@@ -39,7 +39,7 @@ std::vector<OutputPart> members_of(const Algorithm& algorithm) {
   std::vector<OutputPart> parts;
   for (size_t offset = 0; const Algorithm& member : kAlgorithms) {
     if ((algorithm.members >> member.id & 1) == 0) continue;
-    parts.push_back({member, offset, member.has_fixed_length() ? member.default_length : 64});
+    parts.push_back({member, offset, member.has_fixed_length() ? member.default_length : kLengthAmongSeveral});
     offset += parts.back().length;
   }
   return parts;

@@ -9,6 +9,11 @@ Parameters identifying_function(const FunctionChoice& choice) {
   Parameters parameters = choice.parameters();
   if (parameters.algorithm == kKoala)
     throw RequestError("Koala is no collision-resistant hash, so it cannot stand for a file's identity");
+  if (parameters.algorithm.has_collisions)
+    throw RequestError(std::string(parameters.algorithm.tag) +
+                       " cannot stand for a file's identity, since its collisions can be made at will");
+  if (parameters.algorithm.construction == Construction::kSeveral)
+    throw RequestError("deduplication takes one function");
   if (choice.key || choice.domain || parameters.length != parameters.algorithm.default_length)
     throw RequestError("deduplication takes an algorithm and a customization, but no key, domain byte or length");
   return parameters;

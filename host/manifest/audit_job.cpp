@@ -1,54 +1,23 @@
-// Holds a manifest against a folder, or against another manifest.
+// Holds a manifest against all of a folder.
 #include <algorithm>
-#include <filesystem>
 
 #include "hopsum/hopmac.h"
-#include "manifest/reader.h"
-#include "manifest/root.h"
-#include "manifest/tally.h"
-#include "storage/function_policy.h"
+#include "manifest/digest_layout.h"
+#include "manifest/function_guess.h"
+#include "manifest/list_loader.h"
 #include "storage/progress_scope.h"
+#include "support/records.h"
 
 namespace hopsum {
 namespace {
 
 using Kind = WalkEntry::Kind;
-using Inventory = std::vector<InventoryEntry>;
 
-// The algorithm's id, and then the digest.
-std::string identity_of(const Algorithm& algorithm, ByteView digest) {
-  return static_cast<char>(algorithm.id) + std::string(chars_of(digest));
+// The number of a layout, and then what is claimed in it.
+std::string identity_of(uint32_t layout, ByteView claim) {
+  return std::string(chars_of(Packer().number(layout).raw(claim).bytes));
 }
-
-// Nothing if any line is malformed.
-std::optional<ListedFiles> load_inventory(const std::string& list, bool zero_terminated, Session& session, Tally& tally,
-                                          const std::function<const Algorithm&(const ManifestLine&)>& algorithm_of) {
-  ListedFiles listed{list};
-  const auto add = [&](const ManifestLine& line) {
-    session.check_not_cancelled();
-    listed.starts_with_dot = listed.starts_with_dot && (line.name.starts_with("./") || line.name.starts_with(".\\"));
-    listed.entries.push_back(
-        {std::filesystem::path(line.name).lexically_normal(), identity_of(algorithm_of(line), line.digest)});
-  };
-  read_manifest(list, zero_terminated, add,
-                [&](const Error& error) { tally.add({Status::kMalformed, list, "", error}); });
-  if (tally.totals.ok) return listed;
-  tally.fail("", {ErrorKind::kInvalidArgument, list + ": nothing was compared, since it has malformed lines"});
-  return std::nullopt;
-}
-
-void filter_and_sort(Inventory& entries, const Filter& filter, const std::string& list) {
-  std::erase_if(entries, [&](const InventoryEntry& entry) { return !filter.admits_with_its_folders(entry.name); });
-  if (entries.empty()) throw Error(ErrorKind::kIo, list + ": no file was verified: it lists none");
-  with_error_prefix(list, [&] { sort_inventory(entries); });
-}
-
-void report_differences(const Inventory& before, const Inventory& after, Tally& tally) {
-  tally.add(compare_inventories(before, after));
-  const Totals& totals = tally.totals;
-  if (totals.count(Status::kUnchanged) + totals.count(Status::kMoved) == 0 && totals.count(Status::kChanged) > 0)
-    tally.note(other_function_error("no digest matches", before[0].identity.size() - 1));
-}
+uint32_t layout_of(const InventoryEntry& entry) { return Unpacker{bytes_of(entry.identity)}.number<uint32_t>(); }
 
 class AuditJob {
  public:
@@ -63,34 +32,65 @@ class AuditJob {
     const ProgressScope progress(
         session_, [&](const std::atomic<bool>& stop) { return storage_.measure({folder_}, walk, stop); });
     WalkOptions hashing = walk;
-    if (functions_.size() == 1) hashing.hash_ahead = {functions_.begin()->second->unkeyed(), request_.caching};
+    if (layouts_.size() == 1) hashing.hash_ahead = {layouts_[0].function->unkeyed(), request_.caching};
     storage_.walk(folder_, hashing, [&](const WalkEntry& entry) { visit(entry); });
     queue_->finish();
     std::ranges::stable_sort(found_, {}, &InventoryEntry::name);
     found_.erase(std::ranges::unique(found_, {}, &InventoryEntry::name).begin(), found_.end());
-    report_differences(listed_, found_, tally_);
+    tally_.add(compare_inventories(listed_, found_));
+    if (guess_ && tally_.has_only_mismatches()) tally_.note(other_function_error("no digest matches", untagged_size_));
     return tally_.totals;
   }
 
  private:
   bool load() {
-    const auto algorithm_of = [&](const ManifestLine& line) -> const Algorithm& {
-      const std::shared_ptr<const HashFunction> function = policy_.function_for(line.tag, line.digest.size());
-      return functions_.try_emplace({function->parameters().algorithm.id, line.digest.size() + 1}, function)
-          .first->second->parameters()
-          .algorithm;
+    const auto identity = [&](const ListedFile& file) {
+      if (untagged_size_ == 0 && file.digests[0].tag.empty()) untagged_size_ = file.digests[0].digest.size();
+      return identity_of(layouts_.number_of(file), claim_of(file));
     };
-    std::optional<ListedFiles> loaded = load_inventory(list_, request_.zero_terminated, session_, tally_, algorithm_of);
+    std::optional<ListedFiles> loaded =
+        load_list({list_, request_.zero_terminated, policy_.is_plain()}, session_, tally_, identity);
     if (!loaded) return false;
     const ManifestRoot root = with_error_prefix(list_, [&] { return take_off_root(*loaded, folder_, storage_); });
-    listed_ = std::move(loaded->entries);
     if (root.is_another_folder) tally_.listener.on_copy(root.prefix, folder_);
     if (root.names_elsewhere > 0) {
       tally_.note(list_ + ": not audited, since they are not under " + folder_ + ": " +
                   std::to_string(root.names_elsewhere) + " of its names");
     }
-    filter_and_sort(listed_, storage_.filter_under(folder_, request_.selection.filter), list_);
-    return true;
+    filter_and_sort(*loaded, storage_.filter_under(folder_, request_.selection.filter));
+    listed_ = std::move(loaded->entries);
+    if (untagged_size_ > 0) guess_function();
+    for (uint32_t number = 0; number < layouts_.size(); ++number) {
+      try {
+        layouts_[number];
+      } catch (const Error& error) {
+        reject_line(list_, layouts_.first_with(number), error, tally_);
+      }
+    }
+    return is_well_formed(list_, tally_);
+  }
+
+  // By listed names from all over the list, and then by the folder's first files, in case all have moved.
+  void guess_function() {
+    guess_.emplace(session_, FunctionGuess::Settings{
+                                 policy_.candidates_for(untagged_size_, list_), untagged_size_, {}, request_.caching});
+    const auto is_listed = [&](size_t /*index*/, ByteView digest) {
+      return std::ranges::any_of(
+          listed_, [&](const InventoryEntry& entry) { return entry.identity.ends_with(chars_of(digest)); });
+    };
+    std::vector<std::string> paths;
+    for (size_t index = 0; index < listed_.size(); index += listed_.size() / FunctionGuess::kFilesAtOnce + 1)
+      paths.push_back(with_slash(folder_) + listed_[index].name);
+    guess_->try_files(paths, is_listed, true);
+    if (!guess_->is_settled() &&
+        std::ranges::none_of(paths, [&](const std::string& path) { return storage_.find(path).has_value(); })) {
+      paths.clear();
+      storage_.walk(folder_, {request_.selection.filter}, [&](const WalkEntry& entry) {
+        if (entry.kind == Kind::kFile && paths.size() < FunctionGuess::kFilesAtOnce) paths.push_back(entry.path);
+      });
+      guess_->try_files(paths, is_listed, true);
+    }
+    policy_.take_untagged_as(guess_->likeliest());
   }
 
   const InventoryEntry* find_listed(std::string_view name) const {
@@ -138,20 +138,28 @@ class AuditJob {
   }
 
   void hash(const std::string& name, FileRequest file, const InventoryEntry* listed) {
-    const std::string& like = (listed != nullptr ? listed : listed_.data())->identity;
-    file.function = functions_.at({like[0], like.size()});
-    file.done = [this, name, listed, &parameters = file.function->parameters()](const std::string& path,
-                                                                                FileOutcome& outcome) {
+    const uint32_t number = layout_of(listed != nullptr ? *listed : listed_[0]);
+    const DigestLayout& layout = layouts_[number];
+    file.function = layout.function;
+    file.done = [this, name, listed, number, &layout](const std::string& path, FileOutcome& outcome) {
       if (outcome.error && outcome.error->kind() == ErrorKind::kNotFound) return;
-      outcome.error ? tally_.fail(path, *outcome.error) : tally_.count_file(outcome.output.size);
+      if (outcome.error) {
+        tally_.fail(path, *outcome.error);
+        return found_.push_back({name, ""});
+      }
+      const uint64_t size = outcome.output.size;
       std::string identity =
-          outcome.error ? "" : identity_of(parameters.algorithm, outcome.output.first(parameters.length));
+          identity_of(number, layout.claim_met_by(outcome.output.first(layout.function->parameters().length), size));
+      const bool is_unchanged =
+          listed != nullptr && equal_in_constant_time(bytes_of(identity), bytes_of(listed->identity));
+      tally_.count_file(size);
+      if (is_unchanged) tally_.count_proof(layout.parts);
       // A tag that differs is dropped here, so that the time of later comparisons says nothing of it.
-      if (request_.function.key && listed != nullptr && !outcome.error &&
-          !equal_in_constant_time(bytes_of(identity), bytes_of(listed->identity)))
-        identity = "mismatch";
-      found_.push_back({name, std::move(identity), outcome.output.size == 0});
+      if (request_.function.key && listed != nullptr && !is_unchanged) identity = "mismatch";
+      found_.push_back({name, std::move(identity), size == 0});
     };
+    if (std::optional<FileOutcome> read = guess_ ? guess_->take(file.path, *layout.function) : std::nullopt)
+      return queue_->then([file, outcome = std::move(*read)]() mutable { file.done(file.path, outcome); });
     queue_->add(std::move(file));
   }
 
@@ -162,9 +170,10 @@ class AuditJob {
   Tally tally_;
   const OwnFile own_list_{list_ == "-" ? "/dev/stdin" : list_};
   CheckPolicy policy_{request_.function, session_};
-  // By an identity's first byte and its size.
-  std::map<std::pair<char, size_t>, std::shared_ptr<const HashFunction>> functions_;
-  Inventory listed_, found_;
+  DigestLayouts layouts_{policy_, false};
+  std::optional<FunctionGuess> guess_;
+  size_t untagged_size_ = 0;
+  std::vector<InventoryEntry> listed_, found_;
   const std::unique_ptr<FileQueue> queue_ = storage_.queue({request_.caching});
 };
 
@@ -172,36 +181,6 @@ class AuditJob {
 
 Totals audit_folder(Session& session, const AuditRequest& request, ManifestListener& listener) {
   return AuditJob(session, request, listener).run();
-}
-
-Totals compare_manifests(Session& session, const CompareRequest& request, ManifestListener& listener) {
-  Tally tally(listener);
-  const Algorithm asked = request.function.algorithm.value_or(kKt128);
-  std::map<std::pair<char, size_t>, std::string> empty_identities;
-  const auto algorithm_of = [&](const ManifestLine& line) -> const Algorithm& {
-    const Algorithm& algorithm = line.tag.empty() ? asked : algorithm_of_tag(line.tag);
-    check_digest_size(line.digest.size(), request.function.length.value_or(algorithm.default_length),
-                      !line.tag.empty());
-    std::string& of_empty = empty_identities[{algorithm.id, line.digest.size() + 1}];
-    if (of_empty.empty() && algorithm != kKoala)
-      of_empty = identity_of(algorithm, hopsum::hash({}, {algorithm, line.digest.size()}));
-    return algorithm;
-  };
-  const auto load = [&](const std::string& list) {
-    std::optional<ListedFiles> listed = load_inventory(list, request.zero_terminated, session, tally, algorithm_of);
-    if (!listed) return listed;
-    filter_and_sort(listed->entries, {}, list);
-    for (InventoryEntry& entry : listed->entries)
-      entry.is_empty = entry.identity == empty_identities.at({entry.identity[0], entry.identity.size()});
-    return listed;
-  };
-  std::optional<ListedFiles> before = load(request.earlier), after = before ? load(request.later) : std::nullopt;
-  if (!before || !after) return tally.totals;
-  if (const auto [original, copy] = take_off_roots(*before, *after); original != copy)
-    listener.on_copy(original.empty() ? "./" : original, copy.empty() ? "./" : copy);
-  for (ListedFiles* listed : {&*before, &*after}) filter_and_sort(listed->entries, request.filter, listed->path);
-  report_differences(before->entries, after->entries, tally);
-  return tally.totals;
 }
 
 }  // namespace hopsum

@@ -1,126 +1,181 @@
-// Checks the files that manifests list.
-#include <fmt/format.h>
-
+// Checks the files that lists name.
+#include <algorithm>
 #include <filesystem>
 
-#include "image/image.h"
-#include "manifest/reader.h"
+#include "hopsum/hopmac.h"
+#include "manifest/digest_layout.h"
+#include "manifest/function_guess.h"
+#include "manifest/list_formats.h"
 #include "manifest/respelling.h"
 #include "manifest/writer.h"
-#include "storage/function_policy.h"
 #include "storage/progress_scope.h"
 
 namespace hopsum {
 namespace {
 
-constexpr size_t kSha256Size = 32;
+bool is_a_folder(const std::string& list) {
+  std::error_code unknown;
+  return list != "-" && std::filesystem::is_directory(list, unknown);
+}
 
-// Gives the SHA-256 digest, and then the KT128 one.
-class BothDigests : public SerialHash {
+// The check of one list.
+class ListCheck : private ListSink {
  public:
-  explicit BothDigests(std::shared_ptr<SerialHash> sha256) : sha256_(std::move(sha256)) {}
+  ListCheck(Session& session, const CheckRequest& request, const std::string& list, Tally& tally,
+            ManifestWriter& converted)
+      : session_(session), request_(request), list_(list), tally_(tally), converted_(converted) {}
 
-  void on_bytes(ByteView bytes) override {
-    sha256_->on_bytes(bytes);
-    kt128_.absorb(bytes);
-  }
-
-  Bytes finish() override {
-    Bytes digests = sha256_->finish();
-    digests.resize(kSha256Size + kKt128.default_length);
-    kt128_.finish();
-    kt128_.squeeze(MutableBytes(digests).subspan(kSha256Size));
-    return digests;
-  }
-
- private:
-  const std::shared_ptr<SerialHash> sha256_;
-  Hasher kt128_;
-};
-
-class CheckJob {
- public:
-  CheckJob(Session& session, const CheckRequest& request, ManifestListener& listener)
-      : session_(session), request_(request), tally_(listener) {}
-
-  Totals run() {
-    for (const std::string& list : request_.manifests) converted_.check_is_not(list);
-    const ProgressScope progress(session_, std::bind_front(&CheckJob::measure, this));
-    for (const std::string& list : request_.manifests) tally_.attempt([&] { check(list); });
-    converted_.commit_if_whole();
-    return tally_.totals;
-  }
-
- private:
-  uint64_t measure(const std::atomic<bool>& stop) const {
-    if (session_.server_storage() != nullptr || !request_.view.is_whole_file()) return 0;
-    uint64_t total = 0;
-    for (const std::string& list : request_.manifests) {
-      std::error_code unknown;
-      if (list == "-" || !std::filesystem::is_regular_file(list, unknown)) return 0;
-      const auto add = [&](const ManifestLine& line) {
-        if (stop) std::rethrow_exception(cancellation());
-        const uintmax_t size = std::filesystem::file_size(line.name, unknown);
-        total += unknown ? 0 : size;
-      };
-      read_manifest(list, request_.zero_terminated, add, [](const Error& /*error*/) {});
-    }
-    return total;
-  }
-
-  // Throws with the cause if the line cannot be checked.
-  std::shared_ptr<const HashFunction> function_for(const ManifestLine& line) {
-    if (!request_.sha256) return policy_.function_for(line.tag, line.digest.size());
-    if (!line.tag.empty() && !is_sha256(line.tag))
-      refuse(fmt::format("it is tagged {:.40}, but sha256 was asked for", line.tag));
-    if (line.digest.size() != kSha256Size)
-      refuse(fmt::format("its digest has {} bytes, and one of SHA-256 has 32", line.digest.size()));
-    return sha256_;
-  }
-
-  void check(const std::string& list) {
+  void run() {
     const Totals before = tally_.totals;
-    const std::unique_ptr<FileQueue> files =
-        open_queue(session_, request_.view, {request_.caching, [this] { tally_.listener.on_waiting(); }});
-    size_t untagged_size = 0;
-    bool names_tensors = true;
-    const auto add = [&](ManifestLine line) {
-      if (line.name == "-" && list == "-") refuse("it names standard input, which is the list itself");
-      if (line.name == "-" && !request_.may_read_standard_input) refuse("it names standard input; a file is ./-");
-      const std::shared_ptr<const HashFunction> function = function_for(line);
-      names_tensors = names_tensors && line.name.find('#') != std::string::npos;
-      untagged_size = line.tag.empty() ? line.digest.size() : 0;
-      files->add({std::move(line.name), NameOrigin::kGiven, function,
-                  [this, function, expected = std::move(line.digest)](const std::string& name, FileOutcome& outcome) {
-                    judge(name, function, expected, outcome);
-                  }});
-    };
-    read_manifest(list, request_.zero_terminated, add, [&](const Error& error) {
-      files->then([this, &list, error] { tally_.add({Status::kMalformed, list, "", error}); });
-    });
-    files->finish();
+    read_list({list_, request_.zero_terminated, policy_.is_plain()}, session_, *this);
+    release_held();
+    files_->finish();
 
     const auto has = [&](Status status) { return tally_.totals.count(status) > before.count(status); };
     if (has(Status::kUnchanged)) return;
     if (!has(Status::kChanged)) {
-      throw Error(ErrorKind::kIo, list + ": no file was verified",
-                  names_tensors && has(Status::kMissing) ? remedy::kTensors : "");
+      throw Error(ErrorKind::kIo, list_ + ": no file was verified",
+                  names_tensors_ && has(Status::kMissing) ? remedy::kTensors : "");
     }
-    if (!request_.sha256) tally_.note(other_function_error(list + ": every line failed", untagged_size));
+    if (guess_) tally_.note(other_function_error(list_ + ": no digest matches", untagged_size_));
   }
 
-  void judge(std::string name, const std::shared_ptr<const HashFunction>& function, const Bytes& expected,
-             FileOutcome& outcome) {
+ private:
+  static bool is_untagged(const ListedFile& file) { return file.digests[0].tag.empty(); }
+
+  void add_file(ListedFile file) override {
+    names_tensors_ = names_tensors_ && file.name.find('#') != std::string::npos;
+    if (!guess_ && is_untagged(file)) {
+      untagged_size_ = file.digests[0].digest.size();
+      guess_.emplace(session_, FunctionGuess::Settings{policy_.candidates_for(untagged_size_, list_), untagged_size_,
+                                                       request_.view, request_.caching});
+      policy_.take_untagged_as(guess_->likeliest());
+    }
+    if (!guess_ || guess_->is_settled()) return check(std::move(file));
+    held_.push_back(std::move(file));
+    if (held_.size() == FunctionGuess::kFilesAtOnce) release_held();
+  }
+
+  void add_finding(Finding finding) override {
+    release_held();
+    files_->then([this, finding = std::move(finding)] { tally_.add(finding); });
+  }
+  void fail(const Error& error) override {
+    release_held();
+    files_->then([this, error] { tally_.fail("", error); });
+  }
+  void note(const std::string& message) override {
+    files_->then([this, message] { tally_.note(message); });
+  }
+
+  // Tries to settle the function on the files that wait for that, and then checks them.
+  void release_held() {
+    if (held_.empty()) return;
+    std::vector<std::string> paths;
+    std::vector<const Bytes*> digests;
+    for (ListedFile& file : held_) {
+      if (!is_untagged(file) || file.digests[0].digest.size() != untagged_size_ || is_barred_input(file)) continue;
+      paths.push_back(file.name);
+      digests.push_back(&file.digests[0].digest);
+    }
+    const auto is_listed = [&](size_t index, ByteView digest) { return std::ranges::equal(digest, *digests[index]); };
+    guess_->try_files(paths, is_listed);
+    if (!guess_->is_settled() && respell(paths)) guess_->try_files(paths, is_listed);
+    policy_.take_untagged_as(guess_->likeliest());
+    if (guess_->is_settled()) layouts_.start_over();
+    for (ListedFile& file : std::exchange(held_, {})) check(std::move(file));
+  }
+
+  // Whether any of them is another spelling of a file's name. If so, only those files are left.
+  bool respell(std::vector<std::string>& paths) {
+    std::vector<std::string> meant(paths.size());
+    for (size_t index = 0; index < paths.size(); ++index) {
+      try {
+        if (paths[index] != "-" && !session_.storage().find(paths[index]))
+          meant[index] = respeller_.find_meant(paths[index]).value_or("");
+      } catch (const Error& error) {
+        if (error.ends_the_job()) throw;
+      }
+    }
+    paths = std::move(meant);
+    return !std::ranges::all_of(paths, &std::string::empty);
+  }
+
+  bool is_barred_input(const ListedFile& file) const {
+    return file.name == "-" && (list_ == "-" || !request_.may_read_standard_input);
+  }
+
+  void check(ListedFile file) {
+    const DigestLayout* layout = nullptr;
+    try {
+      if (is_barred_input(file))
+        refuse(list_ == "-" ? "it names standard input, which is the list itself"
+                            : "it names standard input; a file is ./-");
+      layout = &layouts_[layouts_.number_of(file)];
+    } catch (const Error& error) {
+      const Error placed = error.about(file.line > 0 ? list_ + ": line " + std::to_string(file.line) : file.name);
+      return files_->then([this, placed] { tally_.add({Status::kMalformed, list_, "", placed}); });
+    }
+    FileRequest::Done judge = [this, layout, claim = claim_of(file), is_exact = file.is_exact](const std::string& name,
+                                                                                               FileOutcome& outcome) {
+      report(name, *layout, claim, is_exact, outcome);
+    };
+    if (file.is_git_blob) {
+      files_->then([this, judge, layout, name = std::move(file.name)] {
+        FileOutcome outcome = hash_git_blob(name, *layout);
+        judge(name, outcome);
+      });
+    } else if (std::optional<FileOutcome> read = guess_ ? guess_->take(file.name, *layout->function) : std::nullopt) {
+      files_->then(
+          [judge, name = std::move(file.name), outcome = std::move(*read)]() mutable { judge(name, outcome); });
+    } else {
+      files_->add({std::move(file.name), NameOrigin::kGiven, layout->function, std::move(judge)});
+    }
+  }
+
+  // Git's header goes before the content for SHA-1 alone, so any other digest takes a hasher of its own. Both get one
+  // read.
+  FileOutcome hash_git_blob(const std::string& path, const DigestLayout& layout) {
+    struct Absorber : Consumer {
+      void on_bytes(ByteView bytes) override {
+        for (Hasher& hasher : hashers) hasher.absorb(bytes);
+      }
+      std::vector<Hasher> hashers;
+    };
+    try {
+      const Opened file = session_.storage().open(path, NameOrigin::kFoundLink, request_.caching);
+      const std::vector<OutputPart> members = members_of(layout.function->parameters().algorithm);
+      const auto absorber = std::make_shared<Absorber>();
+      for (const OutputPart& member : members) {
+        Hasher& hasher = absorber->hashers.emplace_back(member.algorithm);
+        if (member.algorithm == kSha1) hasher.absorb(bytes_of("blob " + std::to_string(file.version.size()) + '\0'));
+      }
+      const uint64_t size = session_.start(file.source, {}, {Product::kBytes, absorber}).wait().size;
+      Bytes output(layout.function->parameters().length);
+      for (auto hasher = absorber->hashers.begin(); const OutputPart& member : members) {
+        hasher->finish();
+        hasher++->squeeze(MutableBytes(output).subspan(member.offset, member.length));
+      }
+      return {{}, HashOutput::of(std::move(output), size, {}), file.version};
+    } catch (const Error& error) {
+      if (error.ends_the_job()) throw;
+      return {error, {}, {}};
+    }
+  }
+
+  void report(std::string name, const DigestLayout& layout, const Bytes& claim, bool is_exact, FileOutcome& outcome) {
     const auto is_missing = [&] { return outcome.error && outcome.error->kind() == ErrorKind::kNotFound; };
-    if (is_missing()) try_other_spellings(function, name, outcome);
+    if (is_missing() && !is_exact) try_other_spellings(layout.function, name, outcome);
     if (is_missing() && request_.ignores_missing) return;
     if (outcome.error)
       return tally_.add({is_missing() ? Status::kMissing : Status::kUnreadable, std::move(name), "", outcome.error});
-    const bool is_unchanged = matches(outcome.output, expected);
+    const Bytes output = outcome.output.first(layout.function->parameters().length);
+    const bool is_unchanged = equal_in_constant_time(layout.claim_met_by(output, outcome.output.size), claim);
     tally_.count_file(outcome.output.size);
+    if (is_unchanged) tally_.count_proof(layout.parts);
     if (is_unchanged && request_.converted) {
       converted_.check_is_not(name);
-      converted_.add(name, outcome.output);
+      converted_.add(name, HashOutput::of(copy_of(ByteView(output).subspan(layout.kt128_offset)), 0, {}));
     }
     tally_.add({is_unchanged ? Status::kUnchanged : Status::kChanged, std::move(name)});
   }
@@ -143,24 +198,81 @@ class CheckJob {
 
   Session& session_;
   const CheckRequest& request_;
-  Tally tally_;
+  const std::string& list_;
+  Tally& tally_;
+  ManifestWriter& converted_;
   CheckPolicy policy_{request_.function, session_};
-  const std::shared_ptr<const HashFunction> sha256_ = std::make_shared<const HashFunction>(
-      [this] { return request_.converted ? std::make_shared<BothDigests>(request_.sha256()) : request_.sha256(); });
-  ManifestWriter converted_{request_.converted, request_.converted_format, HashFunction(Parameters()), tally_};
+  DigestLayouts layouts_{policy_, request_.converted.has_value()};
+
+  std::optional<FunctionGuess> guess_;  // from the first untagged line on
+  std::vector<ListedFile> held_;
+  size_t untagged_size_ = 0;
+  bool names_tensors_ = true;
+
   Respeller respeller_{session_.storage()};
   const std::unique_ptr<FileQueue> respelt_ = open_queue(session_, request_.view, {request_.caching});
+  const std::unique_ptr<FileQueue> files_ =
+      open_queue(session_, request_.view, {request_.caching, [this] { tally_.listener.on_waiting(); }});
 };
+
+// Adds up the sizes of the listed files, for the progress.
+class ListMeasure : public ListSink {
+ public:
+  explicit ListMeasure(const std::atomic<bool>& stop) : stop_(stop) {}
+
+  void add_file(ListedFile file) override {
+    if (stop_) std::rethrow_exception(cancellation());
+    std::error_code unknown;
+    const uintmax_t size = file.size ? *file.size : std::filesystem::file_size(file.name, unknown);
+    total += unknown ? 0 : size;
+  }
+  void add_finding(Finding /*finding*/) override {}
+  void fail(const Error& /*error*/) override {}
+  void note(const std::string& /*message*/) override {}
+
+  uint64_t total = 0;
+
+ private:
+  const std::atomic<bool>& stop_;
+};
+
+uint64_t measure_listed(Session& session, const CheckRequest& request, const std::atomic<bool>& stop) {
+  if (session.server_storage() != nullptr || !request.view.is_whole_file()) return 0;
+  ListMeasure measure(stop);
+  for (const std::string& list : request.manifests) {
+    if (is_a_folder(list)) {
+      measure.total += session.storage().measure({list}, {}, stop);
+      continue;
+    }
+    if (std::error_code unknown; list == "-" || !std::filesystem::is_regular_file(list, unknown)) return 0;
+    read_list({list, request.zero_terminated}, session, measure);
+  }
+  return measure.total;
+}
 
 }  // namespace
 
 Totals check_manifests(Session& session, const CheckRequest& request, ManifestListener& listener) {
   if (request.manifests.empty()) throw RequestError("there is no manifest to check");
-  if (request.converted && (!request.sha256 || request.ignores_missing))
-    throw RequestError("only a list of SHA-256 digests is converted, and only if none of its files is missing");
-  if (request.sha256 && (session.daemons() != nullptr || session.options().backend == Backend::kGpu))
-    throw RequestError("SHA-256 runs only on this process's CPU");
-  return CheckJob(session, request, listener).run();
+  if (request.converted && request.ignores_missing)
+    throw RequestError("a list is converted only if none of its files is missing");
+  if (const CheckPolicy policy(request.function, session); request.converted && !policy.is_plain())
+    throw RequestError("a list with a key, a length, a customization or a domain byte cannot be converted");
+  for (const std::string& list : request.manifests) {
+    if (is_a_folder(list) &&
+        (request.ignores_missing || session.server_storage() != nullptr || !request.view.is_whole_file()))
+      throw RequestError(list + ": a folder is checked whole, and on the machine that it is on");
+  }
+  Tally tally(listener);
+  ManifestWriter converted(request.converted, request.converted_format, HashFunction(Parameters()), tally);
+  for (const std::string& list : request.manifests) converted.check_is_not(list);
+  converted.check_is_no_data_in(request.manifests);
+  const ProgressScope progress(session,
+                               [&](const std::atomic<bool>& stop) { return measure_listed(session, request, stop); });
+  for (const std::string& list : request.manifests)
+    tally.attempt([&] { ListCheck(session, request, list, tally, converted).run(); });
+  converted.commit_if_whole();
+  return tally.totals;
 }
 
 }  // namespace hopsum

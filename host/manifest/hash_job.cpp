@@ -1,7 +1,9 @@
 // The digests of files and of whole folders.
+#include <algorithm>
 #include <thread>
 
 #include "image/image.h"
+#include "manifest/function_guess.h"
 #include "manifest/resumption.h"
 #include "manifest/tree_digest.h"
 #include "storage/function_policy.h"
@@ -29,12 +31,35 @@ class HashJob {
     for (const std::string& path : request_.paths) add_argument(path);
     if (request_.paths_from) add_listed(*request_.paths_from);
     queue_->finish();
+    if (guess_ && !guess_->is_settled() && tally_.has_only_mismatches())
+      tally_.note(other_function_error("the digest does not match", request_.expected->size()));
     writer_.commit_if_whole(resumption_.end_hashing() ? remedy::kResume : "");
     if (tally_.totals.ok) resumption_.discard();
     return tally_.totals;
   }
 
  private:
+  std::shared_ptr<const HashFunction> choose_function() {
+    if (!request_.expected) return function_of(request_.function, session_, request_.more_algorithms);
+    const Bytes& expected = *request_.expected;
+    CheckPolicy policy(request_.function, session_);
+    if (hashes_trees_) return policy.function_to_give(expected);
+    guess_.emplace(session_, FunctionGuess::Settings{policy.candidates_for(expected.size(), ""), expected.size(),
+                                                     request_.view, request_.caching});
+    guess_->try_files(request_.paths,
+                      [&](size_t /*index*/, ByteView digest) { return std::ranges::equal(digest, expected); });
+    policy.take_untagged_as(guess_->likeliest());
+    return policy.function_to_give(expected);
+  }
+
+  std::vector<Algorithm> algorithms_in_order() const {
+    std::vector<Algorithm> algorithms{request_.function.algorithm.value_or(kKt128)};
+    for (const Algorithm& more : request_.more_algorithms) {
+      if (std::ranges::count(algorithms, more) == 0) algorithms.push_back(more);
+    }
+    return algorithms;
+  }
+
   void note_image(const Image& image) {
     if (request_.manifest) image.check_is_not(request_.manifest->path);
     image_size_ = image.size.value_or(0);
@@ -100,6 +125,8 @@ class HashJob {
       queue_->then([this, path = file.path, digest = std::move(*digest)] { report(path, digest); });
       return;
     }
+    if (const std::optional<FileOutcome> read = guess_ ? guess_->take(file.path, *function_) : std::nullopt)
+      return queue_->then([this, path = file.path, digest = read->output] { report(path, digest); });
     file.function = function_;
     file.done = [this, argument = argument_](const std::string& name, FileOutcome& outcome) {
       if (outcome.error) return fail(name, *outcome.error);
@@ -123,7 +150,9 @@ class HashJob {
   void report(const std::string& name, const HashOutput& digest) {
     tally_.count_file(digest.size);
     if (!request_.expected) return writer_.add(name, digest);
-    tally_.add({matches(digest, *request_.expected) ? Status::kUnchanged : Status::kChanged, name});
+    const bool is_unchanged = matches(digest, *request_.expected);
+    if (is_unchanged) tally_.count_proof(members_of(function_->parameters().algorithm));
+    tally_.add({is_unchanged ? Status::kUnchanged : Status::kChanged, name});
   }
 
   void fail(const std::string& name, const Error& error) {
@@ -141,9 +170,9 @@ class HashJob {
   const HashRequest& request_;
   const bool hashes_trees_;
   Tally tally_;
-  const std::shared_ptr<const HashFunction> function_ =
-      CheckPolicy(request_.function, session_).function_to_give(request_.expected);
-  ManifestWriter writer_{request_.manifest, request_.format, *function_, tally_};
+  std::optional<FunctionGuess> guess_;
+  const std::shared_ptr<const HashFunction> function_ = choose_function();
+  ManifestWriter writer_{request_.manifest, request_.format, *function_, tally_, algorithms_in_order()};
   Resumption resumption_{session_,
                          writer_,
                          tally_,
@@ -160,6 +189,9 @@ void check_request(const HashRequest& request, bool hashes_trees) {
   if (request.expected && request.manifest) throw RequestError("a digest is either checked or written to a manifest");
   if (!request.view.is_whole_file() && (request.recursive || hashes_trees))
     throw RequestError("an image format or a range is for files that are named, and not for folders");
+  if (!request.more_algorithms.empty() &&
+      (hashes_trees || request.expected || request.format.form == LineFormat::Form::kRaw))
+    throw RequestError("several functions at once are only for lines of files' digests");
   if (request.function.algorithm != kKoala) return;
   if (hashes_trees) throw RequestError("a tree digest needs a collision-resistant hash, which Koala is not");
   if (!request.view.is_whole_file()) throw RequestError("Koala takes no image format and no range");

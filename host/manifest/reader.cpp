@@ -2,7 +2,6 @@
 
 #include "hopsum/remedies.h"
 #include "support/ascii.h"
-#include "support/line_reader.h"
 #include "support/text.h"
 
 namespace hopsum {
@@ -12,6 +11,11 @@ constexpr size_t kMaxLineSize = size_t{4} << 20;
 constexpr uint64_t kMaxLeadingMalformedLines = 100;
 
 }  // namespace
+
+// Every digest that cksum and OpenBSD write in base64 ends in padding.
+std::optional<Bytes> parse_digest(std::string_view text) {
+  return text.empty() ? std::nullopt : text.ends_with('=') ? from_base64(text) : from_hex(text);
+}
 
 std::optional<ManifestLine> parse_manifest_line(std::string_view line, bool verbatim) {
   // On any line, since lists get joined with cat.
@@ -28,9 +32,8 @@ std::optional<ManifestLine> parse_manifest_line(std::string_view line, bool verb
   const std::string_view word = line.substr(0, word_end);
   std::string_view name = line.substr(word_end);
   ManifestLine parsed;
-  std::optional<Bytes> digest = from_hex(word);
-  if (digest && !digest->empty() && trim(name).empty() && name.size() < 3)
-    refuse("it is a digest with no name", remedy::kExpect);
+  std::optional<Bytes> digest = parse_digest(word);
+  if (digest && trim(name).empty() && name.size() < 3) refuse("it is a digest with no name", remedy::kExpect);
   if (digest && (take_prefix(name, " ") || take_prefix(name, "\t"))) {
     if (name.size() > 1 && (name[0] == ' ' || name[0] == '*')) name.remove_prefix(1);
   } else {
@@ -40,11 +43,11 @@ std::optional<ManifestLine> parse_manifest_line(std::string_view line, bool verb
     std::string_view value = close == std::string_view::npos ? "" : trim(name.substr(close + 1));
     if (word.empty() || !name.starts_with('(') || !take_prefix(value, "="))
       refuse("it is neither HEX  NAME nor TAG (NAME) = HEX");
-    digest = from_hex(trim_start(value));
+    digest = parse_digest(trim_start(value));
     name = name.substr(1, close - 1);
     parsed.tag = word;
   }
-  if (!digest || digest->empty()) refuse("its digest is not an even number of hex digits");
+  if (!digest) refuse("its digest is not an even number of hex digits");
   if (name.empty()) refuse("it has no name");
   std::optional<std::string> plain_name = escaped ? unescape_name(name) : std::string(name);
   if (!plain_name) refuse(R"(its name has an escape other than \\, \n and \r)");
@@ -53,10 +56,13 @@ std::optional<ManifestLine> parse_manifest_line(std::string_view line, bool verb
   return parsed;
 }
 
-void read_manifest(const std::string& path, bool zero_terminated, const std::function<void(ManifestLine)>& on_line,
-                   const std::function<void(const Error&)>& on_malformed) {
-  LineReader lines(with_error_prefix(path, [&] { return open_input(path); }), zero_terminated ? '\0' : '\n',
-                   kMaxLineSize);
+LineReader open_lines(const std::string& path, bool zero_terminated) {
+  return {with_error_prefix(path, [&] { return open_input(path); }), zero_terminated ? '\0' : '\n', kMaxLineSize};
+}
+
+void read_lines(LineReader& lines, const std::string& path, bool zero_terminated,
+                const std::function<bool(std::string_view)>& take,
+                const std::function<void(const Error&)>& on_malformed) {
   uint64_t malformed_lines = 0, good_lines = 0;
   while (const std::optional<std::string_view> line = with_error_prefix(path, [&] { return lines.next(); })) {
     if (lines.line_number() == 1) with_error_prefix(path, [&] { without_byte_order_mark(*line); });
@@ -64,9 +70,7 @@ void read_manifest(const std::string& path, bool zero_terminated, const std::fun
     if (zero_terminated && !lines.had_delimiter() && line->find('\n') != std::string_view::npos)
       refuse(path + ": its lines end in newlines, and not in zero bytes", remedy::kZeroTerminated);
     try {
-      std::optional<ManifestLine> parsed = parse_manifest_line(*line, zero_terminated);
-      good_lines += parsed ? 1 : 0;
-      if (parsed) on_line(std::move(*parsed));
+      good_lines += take(*line) ? 1 : 0;
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::kInvalidArgument) throw;
       on_malformed(error.about(path + ": line " + std::to_string(lines.line_number())));
@@ -74,6 +78,17 @@ void read_manifest(const std::string& path, bool zero_terminated, const std::fun
         refuse(path + ": this is not a list of digests");
     }
   }
+}
+
+void read_manifest(const std::string& path, bool zero_terminated, const std::function<void(ManifestLine)>& on_line,
+                   const std::function<void(const Error&)>& on_malformed) {
+  LineReader lines = open_lines(path, zero_terminated);
+  const auto take = [&](std::string_view line) {
+    std::optional<ManifestLine> parsed = parse_manifest_line(line, zero_terminated);
+    if (parsed) on_line(std::move(*parsed));
+    return parsed.has_value();
+  };
+  read_lines(lines, path, zero_terminated, take, on_malformed);
 }
 
 }  // namespace hopsum

@@ -1,5 +1,7 @@
 #include "manifest/tally.h"
 
+#include <algorithm>
+
 namespace hopsum {
 
 void Tally::add(const Finding& finding) {
@@ -16,6 +18,18 @@ void Tally::add(const Comparison& comparison) {
 void Tally::count_file(uint64_t size) {
   ++totals.files;
   totals.bytes += size;
+}
+
+void Tally::count_proof(std::span<const OutputPart> digests) {
+  for (const OutputPart& part : digests) {
+    if (std::ranges::count(totals.functions, part.algorithm) == 0) totals.functions.push_back(part.algorithm);
+  }
+  if (std::ranges::all_of(digests, [](const OutputPart& part) { return part.algorithm.has_collisions; }))
+    ++totals.weakly_proved;
+}
+
+bool Tally::has_only_mismatches() const {
+  return totals.count(Status::kUnchanged) + totals.count(Status::kMoved) == 0 && totals.count(Status::kChanged) > 0;
 }
 
 void Tally::fail(const std::string& name, const Error& error) {

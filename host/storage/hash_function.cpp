@@ -19,10 +19,9 @@ koala::Prf keyed_prf(const Key& key) {
   return prf;
 }
 
-struct KoalaHash : SerialHash {
+struct KoalaHash : Consumer {
   explicit KoalaHash(const Key& key) : prf(keyed_prf(key)) {}
   void on_bytes(ByteView bytes) override { prf.absorb(bytes); }
-  Bytes finish() override { return copy_of(prf.tag()); }
 
   koala::Prf prf;
 };
@@ -63,11 +62,13 @@ HashFunction::HashFunction(Parameters parameters, std::shared_ptr<const Key> key
                 "Koala takes no customization and no domain byte, and its output is 32 bytes");
   }
   keyed_prf(*key_);
-  make_serial_ = [key = key_] { return std::make_shared<KoalaHash>(*key); };
 }
 
 std::string HashFunction::tag() const {
-  return (key_ && unkeyed_ ? "HopMAC-" : "") + std::string(parameters_.algorithm.tag);
+  std::string tag = key_ && unkeyed_ ? "HopMAC-" : "";
+  for (const OutputPart& part : members_of(parameters_.algorithm))
+    (tag += part.offset > 0 ? "+" : "") += part.algorithm.tag;
+  return tag;
 }
 
 Bytes HashFunction::fingerprint() const {
@@ -93,11 +94,11 @@ HashOutput HashFunction::apply_key(HashOutput inner) const {
 
 Operation HashFunction::start(Engine& engine, std::shared_ptr<Source> source, OperationOptions options) const {
   if (unkeyed_) return engine.start(std::move(source), *unkeyed_, std::move(options));
-  const std::shared_ptr<SerialHash> serial = make_serial_();
+  const auto serial = std::make_shared<KoalaHash>(*key_);
   options.product = Product::kBytes;
   options.consumer = serial;
   options.on_done = [serial, then = std::move(options.on_done)](const std::exception_ptr& error, HashOutput read) {
-    then(error, HashOutput::of(serial->finish(), read.size, std::move(read.usage)));
+    then(error, HashOutput::of(copy_of(serial->prf.tag()), read.size, std::move(read.usage)));
   };
   return engine.start(std::move(source), parameters_, std::move(options));
 }

@@ -14,11 +14,7 @@ std::optional<std::string_view> LineReader::next() {
       throw Error(ErrorKind::kLimit,
                   "line " + std::to_string(line_number_ + 1) + " is over the limit of " + human_size(max_line_size_));
     }
-    buffer_.resize(kept + kReadSize);
-    const size_t count = file_->read_next({reinterpret_cast<uint8_t*>(&buffer_[kept]), kReadSize});
-    buffer_.resize(kept + count);
-    ended_ = count < kReadSize;
-    if (ended_) file_->check_unchanged();
+    read_more(kReadSize);
     end = buffer_.find(delimiter_, kept);
   }
   if (start_ >= buffer_.size()) return std::nullopt;
@@ -27,6 +23,20 @@ std::optional<std::string_view> LineReader::next() {
   const std::string_view line = std::string_view(buffer_).substr(start_, end - start_);
   start_ = end + 1;
   return line;
+}
+
+std::string_view LineReader::peek(size_t size) {
+  read_more(size);
+  return buffer_;
+}
+
+void LineReader::read_more(size_t size) {
+  const size_t kept = buffer_.size();
+  buffer_.resize(kept + size);
+  const size_t count = file_->read_next({reinterpret_cast<uint8_t*>(&buffer_[kept]), size});
+  buffer_.resize(kept + count);
+  ended_ = count < size;
+  if (ended_) file_->check_unchanged();
 }
 
 std::shared_ptr<File> open_input(const std::string& path, Caching caching) {

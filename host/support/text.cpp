@@ -28,17 +28,28 @@ std::optional<Bytes> from_hex(std::string_view text) {
   return bytes;
 }
 
+constexpr std::string_view kBase64Digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+
 std::string to_base64(std::string_view bytes) {
-  constexpr std::string_view kDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
   std::string text;
   for (size_t start = 0; start < bytes.size(); start += 3) {
     const ByteView group = bytes_of(bytes.substr(start, 3));
     uint32_t bits = 0;
     for (size_t index = 0; index < group.size(); ++index) bits |= group[index] << (16 - 8 * index);
     for (size_t index = 0; index < 4; ++index)
-      text += index <= group.size() ? kDigits[bits >> (18 - 6 * index) & 63] : '=';
+      text += index <= group.size() ? kBase64Digits[bits >> (18 - 6 * index) & 63] : '=';
   }
   return text;
+}
+
+std::optional<Bytes> from_base64(std::string_view text) {
+  Bytes bytes;
+  uint32_t bits = 0;
+  for (int count = 0; const char digit : text.substr(0, text.find('='))) {
+    bits = bits << 6 | (kBase64Digits.find(digit) & 63);
+    if ((count += 6) >= 8) bytes.push_back(bits >> (count -= 8));
+  }
+  return to_base64(chars_of(bytes)) == text ? std::optional(std::move(bytes)) : std::nullopt;
 }
 
 std::string escape_name(std::string_view name) {

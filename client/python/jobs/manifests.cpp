@@ -1,5 +1,4 @@
 // The jobs of hopsum/manifest.h.
-#include "common/modules.h"
 #include "hopsum/manifest.h"
 #include "job.h"
 
@@ -38,6 +37,11 @@ Job start(Totals (*job)(Session&, const Request&, ManifestListener&), Request re
       fields["ok"] = totals.ok;
       fields["files"] = totals.files;
       fields["bytes"] = totals.bytes;
+      fields["weakly_proved"] = totals.weakly_proved;
+      nb::list functions;
+      for (const Algorithm& algorithm : totals.functions)
+        functions.append(nb::str(algorithm.name.data(), algorithm.name.size()));
+      fields["functions"] = functions;
       for (const Status status : {Status::kUnchanged, Status::kTrusted}) fields[name_of(status)] = totals.count(status);
       return nb::make_tuple("totals", fields);
     });
@@ -97,7 +101,6 @@ Job start_checking(nb::handle manifests, const Options& options) {
                        .view = image_view(options),
                        .converted_format = line_format(options),
                        .may_read_standard_input = false};
-  if (options.flag("sha256")) request.sha256 = load_sha256(options.library("libhopsum-sha256.so", "SHA-256"));
   if (const std::optional<std::string> path = options.path("convert_to")) request.converted = options.output(*path);
   return start(check_manifests, std::move(request), options);
 }

@@ -82,7 +82,7 @@ def test_a_key_makes_a_tag(tmp_path, algorithm):
 @pytest.mark.parametrize(
     ("function", "error", "words"),
     [
-        ({"algorithm": "sha256"}, ValueError, "no algorithm 'sha256'"),
+        ({"algorithm": "blake3"}, ValueError, "no algorithm 'blake3'"),
         ({"algorithm": "koala"}, ValueError, "needs a key"),
         ({"length": 0}, ValueError, "at least 1"),
         ({"length": 1.5}, TypeError, "integer"),

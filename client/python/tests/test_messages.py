@@ -91,7 +91,7 @@ def test_what_is_not_data_is_refused(client, data):
 @pytest.mark.parametrize(
     ("function", "error", "words"),
     [
-        ({"algorithm": "sha256"}, hopsum.InvalidArgumentError, "kt128, kt256"),
+        ({"algorithm": "blake3"}, hopsum.InvalidArgumentError, "kt128, kt256"),
         ({"length": 0}, hopsum.InvalidArgumentError, "at least 1"),
         ({"length": MIB + 1}, hopsum.LimitError, "output"),
         ({"customization": bytes(MIB + 1)}, hopsum.LimitError, "customization"),

@@ -107,6 +107,10 @@ std::optional<RecordKey> key_of(const Value& record, const std::vector<std::stri
 }  // namespace
 
 Parameters canonical_parameters(Parameters for_strings) {
+  if (for_strings.algorithm.has_fixed_length()) {
+    refuse("records are not compared by " + std::string(for_strings.algorithm.tag) +
+           ", which has no customization to tell strings from other values");
+  }
   if (for_strings.algorithm.is_tree()) {
     const ByteView mark = bytes_of("hopsum record 1");
     for_strings.customization.insert(for_strings.customization.end(), mark.begin(), mark.end());

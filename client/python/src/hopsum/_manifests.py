@@ -159,12 +159,7 @@ def write_manifest(
 
 def check(manifest: Paths, **options: Unpack[CheckOptions]) -> Report:
     """Checks the files that a manifest lists, or several, as `hopsum -c` does. The report is true if all is well."""
-    is_sha256 = str(options.get("algorithm")).lower() in ("sha256", "sha-256")
-    for name in "length", "customization", "domain", "key":
-        if is_sha256 and options.get(name) is not None:
-            raise InvalidArgumentError(f"SHA-256 takes no {name}")
-    here = {"sha256": True, "algorithm": None, "server": options.get("server") or False} if is_sha256 else {}
-    job = jobs.check(manifest, native_options(options, CheckOptions, **here))
+    job = jobs.check(manifest, native_options(options, CheckOptions))
     report = _gather(Report(), job, options.get("progress"))
     match report:
         case Report(files=0, missing=[], unreadable=[], errors=[NotFoundError() | PermissionDeniedError() as error]):

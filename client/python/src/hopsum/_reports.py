@@ -64,13 +64,18 @@ class Report(_Outcome):
     """For each bad line, a message with its number and its fault."""
     moved: list[tuple[str, str]] = field(default_factory=list)
     """The old and the new names."""
+    functions: list[str] = field(default_factory=list)
+    """The algorithms by which files were found unchanged."""
+    weakly_proved: int = 0
+    """How many of those files have only MD5 or SHA-1 digests."""
 
     def __bool__(self) -> bool:
         return self.ok
 
     def __str__(self) -> str:
         lists = "changed", "missing", "unreadable", "malformed", "new", "moved"
-        return self._text("OK" if self.ok else "FAILED", {"unchanged": self.unchanged}, lists)
+        counts = {"unchanged": self.unchanged, "proved only by MD5 or SHA-1": self.weakly_proved}
+        return self._text("OK" if self.ok else "FAILED", counts, lists)
 
 
 @dataclass(kw_only=True)

@@ -79,6 +79,7 @@ Algorithm several_of(std::span<const Algorithm> algorithms);
 
 // Where each function's digest lies in the output of `several_of`. A function whose output has no fixed length gives 64
 // bytes, and any shorter digest is the start of those. Any other algorithm is its own one member.
+inline constexpr size_t kLengthAmongSeveral = 64;
 struct OutputPart {
   const Algorithm& algorithm;
   size_t offset, length;

@@ -154,7 +154,7 @@ class Dispatcher : public SliceRunner {
         post_workers();
       });
     }
-    if (options_.backend != Backend::kAuto || !options_.find_devices) return std::nullopt;
+    if (options_.backend != Backend::kAuto || !options_.find_devices || !slice.suits_gpus()) return std::nullopt;
     const Load load = load_with(slice);
     if (options_.gpu_start_bytes ? submitted_bytes_ >= *options_.gpu_start_bytes : placement_.should_start_gpus(load))
       start_gpus();

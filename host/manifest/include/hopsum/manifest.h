@@ -58,6 +58,9 @@ struct Totals {
   uint64_t files = 0, bytes = 0;  // that were given a digest, or checked
   std::array<uint64_t, kStatusNames.size()> findings{};
 
+  std::vector<Algorithm> functions = {};  // by which files were found unchanged
+  uint64_t weakly_proved = 0;             // of those files, the ones that have only MD5 or SHA-1 digests
+
   uint64_t count(Status status) const { return findings[static_cast<size_t>(status)]; }
 };
 
@@ -84,8 +87,9 @@ struct HashRequest {
   FunctionChoice function = {};
   Caching caching = Caching::kAuto;
   ImageView view = {};
-  std::optional<Bytes> expected = {};        // each digest is checked against this instead
-  std::optional<std::string> own_file = {};  // where the listener writes the digests, so that no walk takes it in
+  std::optional<Bytes> expected = {};           // each digest is checked against this instead
+  std::optional<std::string> own_file = {};     // where the listener writes the digests, so that no walk takes it in
+  std::vector<Algorithm> more_algorithms = {};  // from the same read; each file then gets a digest of each
 };
 
 // A digest for each file, in order. With `manifest`, this is the job that writes one.
@@ -112,15 +116,14 @@ struct UpdateRequest {
 Totals update_manifest(Session& session, const UpdateRequest& request, ManifestListener& listener);
 
 struct CheckRequest {
-  std::vector<std::string> manifests = {};
+  std::vector<std::string> manifests = {};  // lists of any function, BagIt bags, or Hugging Face caches
   bool ignores_missing = false;
   bool zero_terminated = false;
   FunctionChoice function = {};
   Caching caching = Caching::kAuto;
   ImageView view = {};
 
-  // For lists of SHA-256 digests: that function, and a KT128 manifest to write from the same read if all pass.
-  MakeSerialHash sha256 = {};
+  // A KT128 manifest to write from the same read, if all pass.
   std::optional<Output> converted = {};
   LineFormat converted_format = {};
 

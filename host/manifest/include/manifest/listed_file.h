@@ -16,6 +16,7 @@ struct ListedFile {
   std::optional<uint64_t> size = {};
   bool is_git_blob = false;  // its one digest is git's SHA-1, which covers a header and then the content
   bool is_exact = false;     // if no file has this name, no other spelling is tried
+  uint64_t line = 0;         // in the list, if that is a file
 };
 
 // Takes what the reader of a list finds, in order.

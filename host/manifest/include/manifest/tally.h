@@ -15,6 +15,10 @@ class Tally {
   void add(const Finding& finding);
   void add(const Comparison& comparison);
   void count_file(uint64_t size);
+  void count_proof(std::span<const OutputPart> digests);  // that a file matched
+
+  // Whether files were compared, and none was found again under any name.
+  bool has_only_mismatches() const;
 
   void fail(const std::string& name, const Error& error);
   void note(const std::string& message, std::string_view remedy = {}) { listener.on_note(message, remedy); }

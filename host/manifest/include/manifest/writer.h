@@ -9,8 +9,9 @@ namespace hopsum {
 // Where a job's digests go: to a manifest, which appears whole or not at all, or without one to the listener.
 class ManifestWriter {
  public:
+  // For several functions at once, each file gets a tagged line of each, in this `order`.
   ManifestWriter(const std::optional<Output>& output, const LineFormat& format, const HashFunction& function,
-                 Tally& tally);
+                 Tally& tally, const std::vector<Algorithm>& order = {});
 
   // Null without a manifest.
   OutputFile* file() { return file_ ? &*file_ : nullptr; }
@@ -31,7 +32,10 @@ class ManifestWriter {
   void commit_if_whole(std::string_view remedy = {});
 
  private:
-  const LineFormat format_;
+  void add_line(const FileDigest& digest);
+
+  LineFormat format_;
+  std::vector<OutputPart> parts_;  // empty for one function
   const std::string tag_;
   const uint64_t length_;
   Tally& tally_;

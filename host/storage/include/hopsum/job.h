@@ -21,13 +21,6 @@ class Key;
 std::shared_ptr<const Key> make_key(ByteView bytes);
 std::shared_ptr<const Key> read_key(const std::string& path);
 
-// A function that takes its whole message in order, on one core.
-class SerialHash : public Consumer {
- public:
-  virtual Bytes finish() = 0;
-};
-using MakeSerialHash = std::function<std::shared_ptr<SerialHash>()>;
-
 // The hash function. What is left out is taken from the manifest, map or index that the job reads, or is the default.
 struct FunctionChoice {
   std::optional<Algorithm> algorithm = {};

@@ -21,14 +21,11 @@ class Key {
   size_t size_ = 0;
 };
 
-// Any function of the family, keyed or not. The key never reaches a daemon or a GPU.
+// Any function, keyed or not. The key never reaches a daemon or a GPU.
 class HashFunction {
  public:
   // Throws if the function and the key do not go together.
   explicit HashFunction(Parameters parameters, std::shared_ptr<const Key> key = nullptr);
-
-  // One from outside the family, for `start` and `hash` alone.
-  explicit HashFunction(MakeSerialHash make_serial) : make_serial_(std::move(make_serial)) {}
 
   const Parameters& parameters() const { return parameters_; }
   const std::shared_ptr<const Key>& key() const { return key_; }
@@ -39,7 +36,7 @@ class HashFunction {
   // Tells this function from any other, and gives nothing of the key away.
   Bytes fingerprint() const;
 
-  // What to hash the message with; null for a serial one. `apply_key` makes the result of that the function's own.
+  // What to hash the message with; null for Koala. `apply_key` makes the result of that the function's own.
   const std::shared_ptr<const Parameters>& unkeyed() const { return unkeyed_; }
   HashOutput apply_key(HashOutput inner) const;
 
@@ -52,7 +49,6 @@ class HashFunction {
   Parameters parameters_;
   std::shared_ptr<const Key> key_;
   std::shared_ptr<const Parameters> unkeyed_;
-  MakeSerialHash make_serial_;
 };
 
 }  // namespace hopsum

@@ -13,10 +13,15 @@ class LineReader {
   // Without its delimiter, and valid until the next call. Throws if it is too long.
   std::optional<std::string_view> next();
 
+  // Before the first line is read: the start of the file, or all of it if it is shorter.
+  std::string_view peek(size_t size);
+
   uint64_t line_number() const { return line_number_; }
   bool had_delimiter() const { return start_ <= buffer_.size(); }
 
  private:
+  void read_more(size_t size);
+
   std::shared_ptr<File> file_;
   char delimiter_;
   size_t max_line_size_, start_ = 0;

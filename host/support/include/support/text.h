@@ -14,6 +14,7 @@ std::string to_hex(ByteView bytes);
 std::optional<Bytes> from_hex(std::string_view text);
 
 std::string to_base64(std::string_view bytes);
+std::optional<Bytes> from_base64(std::string_view text);  // only as `to_base64` writes it
 
 // As coreutils writes names in a manifest: a backslash, a newline and a carriage return are escaped.
 std::string escape_name(std::string_view name);
