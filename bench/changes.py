@@ -1,4 +1,4 @@
-"""Times the jobs that read only what has changed, qcow2 images, and SHA-256 lists, each against a peer in the same run.
+"""Times the jobs that read only what has changed, and qcow2 images, each against a peer in the same run.
 
 usage: ./dev exec python bench/changes.py [--image-gib N] [WORKLOAD...]
 The temporary folder must have room for the image, and memory must keep it cached. `qcow2` needs qemu-img.
@@ -80,23 +80,11 @@ def manifest() -> None:
     print(output(f"{update} 2>&1"), end="")
 
 
-def sha256() -> None:
-    pool = memoryview(random.Random(1).randbytes(21 * MIB))
-    for name in range(100):
-        Path(f"file{name}").write_bytes(pool[name:][: 20 * MIB])
-    output("sync; sha256sum file* >sums")
-    ours = "hopsum -a sha256 -c sums"
-    race("100 files of 20 MiB, against sha256sum -c", ours, "sha256sum -c sums", runs=1)
-    race("the same, against OpenSSL on one core", ours, "sh -c 'openssl dgst -sha256 file*'", "openssl", 3)
-    race("with -o, against without", f"{ours} -o manifest --force", ours, runs=3)
-
-
 def main() -> None:
     workloads: dict[str, Callable[[], None]] = {
         "image": lambda: changed_image(arguments.image_gib * GIB),
         "qcow2": qcow2,
         "manifest": manifest,
-        "sha256": sha256,
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--image-gib", type=int, default=16)

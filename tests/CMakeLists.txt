@@ -1,4 +1,5 @@
 find_package(GTest CONFIG REQUIRED)
+find_package(OpenSSL REQUIRED)
 include(GoogleTest)
 
 file(GLOB_RECURSE test_data RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/data CONFIGURE_DEPENDS data/*)
@@ -20,10 +21,10 @@ function(add_suite name)
 endfunction()
 
 add_suite(hopsum-core-tests
-  SOURCES core/baseline_kernels.cpp engine/engine_test.cpp input/file_test.cpp engine/gpu_fault_test.cpp
+  SOURCES checksums/checksums_test.cpp core/baseline_kernels.cpp engine/engine_test.cpp input/file_test.cpp engine/gpu_fault_test.cpp
           engine/gpu_neighbour_test.cpp engine/gpu_pipeline_test.cpp core/hasher_test.cpp cuda/kernel_body_test.cpp core/koala_test.cpp
           engine/placement_test.cpp input/mounts_test.cpp input/reading_test.cpp helpers/failing_allocation.cpp
-  LIBRARIES hopsum_cuda)
+  LIBRARIES hopsum_cuda OpenSSL::Crypto)
 target_link_options(hopsum-core-tests PRIVATE LINKER:--wrap=_Znwm)
 set_property(SOURCE engine/placement_test.cpp PROPERTY COMPILE_OPTIONS -O1)
 set_property(SOURCE core/baseline_kernels.cpp PROPERTY COMPILE_OPTIONS -O1 -Wno-psabi -fno-sanitize=all)
@@ -36,7 +37,7 @@ add_suite(hopsum-tools-tests
 add_suite(hopsum-image-tests SOURCES image/map_test.cpp image/map_update_test.cpp image/qcow2_test.cpp LIBRARIES hopsum_image)
 add_suite(hopsum-manifest-tests
   SOURCES manifest/audit_test.cpp manifest/check_test.cpp manifest/checkpoint_test.cpp manifest/reader_test.cpp
-          manifest/tensor_test.cpp manifest/update_test.cpp storage/walk_test.cpp
+          manifest/list_formats_test.cpp manifest/tensor_test.cpp manifest/update_test.cpp storage/walk_test.cpp
   LIBRARIES nlohmann_json::nlohmann_json hopsum_checkpoint hopsum_manifest)
 if(HOPSUM_CUDA)
   target_sources(hopsum-core-tests PRIVATE cuda/device_memory_test.cpp)
@@ -54,7 +55,7 @@ if(HOPSUM_SANITIZE STREQUAL "thread")
 endif()
 
 add_suite(hopsum-program-tests
-  SOURCES programs/corpus_test.cpp programs/daemon_test.cpp programs/killed_dedup_test.cpp
+  SOURCES programs/checksums_test.cpp programs/corpus_test.cpp programs/daemon_test.cpp programs/killed_dedup_test.cpp
           programs/dedup_test.cpp programs/descriptor_test.cpp
           programs/false_duplicate_test.cpp programs/hopsum_test.cpp programs/image_test.cpp programs/on_server_test.cpp
           programs/output_test.cpp programs/qcow2_test.cpp programs/released_test.cpp programs/manifest_test.cpp

@@ -84,7 +84,7 @@ TEST_F(Hopsum, GoesOnWithTheThreadsThatItCanHave) {
 TEST_F(Hopsum, RefusesOptionsThatMakeNoSense) {
   scratch_.write("key", "k");
   scratch_.write("empty", "");
-  const std::pair<const char*, const char*> cases[] = {{"-a sha1", "none of"},
+  const std::pair<const char*, const char*> cases[] = {{"-a blake3", "none of"},
                                                        {"-l 0", "at least 1"},
                                                        {"--expect ''", "empty"},
                                                        {"--key-file= key", "empty"},
@@ -127,9 +127,7 @@ TEST_F(Hopsum, IgnoresNoOptionAndNamesTheModeThatRefusesIt) {
       {"a --strict", "hashing files does not take --warn"},
       {"a --allow-backing .", "needs --image qcow2"},
       {"a --image vmdk", "there are raw, qcow2"},
-      {"--tensors", "needs a FILE"},
-      {"-a sha256 a", "needs --check"},
-      {"-a sha256 -c m --server local", "does not take --server"}};
+      {"--tensors", "needs a FILE"}};
   for (const auto& [options, words] : cases) expect_failure(std::string("hopsum ") + options, 2, words);
 }
 

@@ -107,10 +107,10 @@ TEST_F(Manifests, KeepTheEntriesOfAnAbsentMount) {
 TEST_F(Manifests, OfSha256AreConvertedOnlyIfAllPassed) {
   scratch_.write("d/large", random_bytes(3 * kMiB));
   const std::string list = "find d -type f -print0 | LC_ALL=C sort -z | xargs -0 sha256sum";
-  EXPECT_EQ(output_of(list + " --tag | HOPSUM_SERVER=unix:nothing hopsum -a sha256 -c | grep -c ': OK'"), "4\n");
+  EXPECT_EQ(output_of(list + " --tag | hopsum -c | grep -c ': OK'"), "4\n");
   EXPECT_EQ(output_of(list + " >sums; hopsum -a sha256 -c sums -o m --quiet; cat m"), output_of("hopsum -r d"));
   for (const auto& [command, words] : {std::pair{"cat sums; echo junk", "improperly formatted"},
-                                       {"cat sums; md5sum d/a", "one of SHA-256 has 32"},
+                                       {"cat sums; md5sum d/a", "32 are expected"},
                                        {"hopsum --tag d/a", "tagged KT128"},
                                        {":", "no file was verified"},
                                        {"echo >>d/large; cat sums", "did NOT match"}}) {
