@@ -110,6 +110,10 @@ void Report::print_functions(const Totals& totals) {
   for (const Algorithm& algorithm : totals.functions) (used += used.empty() ? "" : " and ") += algorithm.tag;
   if (!options_.quiet && options_.algorithms.empty() && !used.empty() && used != kKt128.tag)
     on_note("checked with " + used, {});
+  for (const Algorithm& algorithm : totals.functions) {
+    if (options_.engine.backend == Backend::kGpu && !algorithm.runs_on_gpus())
+      on_note(fmt::format("{} runs only on the CPU, so no GPU was used for it", algorithm.tag), {});
+  }
   if (totals.weakly_proved == 0) return;
   on_note(fmt::format("{} proved only by MD5 or SHA-1, which show accidental damage but not forgery",
                       totals.weakly_proved == 1 ? "1 file was" : fmt::format("{} files were", totals.weakly_proved)),

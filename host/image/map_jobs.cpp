@@ -18,7 +18,8 @@ std::shared_ptr<const HashFunction> function_with_leaves(Session& session, Funct
   if (map != nullptr && choice.algorithm && choice.algorithm != map->algorithm())
     throw Error(ErrorKind::kIo, map->path() + ": the map is for " + std::string(map->algorithm().name));
   if (map != nullptr) choice.algorithm = map->algorithm();
-  if (!choice.algorithm.value_or(kKt128).is_tree()) throw RequestError("only KT128, KT256 and M14 have leaves to map");
+  if (choice.algorithm && !choice.algorithm->is_tree())
+    throw RequestError(std::string(choice.algorithm->tag) + " has no map: only KT128, KT256 and M14 have leaves to map");
   auto function = CheckPolicy(choice, session).function_to_give(expected);
   if (map != nullptr && hash(function->unkeyed()->customization) != map->header().customization_digest)
     throw Error(ErrorKind::kIo, map->path() + ": the map was made with another customization", remedy::kCustomization);

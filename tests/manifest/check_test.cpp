@@ -62,7 +62,7 @@ TEST_F(CheckJob, NeverPassesByAccident) {
       {a_ + "junk\n", {}, "malformed: list: list: line 2: it is neither"},
       {a_ + line_of("", "gone"), {}, "missing: gone"},
       {a_ + line_of("", "."), {.ignores_missing = true}, "unreadable: ."},
-      {line_of("one", "a", {kKt128, 31}), {}, "31 bytes where 32 are expected [length]"},
+      {line_of("one", "a", {kKt128, 31}), {}, "31 bytes where 32 are expected of KT128 [length]"},
       {"KT256 (a) = " + digest_of("one", {kKt256, 32}), {}, "64 are expected"},
       {line_of("one", "gone"), {.ignores_missing = true}, "no file was verified"},
       {line_of("one", "model#weight"), {}, "[tensors]"},
@@ -81,7 +81,7 @@ TEST_F(CheckJob, NeverPassesByAccident) {
   EXPECT_EQ(check(with_key, keyed), "unchanged: a\n");
   EXPECT_EQ(check(a_ + line_of("", "gone"), {.ignores_missing = true}), "unchanged: a\n");
   EXPECT_EQ(told_by(hash_files, {.paths = {"a"}, .expected = hash(bytes_of("one"))}), "unchanged: a\n");
-  EXPECT_EQ(told_by(hash_files, {.paths = {"a"}, .expected = hash(bytes_of("two"))}), "changed: a\nfailed");
+  EXPECT_THAT(told_by(hash_files, {.paths = {"a"}, .expected = hash(bytes_of("two"))}), fails_and_tells("changed: a"));
 }
 
 TEST_F(CheckJob, NeverTakesAnotherSpellingForAMissingFile) {

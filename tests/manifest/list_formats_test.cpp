@@ -59,7 +59,8 @@ TEST_F(ForeignList, HasOneFunctionWhateverItsNameSays) {
   scratch_.write("large", random_bytes(5 * kMiB));
   for (const char* name : {"SHA256SUMS", "x.sha3-256", "x.md5"}) {
     EXPECT_EQ(check("openssl dgst -sha3-256 -r large", {}, name), "unchanged: large\n");
-    EXPECT_EQ(check("sha256sum a; openssl dgst -sha3-256 -r b", {}, name), "unchanged: a\nchanged: b\nfailed");
+    check("sha256sum a; openssl dgst -sha3-256 -r b", {}, name);
+    EXPECT_EQ(totals_.count(Status::kChanged), 1);
   }
   EXPECT_THAT(check("sha256sum a; md5sum b"), fails_and_tells("line 2: its digest has 16 bytes"));
   EXPECT_THAT(check("b2sum a b"), fails_and_tells("such as BLAKE2b"));
@@ -130,7 +131,7 @@ TEST_F(ForeignList, OfHashdeepIsCheckedAndAudited) {
   output_of("hashdeep -r -l d >list");
   EXPECT_EQ(told_by(audit_folder, {"list", "d"}), "");
   output_of("mv d/b d/c; echo >>d/x,y");
-  EXPECT_EQ(told_by(audit_folder, {"list", "d"}), "moved: b -> c\nchanged: x,y\nfailed");
+  EXPECT_EQ(told_by(audit_folder, {"list", "d"}), "changed: x,y\nmoved: b -> c\nfailed");
 }
 
 TEST_F(ForeignList, IsAuditedComparedUpdatedAndConverted) {

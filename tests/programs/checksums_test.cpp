@@ -61,7 +61,7 @@ TEST_F(ChecksumPrograms, AreRefusedWhereTheyDoNotFit) {
                                        {"hopsum -a md5 d/1 --custom x", "MD5"},
                                        {"hopsum -a sha1 d/1 --length 10", "SHA1"},
                                        {"hopsum -a sha512 d/1 --backend gpu", "only on the CPU"},
-                                       {"hopsum -a md5,sha1 -r d -o m --update", "one function"},
+                                       {"hopsum -a md5,sha1 -r d -o m --update", "several functions"},
                                        {"hopsum-dedup find -a md5 d", "MD5"},
                                        {"hopsum-dedup find -a sha1 d", "SHA1"}})
     expect_failure(command, 2, words);

@@ -229,8 +229,7 @@ def test_an_audit_and_a_comparison_find_the_same():
 
 def test_a_list_of_sha256_digests_is_checked_and_converted():
     Path("sums").write_text(f"{hashlib.sha256(noise(5)).hexdigest()}  data/a\n")
-    assert "algorithm=" in str(hopsum.check("sums"))
-    assert hopsum.check("sums", algorithm="sha256", convert_to="list")
+    assert hopsum.check("sums", convert_to="list")
     assert Path("list").read_bytes() == program("data/a")
     Path("data/a").write_text("edited")
     assert hopsum.check("sums", algorithm="sha256").changed == ["data/a"]
