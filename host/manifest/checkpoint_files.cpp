@@ -130,15 +130,6 @@ std::string listed(const Names& names) {
 
 Bytes read_json(const fs::path& path) { return read_whole(*File::open(path, NameOrigin::kFoundLink), kMaxJsonSize); }
 
-// Nothing unless `name` is a path that stays in or below the folder.
-std::optional<fs::path> path_within(const fs::path& folder, const Json& name) {
-  const fs::path relative = name.is_string() ? name.get<std::string>() : "";
-  if (relative.empty() || relative.is_absolute() || std::ranges::count(relative, fs::path("..")) > 0 ||
-      relative.native().find('\0') != std::string::npos)
-    return std::nullopt;
-  return folder / relative.lexically_normal();
-}
-
 // Of a safetensors file, or of an index.
 ChosenFiles files_named_by(const fs::path& path) {
   if (!path.native().ends_with(".json")) return {{path, {}}};

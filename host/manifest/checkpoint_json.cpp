@@ -1,5 +1,6 @@
 #include "checkpoint_json.h"
 
+#include <algorithm>
 #include <tuple>
 
 #include "hopsum/error.h"
@@ -7,6 +8,14 @@
 namespace hopsum::checkpoint {
 
 std::string quote(const std::string& name) { return Json(name).dump(-1, ' ', true, Json::error_handler_t::replace); }
+
+std::optional<std::filesystem::path> path_within(const std::filesystem::path& folder, const Json& name) {
+  const std::filesystem::path relative = name.is_string() ? name.get<std::string>() : "";
+  if (relative.empty() || relative.is_absolute() || std::ranges::count(relative, std::filesystem::path("..")) > 0 ||
+      relative.native().find('\0') != std::string::npos)
+    return std::nullopt;
+  return folder / relative.lexically_normal();
+}
 
 void parse_members(
     ByteView text, int depth,

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <functional>
 #include <nlohmann/json.hpp>
+#include <optional>
 #include <string>
 
 #include "hopsum/bytes.h"
@@ -16,6 +18,9 @@ inline constexpr uint64_t kMaxJsonSize = 100'000'000;  // the format's own limit
 
 // With its control characters escaped.
 std::string quote(const std::string& name);
+
+// Nothing unless `name` is a path that stays in or below the folder.
+std::optional<std::filesystem::path> path_within(const std::filesystem::path& folder, const Json& name);
 
 // Gives `take` each member at `depth`, with the name of the top one that holds it, and keeps none of them.
 void parse_members(ByteView text, int depth,

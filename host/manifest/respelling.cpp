@@ -16,16 +16,15 @@ bool is_ascii(std::string_view text) {
   return std::ranges::all_of(text, [](uint8_t byte) { return byte < 0x80; });
 }
 
-// NFC. What is not UTF-8 stays as it is.
+std::string with_slashes(std::string_view name) { return replace_all(name, {{"\\", "/"}}); }
+
+}  // namespace
+
 std::string composed(const std::string& text) {
   if (is_ascii(text)) return text;
   const std::unique_ptr<uint8_t, decltype(&std::free)> result(utf8proc_NFC(bytes_of(text).data()), std::free);
   return result ? reinterpret_cast<const char*>(result.get()) : text;
 }
-
-std::string with_slashes(std::string_view name) { return replace_all(name, {{"\\", "/"}}); }
-
-}  // namespace
 
 std::string loose_name(std::string_view name) {
   return std::filesystem::path(composed(with_slashes(trim(name)))).lexically_normal();

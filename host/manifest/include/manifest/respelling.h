@@ -8,6 +8,9 @@
 
 namespace hopsum {
 
+// In Unicode's normal form C. What is not UTF-8 stays as it is.
+std::string composed(const std::string& text);
+
 // The same for all spellings of a name.
 std::string loose_name(std::string_view name);
 
