@@ -276,7 +276,6 @@ class BagReader {
       spellings.insert(spellings.begin(), decoded("%25"));
       spellings.insert(is_rfc_version() ? spellings.begin() : spellings.end(), decoded("%"));
     }
-    if (trim_end(literal) != literal) spellings.emplace_back(trim_end(spellings[0]));
     return spellings;
   }
 
