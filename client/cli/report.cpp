@@ -45,14 +45,15 @@ void Report::on_finding(const Finding& finding) {
 void Report::print_verdict(const Finding& finding) {
   const bool is_ok = finding.status == Status::kUnchanged;
   if (is_ok && options_.quiet) return;
+  const bool is_unreadable = finding.error && finding.status != Status::kNew;
   if (options_.json) {
     Json object = json_named(finding.name);
-    object["status"] = is_ok ? "ok" : finding.error ? "unreadable" : "failed";
+    object["status"] = is_ok ? "ok" : is_unreadable ? "unreadable" : "failed";
     if (finding.error) object["error"] = with_advice(*finding.error);
     return print_json(console_, object);
   }
   const std::string shown = console_.shown(finding.name);
-  const char* verdict = is_ok ? "OK" : finding.error ? "FAILED open or read" : "FAILED";
+  const char* verdict = is_ok ? "OK" : is_unreadable ? "FAILED open or read" : "FAILED";
   console_.print(fmt::format("{}{}: {}\n", shown == finding.name ? "" : "\\", shown, verdict));
 }
 

@@ -276,6 +276,9 @@ class BagReader {
       spellings.insert(spellings.begin(), decoded("%25"));
       spellings.insert(is_rfc_version() ? spellings.begin() : spellings.end(), decoded("%"));
     }
+    // An editor may have left spaces at the end of the line.
+    if (const std::string_view trimmed = trim_end(literal); trimmed != literal)
+      std::ranges::move(spellings_of(std::string(trimmed)), std::back_inserter(spellings));
     return spellings;
   }
 
@@ -378,6 +381,13 @@ bool is_bag(const std::string& folder) {
   return false;
 }
 
-void read_bag(const std::string& folder, Session& session, ListSink& sink) { BagReader(folder, session, sink).read(); }
+void read_bag(const std::string& folder, Session& session, ListSink& sink) {
+  try {
+    BagReader(folder, session, sink).read();
+  } catch (const Error& error) {
+    if (error.ends_the_job()) throw;
+    sink.fail(error);  // so that what the sink already has is still checked and reported
+  }
+}
 
 }  // namespace hopsum

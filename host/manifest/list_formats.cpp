@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "manifest/folder_lists.h"
 #include "manifest/reader.h"
 #include "support/ascii.h"
 #include "support/text.h"
@@ -34,6 +35,11 @@ constexpr ListFormat kListFormats[] = {
     {nullptr, [](const OpenList& list) { return as_side_file(list).has_value(); },
      [](const OpenList& list) { list.sink.add_file(*as_side_file(list)); }},
     {nullptr, [](const OpenList& /*list*/) { return true; }, read_digest_lines},
+    {"a BagIt bag (with a bagit.txt)", [](const OpenList& list) { return is_bag(list.request.path); },
+     [](const OpenList& list) { read_bag(list.request.path, list.session, list.sink); }},
+    {"a Hugging Face cache (with models--NAME or the like) or a repository or snapshot in one",
+     [](const OpenList& list) { return is_hub_cache(list.request.path); },
+     [](const OpenList& list) { read_hub_cache(list.request.path, list.session, list.sink); }},
 };
 
 }  // namespace

@@ -23,7 +23,7 @@ class Bag : public ManifestJobTest {
       rename() { rm data/a; printf one >"data/$1"; sed -i '/data.a$/d' manifest-*; list "data/$2"; }
       recode() { sed -i s/UTF-8/$1/ bagit.txt; for f in manifest-* bag-*; do iconv -f UTF-8 -t $1 $f >x; mv x $f; done; }
       )sh" + change);
-    return told_by(check_manifests, {{"bag"}});
+    return "\n" + told_by(check_manifests, {{"bag"}});  // so that "\nchanged" is told from "unchanged"
   }
 
   void expect_valid(const std::string& change, const std::string& version = "1.0") {
@@ -39,8 +39,8 @@ TEST_F(Bag, ChecksEachFileOnceAgainstAllItsDigests) {
   EXPECT_EQ(totals_.files, 6);
   for (const char* change :
        {"printf bad >data/a", "sed -i 's/^f97c/0000/' manifest-md5.txt", "sed -i 's/^7692/0000/' manifest-sha256.txt"})
-    EXPECT_THAT(check_after(change), fails_and_tells("changed: bag/data/a\n")) << change;
-  EXPECT_THAT(check_after("tag; echo A: b >>bag-info.txt"), fails_and_tells("changed: bag/bag-info.txt\n"));
+    EXPECT_THAT(check_after(change), fails_and_tells("\nchanged: bag/data/a\n")) << change;
+  EXPECT_THAT(check_after("tag; echo A: b >>bag-info.txt"), fails_and_tells("\nchanged: bag/bag-info.txt\n"));
   for (const char* name : {"sha3256", "sha3_256"}) {
     EXPECT_THAT(check_after(std::string("cp manifest-sha256.txt manifest-") + name + ".txt"), HasSubstr("failed"));
     EXPECT_EQ(totals_.count(Status::kChanged), 2);
@@ -53,6 +53,7 @@ TEST_F(Bag, TakesEveryFormOfAValidBag) {
                                R"(for f in *.txt; do tr '\n' '\r' <$f >x; mv x $f; done)",
                                "truncate -s -1 *.txt",
                                "sed -i G *.txt",
+                               "sed -i 's/$/ /' *.txt",
                                R"(sed -i -E 's/^\w+/\U&/' manifest-*)",
                                R"(sed -i '1s/^/\xef\xbb\xbf/' manifest-* bag-*)",
                                "sed -i 's/  / */' manifest-*",
@@ -115,6 +116,7 @@ TEST_F(Bag, NamesWhatIsWrong) {
       // One file must not stand in for two.
       {R"(rename $'\xc3\xa9' $'\xc3\xa9'; list $'data/e\xcc\x81')", "a second time"},
       {R"(rename $'\xc3\xa9' $'\xc3\xa9'; cp data/{$'\xc3\xa9',$'e\xcc\x81'})", "new: bag/data/e\xCC\x81"},
+      {"list 'data/a '", "a second time"},
       {"rename % %25; list data/%", "a second time"}};
   for (const char* version : {"0.97", "1.0"}) {
     for (const auto& [change, words] : cases)
@@ -136,7 +138,7 @@ TEST_F(Bag, HoldsOnlyVersionOneToItsNewRules) {
   }
   for (const char* change :
        {"sed -i 1d manifest-md5.txt; printf bad >data/a", "list data/a; sed -i '$s/^f97c/0000/' manifest-md5.txt"})
-    EXPECT_THAT(check_after(change, "0.97"), fails_and_tells("changed: bag/data/a\n"));
+    EXPECT_THAT(check_after(change, "0.97"), fails_and_tells("\nchanged: bag/data/a\n"));
   EXPECT_THAT(check_after("echo Payload-Oxum: 6.3 >package-info.txt", "0.95"), fails_and_tells("Payload-Oxum is 6.3"));
 }
 

@@ -22,7 +22,7 @@ class HubCache : public ManifestJobTest {
         "sub/weights": {"size": 3, "blob_id": "'$small'", "lfs_sha256": "'$large'", "lfs_size": 3},
         "sub/other": {"size": 3, "blob_id": "'$small'"}}}' >$tree
       )sh" + change);
-    return told_by(check_manifests, {{folder}});
+    return "\n" + told_by(check_manifests, {{folder}});  // so that "\nchanged" is told from "unchanged"
   }
 };
 
@@ -31,13 +31,17 @@ TEST_F(HubCache, ChecksACacheARepositoryOrASnapshot) {
     EXPECT_THAT(check_after("", folder), HasSubstr("files that were never downloaded: 1\n")) << folder;
     EXPECT_TRUE(totals_.ok);
     EXPECT_EQ(totals_.count(Status::kUnchanged), 2);
-    EXPECT_THAT(check_after("printf bad >blobs/$large", folder), fails_and_tells("changed: home/"));
+    EXPECT_THAT(check_after("printf bad >blobs/$large", folder), fails_and_tells("\nchanged: home/"));
   }
   check_after(
       "cp -a . ../datasets--c; cp -a . ../spaces--d--e; cp -a snapshots/c{0,1}; printf bad "
       ">../datasets--c/blobs/$small");
   EXPECT_EQ(totals_.count(Status::kUnchanged), 7);
   EXPECT_EQ(totals_.count(Status::kChanged), 1);
+}
+
+TEST_F(HubCache, SaysWhatItLookedForInAnyOtherFolder) {
+  EXPECT_THAT(check_after("", "home/hub/.locks"), AllOf(fails_and_tells("bagit.txt"), HasSubstr("Hugging Face cache")));
 }
 
 TEST_F(HubCache, FindsDamageInEveryLayout) {
@@ -61,7 +65,7 @@ TEST_F(HubCache, FindsDamageInEveryLayout) {
 TEST_F(HubCache, FailsOnWhatItCannotProve) {
   const std::pair<const char*, const char*> cases[] = {
       {"rm blobs/$large", "sub/weights: it is a broken link to ../../../blobs/"},
-      {"rm snapshots/c0/config.json; add config.json own", "changed: "},
+      {"rm snapshots/c0/config.json; add config.json own", "\nchanged: "},
       {"without_links; rm $tree", "config.json: it cannot be checked"},
       {"rm $tree; mv blobs/$small blobs/etag; ln -sf ../../blobs/etag snapshots/c0/config.json",
        "it cannot be checked"},

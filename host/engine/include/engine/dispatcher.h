@@ -141,7 +141,7 @@ class Dispatcher : public SliceRunner {
 
   bool needs_gpu(const Slice& slice) const {
     return (options_.backend == Backend::kGpu && slice.input.size > 0 && slice.suits_gpus()) ||
-         GpuBatch::is_resident(slice);
+           GpuBatch::is_resident(slice);
   }
 
   std::optional<GpuPool::Lease> offer_to_gpus(Slice& slice) {

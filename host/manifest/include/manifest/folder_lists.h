@@ -1,7 +1,6 @@
 // Folders on this machine that carry the digests of their own files.
 //
-// A reader hashes nothing. It gives the sink each file with its digests, and reports all else that is wrong. It throws
-// if it cannot go on.
+// A reader hashes nothing. It gives the sink each file with its digests, and reports all else that is wrong.
 #pragma once
 
 #include "manifest/listed_file.h"
