@@ -131,15 +131,6 @@ def test_a_large_sparse_file_with_another_function(cluster, folder, monkeypatch)
     assert len(reports) > 2 and reports == sorted(reports) and reports[-1] == (digest.size, digest.size)
 
 
-def test_a_manifest_of_sha256_is_what_sha256sum_writes(cluster, folder, monkeypatch):
-    monkeypatch.chdir(folder)
-    Path("data").mkdir()
-    for name, size in ("a", 5), ("b", 3 * MIB):
-        Path("data", name).write_bytes(noise(size))
-    cluster.write_manifest("data", "sums", algorithm="sha256")
-    assert Path("sums").read_bytes() == subprocess.check_output(["sha256sum", "data/a", "data/b"])
-
-
 def test_a_file_that_changes_in_mid_job_has_no_digest(cluster, folder):
     (path := folder / "file").write_bytes(noise(MIB))
     with pytest.raises(hopsum.FileChangedError, match=str(path)):
@@ -270,7 +261,7 @@ def tree(folder, monkeypatch):
     return folder
 
 
-@pytest.mark.parametrize(("name", "algorithm"), [("data", "kt128"), ("./data/", "m14"), ("data/a", "turboshake128")])
+@pytest.mark.parametrize(("name", "algorithm"), [("data", "kt128"), ("./data/", "m14"), ("data/a", "turboshake128"), ("data", "sha256")])
 def test_a_manifest_is_the_programs(cluster, tree, name, algorithm):
     count = cluster.write_manifest(name, "manifest", task_bytes=64 * KIB, algorithm=algorithm)
     printed = program("-r", "-a", algorithm, name)
