@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(hopsum VERSION 0.1.0 LANGUAGES CXX)
+project(hopsum VERSION 0.2.0 LANGUAGES CXX)
 
 # As part of another project, only the core library is built unless that project asks for more.
 option(HOPSUM_CUDA "Build the CUDA back end" ${PROJECT_IS_TOP_LEVEL})

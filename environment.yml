@@ -39,6 +39,8 @@ dependencies:
   - gmock=1.17
   - benchmark=1.9
   - grpcurl=1.9
+  - hashdeep=4.4
+  - rhash=1.4
   - gxx_impl_linux-aarch64=14
   - sysroot_linux-aarch64=2.28
   - qemu-execve-aarch64=10.2
