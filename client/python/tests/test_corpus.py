@@ -202,6 +202,42 @@ def test_each_test_file_is_compared_or_named(tmp_path, kind):
     assert deduplicate("without", against_exclude="two.b").repeats == 1
 
 
+def test_an_empty_against_is_refused(tmp_path):
+    write_rows(tmp_path / "in/0", "parquet", [{"text": "a"}])
+    for nothing in [], tmp_path.glob("*.absent"):
+        with pytest.raises(hopsum.InvalidArgumentError, match="against is empty"):
+            hopsum.deduplicate(tmp_path / "in", tmp_path / "out", against=nothing)
+
+
+@pytest.mark.parametrize("kind", ["parquet", "jsonl"])
+def test_what_is_skipped_is_counted_and_logged(tmp_path, caplog, kind):
+    write_rows(tmp_path / "in/0", kind, [{"text": "a"}])
+    os.link(tmp_path / "in/0", tmp_path / "in/1")
+    os.mkfifo(tmp_path / "in/pipe")
+    (tmp_path / "in/outside").symlink_to(tmp_path)
+    (tmp_path / "in/dangling").symlink_to("absent")
+    counts = hopsum.deduplicate(tmp_path / "in", tmp_path / "out", follow_links=False)
+    assert (counts.files, counts.links, counts.special_files, counts.second_names) == (1, 2, 1, 1)
+    assert caplog.messages == ["skipped 2 symbolic links, 1 special files and 1 further names of files already seen"]
+
+
+def test_saved_digests_stand_for_json_lines(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = [{"text": text, "id": 1} for text in "abc"]
+    write_rows(Path("test"), "jsonl", rows[:2])
+    command = "hopsum-dedup find --records --field text --field id test -q --save-digests saved"
+    subprocess.check_call(command.split())
+    for kind in "jsonl", "parquet":
+        write_rows(Path(kind, "0"), kind, rows)
+    assert hopsum.deduplicate("jsonl", "out", ["text", "id"], against="saved").repeats == 2
+    with pytest.raises(hopsum.InvalidArgumentError, match="saved: .*text"):
+        hopsum.deduplicate("jsonl", "refused", "id", against="saved")
+    with pytest.raises(hopsum.InvalidArgumentError, match="saved: .*give against= the data itself"):
+        hopsum.deduplicate("parquet", "refused", ["text", "id"], against="saved")
+    with pytest.raises(hopsum.InvalidArgumentError, match="saved: .*exclude= it"):
+        hopsum.deduplicate("saved", "refused")
+
+
 KILLED_IN_PYTHON = """
 import os, hopsum
 os.fdatasync = lambda _: os._exit(9)

@@ -2,7 +2,10 @@
 
 import datetime
 import decimal
+import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -99,6 +102,81 @@ def test_types_that_are_stored_alike_never_meet():
     for name, kind in enumerate([pa.map_(pa.int8(), pa.int8()), pa.list_(pa.struct({"key": "i1", "value": "i1"}))]):
         write({"key": pa.array([[(1, 2)]] * 2, kind)}, f"in/{name}")
     assert deduplicate("key").repeats == 3
+
+
+# Other data, and partitions
+
+
+def write_at(name, **columns):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    write(columns, name)
+
+
+def test_the_folders_between_the_two_sides_do_not_tell_their_rows_apart():
+    for split, texts in ("train", "ab"), ("dev", "ab"), ("test", "ac"):
+        write_at(f"in/split={split}/lang=en/0", text=[*texts])
+    write_at("in/split=train/lang=de/0", text=["a"])
+    assert hopsum.deduplicate("in/split=test", "inner", against="in").repeats == 1
+    assert deduplicate(against="in/split=test") == hopsum.Deduplicated(3, 5, 2, 0, 0)
+    assert [read(f"out/split={split}/lang=en/0")["text"].to_pylist() for split in ("train", "dev")] == [["b"], ["b"]]
+    assert deduplicate(against="in/split=test/lang=en/0").repeats == 3
+
+
+def test_whole_rows_with_other_columns_are_refused():
+    write({"text": ["a"], "id": [1]})
+    write({"text": ["a"]}, "test")
+    with pytest.raises(hopsum.InvalidArgumentError, match=r"test: .*\['text'\] and .*in/0 has \['id', 'text'\]"):
+        deduplicate(against="test")
+    write({"text": ["a"]}, "in/1")
+    assert deduplicate(against="test").repeats == 1
+
+
+@pytest.mark.parametrize(
+    ("folder", "value"), [("2020", 2020), ("01", 1), ("01", "01"), ("2020-01-02", datetime.date(2020, 1, 2))]
+)
+def test_a_partition_takes_the_type_of_a_stored_column(folder, value):
+    write_at(f"in/y={folder}/0", text=["a", "b"])
+    write_at("test/0", text=["a"], y=[value])
+    assert deduplicate("text", "y", against="test").repeats == deduplicate(against="test").repeats == 1
+    assert hopsum.deduplicate("test", "back", against="in").repeats == 1
+
+
+def test_a_partition_stays_text_if_its_values_would_merge():
+    write_at("in/y=1/0", text=["a"])
+    pd.read_parquet("in").to_parquet("test")
+    assert deduplicate("text", "y", against="test").repeats == 1
+    write_at("in/y=01/0", text=["a"])
+    with pytest.raises(hopsum.InvalidArgumentError, match="'y' is int32, which never matches the string"):
+        deduplicate("text", "y", against="test")
+
+
+def test_types_that_never_match_across_the_sides_are_refused():
+    for ours, theirs in (1, "1"), (1, 1.0), ([1], []), ([b"1"], ["1"]), ({"a": 1}, {"b": 1}), ({"a": 1}, {"a": b"1"}):
+        write({"key": [ours]})
+        write({"key": [theirs]}, "test")
+        for columns in ["key"], []:
+            with pytest.raises(hopsum.InvalidArgumentError, match="test: its column 'key' is .* never matches .*in/0"):
+                deduplicate(*columns, against="test")
+    write({"key": [1, 2], "note": [None, "x"]})
+    write({"key": pa.array([1], pa.uint8()), "note": [None]}, "test")
+    assert deduplicate(against="test").repeats == 1
+
+
+@pytest.mark.parametrize("follow_links", [None, True])
+@pytest.mark.parametrize("link", ["hard", "file", "folder"])
+def test_one_file_in_two_partitions_is_refused(link, follow_links):
+    write_at("in/lang=en/0", text=["a"])
+    write_at("new/0", text=["a"], lang=["de"])
+    if link == "folder":
+        os.symlink("lang=en", "in/lang=de")
+    else:
+        os.mkdir("in/lang=de")
+        (os.link if link == "hard" else os.symlink)(Path("in/lang=en/0").absolute(), "in/lang=de/0")
+    for source, more in ("in", {}), ("new", {"against": "in"}):
+        with pytest.raises(hopsum.InvalidArgumentError, match="(?=.*lang=de/0)(?=.*lang=en/0).*differ in 'lang'"):
+            hopsum.deduplicate(source, "out", follow_links=follow_links, **more)
+    assert deduplicate("text", follow_links=follow_links).rows == 1
+    assert deduplicate(exclude="lang=de", follow_links=follow_links).rows == 1
 
 
 # What other tools write
@@ -369,3 +447,43 @@ def test_all_shards_gain_a_column_of_labels_or_none_does():
     shutil.move("test", "in/1")
     deduplicate("text")
     assert pd.read_parquet("out").index.tolist() == [0, 2, 3]
+
+
+def test_a_named_range_index_is_a_column():
+    frame = pd.DataFrame({"v": [5, 5, 5]}, pd.RangeIndex(100, 103, name="user_id"))
+    frame.to_parquet("in/0", row_group_size=2)
+    write({"user_id": [102], "v": [5]}, "test")
+    for columns in [], ["user_id", "v"], ["user_id"]:
+        assert deduplicate(*columns).repeats == 0
+        assert deduplicate(*columns, against="test").repeats == 1
+        assert pd.read_parquet("out/0").index.tolist() == [100, 101]
+
+
+@pytest.mark.parametrize(
+    ("index", "repeats"),
+    [
+        (pd.Index([2, 0, 1]), 1),
+        (pd.Index([2, 0, 1], name="id"), 0),
+        (pd.Index([*"xyz"]), 0),
+        (pd.period_range("2020-01", periods=3, freq="M"), 0),
+        (pd.to_timedelta([2, 0, 1], "s"), 0),
+        (pd.CategoricalIndex([2, 0, 1]), 0),
+    ],
+    ids=repr,
+)
+def test_only_an_unnamed_index_of_integers_is_no_part_of_a_row(index, repeats):
+    pd.DataFrame({"text": [*"aab"]}, index).to_parquet("in/0")
+    assert deduplicate().repeats == repeats
+    if repeats:
+        write({"text": ["b"]}, "test")
+        assert deduplicate(against="test").repeats == 2
+
+
+def test_extension_types_that_differ_never_meet():
+    columns = [pd.PeriodIndex.from_ordinals([600] * 2, freq=freq) for freq in "MDD"]
+    columns += [[600] * 2, *(pd.IntervalIndex.from_tuples([(0, 1)] * 2, closed) for closed in ("left", "right"))]
+    for name, values in enumerate(columns):
+        pd.DataFrame({"key": values}).to_parquet(f"in/{name}")
+    assert deduplicate("key").repeats == 7
+    # There, pandas has not registered its types.
+    subprocess.check_call([sys.executable, "-c", "import hopsum; assert hopsum.deduplicate('in', 'new').repeats == 7"])

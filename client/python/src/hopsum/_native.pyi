@@ -73,10 +73,12 @@ def list_corpus(
     include: list[bytes],
     exclude: list[bytes],
     against_exclude: list[bytes],
-    follow_links: bool,
+    follow_links: bool | None,
     /,
-) -> tuple[list[tuple[bytes, bytes]], list[tuple[bytes, bytes]], int]:
-    """The other data and the inputs, each as a path and the name of its copy; and the number of side files."""
+) -> tuple[list[tuple[bytes, bytes]], list[tuple[bytes, bytes]], list[tuple[bytes, bytes]], tuple[int, int, int, int]]:
+    """The other data and the inputs, each as a path and the name of its copy; each file and link that a walk met, as
+    the walk's folder and a path within it; and the numbers of side files, links, special files and second names.
+    """
 
 def is_work_file(path: bytes, /) -> bool: ...
 def undo_unfinished(folder: bytes, /) -> None: ...

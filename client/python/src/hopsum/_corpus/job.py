@@ -15,8 +15,10 @@ from hopsum._corpus import exchange
 from hopsum._corpus.format import Format, Tally
 from hopsum._corpus.json_lines import JsonLines, this_thread
 from hopsum._corpus.parquet import Parquet
-from hopsum._corpus.shards import Shard, absolute, list_shards
+from hopsum._corpus.parquet.partitions import check_second_names, with_source_partitions
+from hopsum._corpus.shards import Corpus, Shard, absolute, list_shards
 from hopsum._errors import InvalidArgumentError
+from hopsum._job import logger
 from hopsum._native import OutputFolder, is_work_file, undo_unfinished
 from hopsum._types import AnyPath, check_names
 
@@ -31,14 +33,17 @@ class CorpusOptions(TypedDict, total=False):
     against_exclude: str | Sequence[str]
     include: str | Sequence[str]
     exclude: str | Sequence[str]
-    follow_links: bool
+    follow_links: bool | None
     bad_rows: Literal["fail", "keep", "drop"]
     task_memory: int
 
 
 @dataclass(frozen=True)
 class Deduplicated:
-    """Counts of the source alone. `rows` includes `repeats` and `keyless`, and not `bad_rows`."""
+    """`rows` includes `repeats` and `keyless`, and not `bad_rows`.
+
+    The counts are of the source alone, except those from `side_files` on, which are of what was skipped on either side.
+    """
 
     files: int
     rows: int
@@ -46,7 +51,11 @@ class Deduplicated:
     keyless: int
     bad_rows: int
     side_files: int = field(default=0, compare=False)
-    """Files and folders that were skipped by rule, such as `_SUCCESS`. This counts those of the other data too."""
+    """Files and folders that were skipped by rule, such as `_SUCCESS`."""
+    links: int = field(default=0, compare=False)
+    special_files: int = field(default=0, compare=False)
+    second_names: int = field(default=0, compare=False)
+    """Further names, such as hard links, of files that were read."""
 
 
 def deduplicate(
@@ -73,18 +82,25 @@ def deduplicate(
     return run(run_all, source, destination, columns, options, threads)
 
 
-def _format_of(
-    shards: Sequence[Shard], inputs: Sequence[Shard], columns: list[str], options: CorpusOptions, threads: int
-) -> Format:
+def _plan(corpus: Corpus, columns: list[str], options: CorpusOptions, threads: int) -> tuple[Format, list[Shard]]:
+    """The format, and the other data as it is to be read."""
+    others, inputs, shards = corpus.others, corpus.inputs, [*corpus.others, *corpus.inputs]
     memory, kinds = options.get("task_memory", _TASK_MEMORY), {shard.is_parquet(): shard.path for shard in shards}
     if len(kinds) > 1:
+        for other in filter(Shard.is_digest_set, others):
+            raise InvalidArgumentError(
+                f"{other.path}: saved digests cannot be compared with Parquet; give against= the data itself"
+            )
         advice = "see include=, exclude= and against_exclude="
         raise InvalidArgumentError(f"{kinds[True]} is Parquet and {kinds[False]} is not; {advice}")
-    return (
-        Parquet(inputs, columns, memory)
-        if True in kinds
-        else JsonLines(columns, options.get("bad_rows", "fail"), memory, threads)
-    )
+    if False in kinds:
+        for shard in filter(Shard.is_digest_set, inputs):
+            raise InvalidArgumentError(f"{shard.path}: it holds saved digests; exclude= it, or give it as against=")
+        return JsonLines(columns, options.get("bad_rows", "fail"), memory, max(1, threads // len(shards))), others
+    check_second_names(inputs, corpus.input_names, columns)
+    check_second_names(others, corpus.other_names, columns)
+    others = others if columns else with_source_partitions(others, inputs)
+    return Parquet(others, inputs, columns, memory), others
 
 
 def _check_inputs(tallies: Sequence[Tally]) -> None:
@@ -152,10 +168,15 @@ def run(
     capacity = options.get("task_memory", _TASK_MEMORY) // exchange.BYTES_PER_ENTRY
     target = absolute(destination).resolve()
     undo_unfinished(bytes(target))  # first, since it may lie within the source
-    others, inputs, side_files = list_shards(source, options)
-    shards = list(enumerate([*others, *inputs]))
+    corpus = list_shards(source, options)
+    inputs, skipped = corpus.inputs, corpus.skipped
+    if any(counts := (skipped.links, skipped.special_files, skipped.second_names)):
+        logger.warning(
+            "skipped %d symbolic links, %d special files and %d further names of files already seen", *counts
+        )
     names = sorted({columns} if isinstance(columns, str) else set(columns))
-    form = _format_of([*others, *inputs], inputs, names, options, max(1, threads // len(shards)))
+    form, others = _plan(corpus, names, options, threads)
+    shards = list(enumerate([*others, *inputs]))
 
     _check_is_empty(target)
     paths, copy_names = [bytes(shard.path) for shard in inputs], [bytes(shard.name) for shard in inputs]
@@ -184,5 +205,5 @@ def run(
         repeats=sum(repeats),
         keyless=sum(tally.keyless for tally in own),
         bad_rows=sum(tally.bad_rows for tally in own),
-        side_files=side_files,
+        **skipped._asdict(),
     )

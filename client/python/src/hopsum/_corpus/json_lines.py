@@ -45,12 +45,17 @@ class JsonLines:
     def digests(self, shard: Shard, notes: Path, tally: Tally) -> Iterator[tuple[Words, Mask]]:
         with tempfile.TemporaryDirectory(dir=notes.parent) as scratch:
             saved, plain = Path(scratch, "set"), Path(scratch, "plain")
-            totals = self._find_repeats(shard, saved_digests=saved)
+            if shard.is_digest_set():
+                saved = shard.path
+            else:
+                totals = self._find_repeats(shard, saved_digests=saved)
+                tally.keyless, tally.bad_rows = totals["keyless"], totals["bad_rows"]
+                tally.rows, tally.absent_columns = totals["rows"], set(totals["absent_fields"])
             with plain.open("wb") as file:
                 jobs.read_record_digests(saved, self.columns, file.write)
             plain.replace(notes)
-        tally.rows, tally.keyless, tally.bad_rows = totals["rows"], totals["keyless"], totals["bad_rows"]
-        tally.absent_columns = set(totals["absent_fields"])
+        if saved == shard.path:
+            tally.rows = notes.stat().st_size // DIGEST_SIZE
         for digests in _digests_in(notes):
             yield digests, np.ones(len(digests), np.bool_)
 

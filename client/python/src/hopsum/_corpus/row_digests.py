@@ -41,6 +41,26 @@ def of_values(values: Any) -> Words:
     return digests * validity(values)[:, None]
 
 
+def can_match(one: Any, other: Any) -> bool:
+    """Whether values of these two types can share a digest."""
+    one, other = (getattr(kind, "storage_type", kind) for kind in (one, other))
+    if pa.types.is_null(one) or pa.types.is_null(other):
+        return True
+    if (family := _family(one)) != _family(other):
+        return False
+    if pa.types.is_list(one):
+        return can_match(one.value_type, other.value_type)
+    return family != "struct" or (
+        sorted(one.names) == sorted(other.names) and all(can_match(each.type, other[each.name].type) for each in one)
+    )
+
+
+def _family(kind: Any) -> str:
+    if pa.types.is_struct(kind):
+        return _family(pa.timestamp("ns")) if kind.names == [INT96] else "struct"
+    return _spelled(pa.nulls(0, kind))[1]
+
+
 def _spelled(values: Any) -> tuple[Any, str]:
     """The values as bytes, and a customization that keeps them apart from those of other types."""
     kind = values.type

@@ -2,9 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
-
-import pyarrow as pa
 
 from hopsum._corpus import row_digests
 from hopsum._corpus.parquet.footer import Node, physical
@@ -54,22 +51,21 @@ def _boxed(node: Node, label: str) -> Node:
     return Node(_untyped(node), [_required(member)])
 
 
-def comparable(node: Node, arrow_types: Sequence[Any]) -> Node:
+def comparable(node: Node, labels: Sequence[str]) -> Node:
     if _is_repeated(node):
-        return _list_of(comparable(_required(node), arrow_types), _required(node))
+        return _list_of(comparable(_required(node), labels), _required(node))
     converted, logical = node.element.get(Element.CONVERTED_TYPE), min(node.element.get(Element.LOGICAL_TYPE) or [0])
     if node.leaf is None:
         if len(node.children) == 1 and _is_repeated(node.children[0]):
             if converted == Converted.LIST or logical == Logical.LIST:
-                return _list_of(comparable(_item_of(node), arrow_types), node)
+                return _list_of(comparable(_item_of(node), labels), node)
             if converted in (Converted.MAP, Converted.MAP_KEY_VALUE) or logical == Logical.MAP:
-                return _list_of(comparable(_entry_of(node), arrow_types), node)
-        return Node(_untyped(node), [comparable(child, arrow_types) for child in node.children])
+                return _list_of(comparable(_entry_of(node), labels), node)
+        return Node(_untyped(node), [comparable(child, labels) for child in node.children])
     if node.element[Element.TYPE] == Physical.INT96:
         return _boxed(node, row_digests.INT96)
     if converted == Converted.INTERVAL:
         return _boxed(node, "hopsum interval")
     if logical > Logical.FLOAT16:  # geometry, and whatever the format gains later
         return _boxed(node, f"hopsum logical type {logical}")
-    kind = arrow_types[node.leaf]
-    return _boxed(node, f"hopsum {kind}") if pa.types.is_duration(kind) else node
+    return _boxed(node, f"hopsum {labels[node.leaf]}") if labels[node.leaf] else node

@@ -84,6 +84,27 @@ def _leaf_types(kind: Any) -> Iterator[Any]:
         yield from _leaf_types(kind.field(index).type)
 
 
+def _extension_of(column: Any) -> str:
+    """Its name and parameters, whether or not this process has registered the type. Empty for a plain type."""
+    kind, metadata = column.type, column.metadata or {}
+    if isinstance(kind, pa.ExtensionType):
+        name, parameters = kind.extension_name.encode(), kind.__arrow_ext_serialize__()
+    elif isinstance(kind, pa.BaseExtensionType):  # Arrow's own, which are always registered
+        name, parameters = kind.extension_name.encode(), str(kind).encode()
+    else:
+        name, parameters = (metadata.get(b"ARROW:extension:" + key, b"") for key in (b"name", b"metadata"))
+    # Parquet has these two itself, and other writers store them with no Arrow schema.
+    return "" if name in (b"", b"arrow.uuid", b"arrow.json") else (name + parameters + b" ").decode(errors="replace")
+
+
+def _leaf_labels(column: Any, outer: str = "") -> Iterator[str]:
+    kind, extensions = getattr(column.type, "storage_type", column.type), outer + _extension_of(column)
+    if not pa.types.is_nested(kind):
+        yield f"{extensions}{kind}" if extensions or pa.types.is_duration(kind) else ""
+    for index in range(kind.num_fields):
+        yield from _leaf_labels(kind.field(index), extensions)
+
+
 def physical(element: Struct) -> Struct:
     """How a leaf is stored. Arrow would round an INT96, whose pages are those of 12 fixed bytes."""
     if element[Element.TYPE] == Physical.INT96:
@@ -153,6 +174,11 @@ class Footer:
             return None
 
     def arrow_types(self) -> list[Any]:
-        """Of each leaf. Only they tell a duration from an integer, or a category from text."""
+        """Of each leaf. Only they tell a category from text."""
         kinds = [kind for column in self.arrow_schema() or () for kind in _leaf_types(column.type)]
         return kinds if len(kinds) == len(self.leaves) else [pa.null()] * len(self.leaves)
+
+    def type_labels(self) -> list[str]:
+        """For each leaf, what only Arrow's schema says of its type, as that it is a duration or a period. Or empty."""
+        labels = [label for column in self.arrow_schema() or () for label in _leaf_labels(column)]
+        return labels if len(labels) == len(self.leaves) else [""] * len(self.leaves)

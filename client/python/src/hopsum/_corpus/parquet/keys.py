@@ -11,7 +11,7 @@ from hopsum._corpus import row_digests
 from hopsum._corpus.exchange import Mask, Words
 from hopsum._corpus.parquet.comparable import comparable
 from hopsum._corpus.parquet.footer import Footer
-from hopsum._corpus.parquet.pandas_index import added_column
+from hopsum._corpus.parquet.pandas_index import range_index_of, row_number_column
 from hopsum._corpus.parquet.view import View
 from hopsum._errors import InvalidArgumentError
 
@@ -39,28 +39,39 @@ def _find(names: Sequence[str], columns: Sequence[Any], wanted: str) -> list[_Fo
 class Keys:
     """With no `columns`, whole rows are the keys."""
 
-    def __init__(self, footer: Footer, columns: Sequence[str], partition: dict[str, str | None]) -> None:
+    def __init__(self, footer: Footer, columns: Sequence[str], partition: dict[str, Any]) -> None:
         self._footer, self._columns = footer, columns
-        self._partition = {key: value for key, value in partition.items() if key not in footer.names}
-        arrow_types, labels = footer.arrow_types(), added_column(footer)
+        index = range_index_of(footer)
+        self._index = index if index and index.name is not None else None
+        taken = [*footer.names, self._index and self._index.column]
+        self._partition = {key: value for key, value in partition.items() if key not in taken}
+        labels, row_numbers = footer.type_labels(), row_number_column(footer)
         nodes = [
-            comparable(node, arrow_types)
+            comparable(node, labels)
             for name, node in zip(footer.names, footer.root.children, strict=True)
-            if (any(f"{column}.".startswith(f"{name}.") for column in columns) if columns else name != labels)
+            if (any(f"{column}.".startswith(f"{name}.") for column in columns) if columns else name != row_numbers)
         ]
         self._view = View(footer, nodes)
-        no_rows = self._with_partition(pa.RecordBatch.from_pylist([], self._view.schema))
-        matches = {column: len(_find(*no_rows, column)) for column in columns}
+        self._no_rows = self._with_implied(pa.RecordBatch.from_pylist([], self._view.schema), 0)
+        matches = {column: len(_find(*self._no_rows, column)) for column in columns}
         for column, count in matches.items():
             if count > 1:
                 raise InvalidArgumentError(f"several columns are named {column!r}")
         self.absent_columns = {column for column, count in matches.items() if count == 0}
 
+    def types(self) -> tuple[tuple[str, Any], ...]:
+        """The name and type of each compared column. None may be absent."""
+        if self._columns:
+            return tuple((column, _find(*self._no_rows, column)[0].values.type) for column in self._columns)
+        return tuple((name, values.type) for name, values in zip(*self._no_rows, strict=True))
+
     def digests(self, batch_bytes: int) -> Iterator[tuple[Words, Mask]]:
         """In batches, with which rows have a key."""
+        start = 0
         for index in range(len(self._footer.groups)):
             for batch in self._view.batches(index, _MAX_BATCH_ROWS, batch_bytes):
-                names, columns = self._with_partition(batch)
+                names, columns = self._with_implied(batch, start)
+                start += len(batch)
                 has_key = np.ones(len(batch), np.bool_)
                 if self._columns:
                     keys = [_find(names, columns, column)[0] for column in self._columns]
@@ -70,9 +81,12 @@ class Keys:
                         has_key &= key.is_there
                 yield row_digests.of_members(columns, names), has_key
 
-    def _with_partition(self, batch: Any) -> tuple[list[str], list[Any]]:
-        constants = [pa.repeat(pa.scalar(value, pa.string()), len(batch)) for value in self._partition.values()]
-        return [*batch.schema.names, *self._partition], [*batch.columns, *constants]
+    def _with_implied(self, batch: Any, start: int) -> tuple[list[str], list[Any]]:
+        """Adds the columns that have no pages to the batch that starts at row `start`."""
+        implied = {key: pa.repeat(value, len(batch)) for key, value in self._partition.items()}
+        if self._index:
+            implied[self._index.column] = pa.array(self._index.labels[start : start + len(batch)], pa.int64())
+        return [*batch.schema.names, *implied], [*batch.columns, *implied.values()]
 
 
 def _is_a_value(values: Any) -> Mask:

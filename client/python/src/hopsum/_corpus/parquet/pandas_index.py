@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
@@ -11,7 +12,6 @@ import pyarrow as pa
 from hopsum._corpus.parquet.footer import ARROW_SCHEMA, Footer
 
 _PANDAS = b"pandas"
-_ADDED = "hopsum_range_column"
 
 
 @dataclass(frozen=True)
@@ -37,10 +37,14 @@ def range_index_of(footer: Footer) -> RangeIndex | None:
     return RangeIndex(labels, name, name if isinstance(name, str) and name not in footer.names else unnamed)
 
 
-def added_column(footer: Footer) -> str | None:
-    """The one that an earlier run added. It is no part of a whole row, which must still equal its original."""
+def row_number_column(footer: Footer) -> str | None:
+    """The column of an unnamed index of integers. It only numbers the rows, so it is no part of a whole row."""
     try:
-        return str(json.loads(footer.metadata[_PANDAS])[_ADDED])
+        pandas = json.loads(footer.metadata[_PANDAS])
+        (index,) = pandas["index_columns"]
+        (column,) = (each for each in pandas["columns"] if each["field_name"] == index)
+        is_integer = all(re.fullmatch(r"u?int\d+", column[key], re.IGNORECASE) for key in ("pandas_type", "numpy_type"))
+        return str(index) if column["name"] is None and is_integer and len(footer.names) > 1 else None
     except (LookupError, TypeError, ValueError):
         return None
 
@@ -50,7 +54,7 @@ def metadata_with_column(footer: Footer, index: RangeIndex) -> dict[bytes, bytes
     pandas = json.loads(footer.metadata[_PANDAS])
     types = {"pandas_type": "int64", "numpy_type": "int64", "metadata": None}
     pandas["columns"].append({"name": index.name, "field_name": index.column, **types})
-    changed = {_PANDAS: json.dumps(pandas | {"index_columns": [index.column], _ADDED: index.column}).encode()}
+    changed = {_PANDAS: json.dumps(pandas | {"index_columns": [index.column]}).encode()}
     if (schema := footer.arrow_schema()) is not None:
         schema = schema.append(pa.field(index.column, pa.int64())).with_metadata((schema.metadata or {}) | changed)
         changed[ARROW_SCHEMA] = base64.b64encode(schema.serialize())
