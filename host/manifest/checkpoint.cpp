@@ -103,7 +103,7 @@ std::shared_ptr<File> open_shard(const std::string& path, Caching caching) {
 
 }  // namespace
 
-void for_each_shard(const std::string& path, const std::function<void(const Shard&)>& visit, Caching caching) {
+std::string for_each_shard(const std::string& path, const std::function<void(const Shard&)>& visit, Caching caching) {
   std::map<std::string, const std::string*> homes;
   const checkpoint::ChosenFiles files = checkpoint::choose_files(path);
   for (const auto& entry : files) {
@@ -127,6 +127,7 @@ void for_each_shard(const std::string& path, const std::function<void(const Shar
     });
   }
   if (homes.empty()) refuse(path + ": it holds no tensor");
+  return checkpoint::note_on_other_files(path, files);
 }
 
 }  // namespace hopsum

@@ -268,6 +268,29 @@ std::map<std::string, Folder> components_of(const Folder& pipeline) {
   return components;
 }
 
+// The modules of a sentence-transformers model that hold weights, by their folders. The model's own folder is "".
+std::map<std::string, Folder> modules_of(const Folder& model) {
+  std::map<std::string, bool> needs_weights;
+  with_error_prefix(model.path / "modules.json", [&] {
+    const auto take = [&](const std::string& /*top*/, const std::string& /*name*/, const Json& module) {
+      if (!module.contains("path") || !module.contains("type") || !module["type"].is_string())
+        refuse("each module needs a path and a type");
+      const std::optional<fs::path> path = module["path"] == "" ? "." : path_within({}, module["path"]);
+      if (!path) refuse("each module must be in or below its folder");
+      const std::string name = (*path / "").parent_path(), type = module["type"];
+      needs_weights[name == "." ? "" : name] |= type.ends_with(".Transformer") || type.ends_with(".Dense");
+    };
+    parse_members(read_json(model.path / "modules.json"), 1, take, true);
+  });
+  std::map<std::string, Folder> modules;
+  for (const auto& [name, is_needed] : needs_weights) {
+    if (std::error_code ignored; !is_needed && !fs::exists(model.path / name, ignored)) continue;
+    Folder folder(name.empty() ? model.path : model.path / name);
+    if (is_needed || !folder.weights.empty() || folder.pickle()) modules.emplace(name, std::move(folder));
+  }
+  return modules;
+}
+
 // A pipeline loads one variant, in each component that has it. So a component with no default decides for all.
 std::string variant_of(const Folder& pipeline, const std::map<std::string, Folder>& components) {
   Names needed;
@@ -302,6 +325,7 @@ ChosenFiles choose_files(const std::string& path) {
   const Folder folder(path);
   std::map<std::string, Folder> components;
   if (folder.names.contains("model_index.json")) components = components_of(folder);
+  if (components.empty() && folder.names.contains("modules.json")) components = modules_of(folder);
   if (components.empty()) {
     if (folder.weights.empty() && !file_in_settings(folder)) check_has_no_inner_models(folder);
     return files_of_folder(folder, "");
@@ -310,9 +334,32 @@ ChosenFiles choose_files(const std::string& path) {
   const std::string variant = variant_of(folder, components);
   for (const auto& [name, component] : components) {
     for (auto& [shard, file] : files_of_folder(component, variant))
-      files[shard] = {name + ".", std::move(file.indexed)};
+      files[shard] = {name.empty() ? "" : name + ".", std::move(file.indexed)};
   }
   return files;
+}
+
+std::string note_on_other_files(const std::string& path, const ChosenFiles& chosen) {
+  std::error_code failure;
+  if (!fs::is_directory(path, failure)) return "";
+  std::set<fs::path> read, folders{path};
+  for (const std::string& file : std::views::keys(chosen)) {
+    read.insert(fs::path(file).lexically_normal());
+    folders.insert(fs::path(file).parent_path());  // it may be behind a link, which the search does not follow
+  }
+  Names others;
+  for (const fs::path& folder : folders) {
+    fs::recursive_directory_iterator entry(folder, fs::directory_options::skip_permission_denied, failure);
+    for (; !failure && entry != fs::end(entry); entry.increment(failure)) {
+      const fs::path& found = entry->path();
+      if (found.filename().native().starts_with('.')) {
+        entry.disable_recursion_pending();
+      } else if (found.extension() == ".safetensors" && !read.contains(found.lexically_normal())) {
+        others.insert(found.lexically_relative(path));
+      }
+    }
+  }
+  return others.empty() ? "" : path + ": these files were not read, and must be named to be hashed: " + listed(others);
 }
 
 }  // namespace hopsum::checkpoint

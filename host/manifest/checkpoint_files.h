@@ -1,4 +1,4 @@
-// Chooses the files of a checkpoint as transformers and diffusers do.
+// Chooses the files of a checkpoint as transformers, diffusers and sentence-transformers do.
 #pragma once
 
 #include <map>
@@ -17,5 +17,8 @@ using ChosenFiles = std::map<std::string, ChosenFile>;
 
 // Throws if the choice is the user's to make, or if the files' names show that one is missing.
 ChosenFiles choose_files(const std::string& path);
+
+// Names the safetensors files in or below the folder `path` that were not chosen. Empty if there are none.
+std::string note_on_other_files(const std::string& path, const ChosenFiles& chosen);
 
 }  // namespace hopsum::checkpoint

@@ -17,15 +17,16 @@ std::optional<std::filesystem::path> path_within(const std::filesystem::path& fo
   return folder / relative.lexically_normal();
 }
 
-void parse_members(
-    ByteView text, int depth,
-    const std::function<void(const std::string& top, const std::string& name, const Json& value)>& take) {
+void parse_members(ByteView text, int depth,
+                   const std::function<void(const std::string& top, const std::string& name, const Json& value)>& take,
+                   bool is_list) {
   using Event = Json::parse_event_t;
   constexpr int kMaxDepth = 16;
   std::string top, name;
   const auto on_event = [&](int at, Event event, Json& value) {
     if (at > kMaxDepth) refuse("its JSON is nested too deeply");
-    if (at == 0 && (event == Event::array_start || event == Event::value)) refuse("its JSON is not an object");
+    if (at == 0 && (event == Event::value || event == (is_list ? Event::object_start : Event::array_start)))
+      refuse(is_list ? "its JSON is not a list" : "its JSON is not an object");
     if (event == Event::key && at == 1) top = value;
     if (event == Event::key && at == depth) name = value;
     if (at != depth || (event != Event::value && event != Event::object_end && event != Event::array_end)) return true;

@@ -23,7 +23,9 @@ std::string quote(const std::string& name);
 std::optional<std::filesystem::path> path_within(const std::filesystem::path& folder, const Json& name);
 
 // Gives `take` each member at `depth`, with the name of the top one that holds it, and keeps none of them.
+// The text must be an object, or a list if `is_list`. A list's members have no names.
 void parse_members(ByteView text, int depth,
-                   const std::function<void(const std::string& top, const std::string& name, const Json& value)>& take);
+                   const std::function<void(const std::string& top, const std::string& name, const Json& value)>& take,
+                   bool is_list = false);
 
 }  // namespace hopsum::checkpoint

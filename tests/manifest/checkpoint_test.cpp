@@ -181,6 +181,40 @@ TEST_F(CheckpointFolder, APipelineLoadsOneVariant) {
   expect_refusal(R"(the variants "bf16", "fp16")");
 }
 
+TEST_F(CheckpointFolder, ASentenceTransformerIsItsListedModules) {
+  scratch_.write("modules.json", R"([{"idx": 0, "path": "", "type": "models.Transformer"},
+    {"path": "1_Pooling", "type": "models.Pooling"}, {"path": "2_Dense", "type": "models.Dense"},
+    {"path": "3_Own/", "type": "custom.Own"}, {"path": "4_Normalize", "type": "models.Normalize"}])");
+  scratch_.write("1_Pooling/config.json", "{}");
+  save({"model.safetensors", "2_Dense/model.safetensors", "3_Own/model.safetensors"});
+  EXPECT_THAT(tensors(), ElementsAre("2_Dense.model.safetensors", "3_Own.model.safetensors", "model.safetensors"));
+  remove("3_Own/model.safetensors");
+  scratch_.write("3_Own/pytorch_model.bin", "");
+  expect_refusal("3_Own: it has no safetensors file");
+  remove("2_Dense");
+  expect_refusal("2_Dense: No such file");
+  for (const auto& [text, words] : {std::pair{R"([{"path": "../a", "type": "b"}])", "in or below"},
+                                    {R"([{"path": 1, "type": "b"}])", "in or below"},
+                                    {"[1]", "needs a path and a type"},
+                                    {"{}", "not a list"}}) {
+    scratch_.write("modules.json", text);
+    expect_refusal(words);
+  }
+}
+
+TEST_F(CheckpointFolder, TheFilesThatAreNotReadAreNamed) {
+  const auto note = [&](const std::string& name) { return for_each_shard(scratch_.path(name), [](const Shard&) {}); };
+  save({"part.safetensors", "._part.safetensors", ".cache/part.safetensors"});
+  index("model.safetensors.index.json", {"part.safetensors"});
+  EXPECT_EQ(note(""), "");
+  save({"mtp.safetensors", "model.fp16.safetensors", "more/deep/a.safetensors"});
+  for (const char* folder : {"", ".", "more/.."}) {
+    EXPECT_THAT(note(folder),
+                ::testing::EndsWith(R"(: "model.fp16.safetensors", "more/deep/a.safetensors", "mtp.safetensors")"));
+  }
+  EXPECT_EQ(note("part.safetensors"), "");
+}
+
 TEST_F(CheckpointFolder, AnEarlyPipelineHasNoFolders) {
   scratch_.write("model_index.json", R"({"unet": ["diffusers", "UNet2DModel"]})");
   save({"diffusion_pytorch_model.safetensors"});

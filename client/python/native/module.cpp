@@ -55,7 +55,7 @@ nb::tuple hash_descriptor(int descriptor, const Parameters& parameters) {
 
 nb::tuple hash_checkpoint(const nb::bytes& path, const Parameters& parameters, const nb::dict& digests) {
   HashOutput total;
-  for_each_shard(std::string(chars_of(view_of(path))), [&](const Shard& shard) {
+  const std::string note = for_each_shard(std::string(chars_of(view_of(path))), [&](const Shard& shard) {
     const NewBytes all(shard.names.size(), parameters.length);
     const HashOutput output = ProcessEngine::for_host().hash_batch({shard.tensors}, parameters, all.room);
     total.size += output.size;
@@ -63,7 +63,7 @@ nb::tuple hash_checkpoint(const nb::bytes& path, const Parameters& parameters, c
     for (size_t index = 0; index < shard.names.size(); ++index)
       digests[nb::cast(shard.names[index])] = to_python(all.room.subspan(index * parameters.length, parameters.length));
   });
-  return nb::make_tuple(total.size, to_python(total.usage));
+  return nb::make_tuple(total.size, to_python(total.usage), to_python(bytes_of(note)));
 }
 
 ProcessEngine& one_core() {

@@ -132,6 +132,14 @@ def test_a_checkpoint_has_its_tensors_digests_however_it_is_sharded(sharded):
     assert hopsum.hash_checkpoint(sharded) == digests_of(MODEL)
 
 
+def test_a_file_of_a_checkpoint_that_is_not_read_is_named(sharded, caplog):
+    hopsum.hash_checkpoint(sharded)
+    assert not caplog.text
+    save(sharded / "mtp.safetensors", {"more": MODEL["scalar"]})
+    assert hopsum.hash_checkpoint(sharded) == digests_of(MODEL)
+    assert "mtp.safetensors" in caplog.text
+
+
 def test_a_checkpoint_with_a_part_missing_has_no_digests(sharded):
     save(second := sharded / "model-00002-of-00002.safetensors", {"scalar": MODEL["scalar"]})
     with pytest.raises(hopsum.InvalidArgumentError, match="though the index says so"):

@@ -1,5 +1,6 @@
 """Hashing with no daemon, on all of this process's cores and GPUs."""
 
+import logging
 import operator
 import os
 import sys
@@ -136,7 +137,10 @@ def hash_checkpoint(path: AnyPath, **function: Unpack[FunctionOptions]) -> Tenso
     if b"\0" in (name := os.fsencode(path)):
         raise InvalidArgumentError("a path cannot hold a zero byte")
     digests = TensorDigests()
-    _count(digests, *native.hash_checkpoint(name, native.Function(function), digests))
+    size, usage, note = native.hash_checkpoint(name, native.Function(function), digests)
+    _count(digests, size, usage)
+    if note:
+        logging.getLogger("hopsum").warning("%s", note.decode(errors="backslashreplace"))
     return digests
 
 
