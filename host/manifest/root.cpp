@@ -56,6 +56,29 @@ size_t count_found(const ListedFiles& listed, const std::string& root, const std
   return found;
 }
 
+// What all the names start with if they are CHECKPOINT#TENSOR, of one checkpoint. Otherwise it is empty.
+std::string shared_checkpoint(const std::vector<InventoryEntry>& listed) {
+  const auto start_of = [](std::string_view name) { return name.substr(0, name.rfind('#') + 1); };
+  const std::string_view first = start_of(listed[0].name);
+  const auto has_it = [&](const InventoryEntry& entry) { return start_of(entry.name) == first; };
+  return std::string(std::ranges::all_of(listed, has_it) ? first : "");
+}
+
+// How the list would spell `folder`, whose real path is `real`, if it were one of its subfolders.
+std::vector<std::string> spellings_as_subfolder(const ListedFiles& listed, const std::string& folder,
+                                                const std::string& real, Storage& storage) {
+  std::vector<std::string> spellings{loose_name(folder), real}, roots = possible_roots(listed, real);
+  roots.emplace_back();
+  for (const std::string& root : roots) {
+    for (const std::string& path : {root, std::string(folder_above(listed.path)) + root}) {
+      const std::optional<PathStatus> status = storage.find(path + ".");
+      const std::string above = status ? with_slash(status->real_path) : real;
+      if (above != real && real.starts_with(above)) spellings.push_back(root + real.substr(above.size()));
+    }
+  }
+  return spellings;
+}
+
 ManifestRoot find_root(const ListedFiles& listed, const std::string& folder, Storage& storage) {
   const std::string real = with_slash(storage.status(folder).real_path);
   const auto count_under = [&](const std::string& root) {
@@ -79,11 +102,10 @@ ManifestRoot find_root(const ListedFiles& listed, const std::string& folder, Sto
     if (found > most || (found == most && is_absolute(prefix))) best = {prefix, true};
     most = std::max(most, found);
   }
-  if (best && !best->prefix.empty()) return *best;
-  // As `hopsum -r one two` lists it.
-  for (const std::string& prefix : {loose_name(folder), real}) {
+  // The list may have more than this folder, as after `hopsum -r one two`, or `hopsum -r` of the folder above.
+  for (const std::string& prefix : spellings_as_subfolder(listed, folder, real, storage)) {
     const auto is_under = [&](const InventoryEntry& entry) { return entry.name.starts_with(prefix); };
-    if (std::ranges::any_of(listed.entries, is_under) && count_under("") == 0) return {prefix};
+    if (std::ranges::any_of(listed.entries, is_under) && (!are_plain || count_under("") == 0)) return {prefix};
   }
   if (best) return *best;
   throw Error(ErrorKind::kIo, "its names are not under " + folder + ", nor under one folder that it is a copy of");
@@ -119,23 +141,30 @@ ManifestRoot take_off_root(ListedFiles& listed, const std::string& folder, Stora
 
 std::pair<std::string, std::string> take_off_roots(ListedFiles& earlier, ListedFiles& later) {
   const std::string one = shared_folder(earlier.entries), other = shared_folder(later.entries);
+  std::vector<std::string> old_roots, new_roots;
   // Within one folder, files that have left a subfolder have moved.
-  if (!is_absolute(one) && first_folder(one) == first_folder(other)) return {};
-  std::vector<std::string> old_roots = possible_roots(earlier, other), new_roots = possible_roots(later, one);
+  if (is_absolute(one) || first_folder(one) != first_folder(other)) {
+    old_roots = possible_roots(earlier, other);
+    new_roots = possible_roots(later, one);
+  }
   old_roots.emplace(old_roots.begin());
   new_roots.emplace(new_roots.begin());
 
   std::pair<std::string, std::string> best;
   size_t most = 0;
+  const auto consider = [&](const std::string& old_root, const std::string& new_root) {
+    const size_t found = count_found(earlier, old_root, [&](const std::string& name) {
+      return std::ranges::binary_search(later.entries, new_root + name, {}, &InventoryEntry::name);
+    });
+    if (found > most) best = {old_root, new_root};
+    most = std::max(most, found);
+  };
   for (const std::string& old_root : old_roots) {
-    for (const std::string& new_root : new_roots) {
-      const size_t found = count_found(earlier, old_root, [&](const std::string& name) {
-        return std::ranges::binary_search(later.entries, new_root + name, {}, &InventoryEntry::name);
-      });
-      if (found > most) best = {old_root, new_root};
-      most = std::max(most, found);
-    }
+    for (const std::string& new_root : new_roots) consider(old_root, new_root);
   }
+  const std::string old_checkpoint = shared_checkpoint(earlier.entries),
+                    new_checkpoint = shared_checkpoint(later.entries);
+  if (!old_checkpoint.empty() && !new_checkpoint.empty()) consider(old_checkpoint, new_checkpoint);
   for (InventoryEntry& entry : earlier.entries) entry.name.erase(0, best.first.size());
   for (InventoryEntry& entry : later.entries) entry.name.erase(0, best.second.size());
   return best;

@@ -1,6 +1,9 @@
 // Lists with a line for each tensor of a safetensors checkpoint, named CHECKPOINT#TENSOR.
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <filesystem>
+
 #include "hopsum/hopmac.h"
 #include "manifest/checkpoint.h"
 #include "manifest/reader.h"
@@ -51,7 +54,7 @@ TensorDigests hash_checkpoint(Session& session, const std::string& path, const H
           function.apply_key(HashOutput::of(copy_of(inner), size, {})).first(length), size};
     }
   };
-  for_each_shard(path, hash_shard, caching);
+  if (const std::string note = for_each_shard(path, hash_shard, caching); !note.empty()) tally.note(note);
   return tensors;
 }
 
@@ -71,7 +74,7 @@ std::vector<ListedCheckpoint> read_tensor_list(const std::string& list, const Ch
     if (mark == std::string::npos) refuse("its name is not CHECKPOINT#TENSOR");
     const std::shared_ptr<const HashFunction> function = policy.function_for(line.tag, line.digest.size());
     if (!function->unkeyed()) refuse("tensors are not hashed with Koala");
-    const std::string path = request.audited.value_or(line.name.substr(0, mark));
+    const std::string path = line.name.substr(0, mark);
     const auto [place, is_new] = places.try_emplace({path, function->tag(), line.digest.size()}, checkpoints.size());
     if (is_new) checkpoints.push_back({path, function});
     checkpoints[place->second].tensors.emplace_back(line.name.substr(mark + 1), std::move(line.digest));
@@ -79,8 +82,28 @@ std::vector<ListedCheckpoint> read_tensor_list(const std::string& list, const Ch
   read_manifest(list, request.zero_terminated, add,
                 [&](const Error& error) { tally.add({Status::kMalformed, list, "", error}); });
   if (checkpoints.empty()) refuse(list + ": no tensor was verified");
-  if (request.audited && checkpoints.size() > 1) refuse(list + ": its lines are of several functions");
   return checkpoints;
+}
+
+// The lines of the checkpoint at `path`. If the list does not name it, it is taken for a copy of all that is listed.
+ListedCheckpoint lines_to_audit(const std::string& path, const std::string& list,
+                                std::vector<ListedCheckpoint> checkpoints, Tally& tally) {
+  namespace fs = std::filesystem;
+  const auto is_another = [&](const ListedCheckpoint& listed) {
+    std::error_code absent;
+    return !fs::equivalent(listed.path, path, absent) &&
+           !fs::equivalent(fs::path(list).parent_path() / listed.path, path, absent);
+  };
+  if (!std::ranges::all_of(checkpoints, is_another) && std::erase_if(checkpoints, is_another) > 0)
+    tally.note(list + ": only " + path + " is audited, and not the other checkpoints that it lists");
+  ListedCheckpoint audited{path, checkpoints[0].function};
+  for (const ListedCheckpoint& listed : checkpoints) {
+    if (listed.function->tag() != audited.function->tag() ||
+        listed.function->parameters().length != audited.function->parameters().length)
+      refuse(list + ": its lines are of several functions");
+    audited.tensors.insert(audited.tensors.end(), listed.tensors.begin(), listed.tensors.end());
+  }
+  return audited;
 }
 
 void check_listed_tensors(const ListedCheckpoint& listed, const TensorDigests& found, Tally& tally) {
@@ -139,7 +162,11 @@ Totals check_tensors(Session& session, const CheckTensorsRequest& request, Manif
   const ProgressScope progress(session, 0);
   for (const std::string& list : request.manifests) {
     std::vector<ListedCheckpoint> checkpoints;
-    tally.attempt([&] { checkpoints = read_tensor_list(list, request, policy, tally); });
+    tally.attempt([&] {
+      std::vector<ListedCheckpoint> all = read_tensor_list(list, request, policy, tally);
+      if (request.audited) all = {lines_to_audit(*request.audited, list, std::move(all), tally)};
+      checkpoints = std::move(all);
+    });
     for (const ListedCheckpoint& listed : checkpoints) {
       tally.attempt([&] {
         const TensorDigests found = hash_checkpoint(session, listed.path, *listed.function, request.caching, tally);

@@ -60,6 +60,22 @@ TEST_F(Audit, TakesAManifestOfAnyPrefixForTheFolderOrACopy) {
   EXPECT_EQ(audit("copy"), "copy: d/ copy\n");
 }
 
+TEST_F(Audit, FindsASubfolderHoweverTheNamesAreSpelt) {
+  make({"a/notes", "a/2020/notes", "a/2020/x", "a/2021/y"});
+  output_of("ln -s . link");
+  const std::vector<std::string> spellings{"a", "./a", scratch_.path("a"), scratch_.path("link/a")};
+  for (const std::string& listed : spellings) {
+    write_manifest({listed}, "before");
+    for (const std::string& above : spellings) {
+      const std::string folder = above + "/2020";
+      EXPECT_EQ(audit(folder), "note: before: not audited, since they are not under " + folder + ": 2 of its names\n")
+          << listed;
+    }
+  }
+  output_of("rm a/2020/x");
+  EXPECT_THAT(audit("a/2020"), fails_and_tells("missing: x"));
+}
+
 TEST_F(Audit, AndAComparisonFindTheRootsOfTwoCopies) {
   make({"here/x/a", "here/x/b", "here/c"});
   output_of("mkdir far; cp -r here there; cp -r here far/away");

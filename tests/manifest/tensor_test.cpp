@@ -51,6 +51,30 @@ TEST_F(Tensors, AreCheckedAndAudited) {
   EXPECT_EQ(told_by(check_tensors, {{"list"}, "whole#1.safetensors"}), "changed: a\nmissing: b%23%25\nnew: c\nfailed");
 }
 
+TEST_F(Tensors, ThatAreLeftOutGetANote) {
+  save("shards/old/1.safetensors", {{"a", "old"}});
+  EXPECT_THAT(told_by(hash_tensors, {{"shards"}, {{"list"}}}), ::testing::MatchesRegex("note: shards: .*old/1.*\n"));
+}
+
+TEST_F(Tensors, OfOneCheckpointAreAuditedInAListOfSeveral) {
+  save("other", {{"c", "three"}});
+  EXPECT_EQ(told_by(hash_tensors, {{"shards", "other"}, {{"list"}}}), "");
+  for (const std::string path : {"other", "./shards/"}) {
+    EXPECT_EQ(told_by(check_tensors, {{"list"}, path}),
+              "note: list: only " + path + " is audited, and not the other checkpoints that it lists\n");
+  }
+  EXPECT_EQ(told_by(check_tensors, {{"list"}, "whole#1.safetensors"}), "missing: c\nfailed");
+}
+
+TEST_F(Tensors, OfTwoCopiesAreComparedByTheirOwnNames) {
+  save("other", {{"a", "changed"}, {"b#%", "two"}});
+  for (const std::string path : {"shards", "whole#1.safetensors", "other"})
+    EXPECT_EQ(told_by(hash_tensors, {{path}, {{path + ".k12"}}}), "");
+  EXPECT_EQ(told_by(compare_manifests, {"shards.k12", "whole#1.safetensors.k12"}),
+            "copy: shards# whole#1.safetensors#\n");
+  EXPECT_EQ(told_by(compare_manifests, {"shards.k12", "other.k12"}), "copy: shards# other#\nchanged: a\nfailed");
+}
+
 TEST_F(Tensors, NeverPassByAccident) {
   EXPECT_THAT(told_by(check_tensors, {{"/dev/null"}}), fails_and_tells("no tensor was verified"));
   scratch_.write("list", told_by(hash_tensors, {{"shards"}}) + line_of("", "file"));
