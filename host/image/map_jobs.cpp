@@ -19,7 +19,8 @@ std::shared_ptr<const HashFunction> function_with_leaves(Session& session, Funct
     throw Error(ErrorKind::kIo, map->path() + ": the map is for " + std::string(map->algorithm().name));
   if (map != nullptr) choice.algorithm = map->algorithm();
   if (choice.algorithm && !choice.algorithm->is_tree())
-    throw RequestError(std::string(choice.algorithm->tag) + " has no map: only KT128, KT256 and M14 have leaves to map");
+    throw RequestError(std::string(choice.algorithm->tag) +
+                       " has no map: only KT128, KT256 and M14 have leaves to map");
   auto function = CheckPolicy(choice, session).function_to_give(expected);
   if (map != nullptr && hash(function->unkeyed()->customization) != map->header().customization_digest)
     throw Error(ErrorKind::kIo, map->path() + ": the map was made with another customization", remedy::kCustomization);
@@ -74,7 +75,7 @@ ImageDigest update_map(Session& session, const UpdateMapRequest& request, Listen
   if (!image->size) throw Error(ErrorKind::kIo, path + ": a pipe cannot be read in part, so a base map spares nothing");
   const std::vector<ByteRange> changed =
       request.change_list ? read_change_list(*request.change_list, std::max(*image->size, base.size()))
-                          : with_error_prefix(path, [&] { return changes_in_overlay(*image, base); });
+                          : with_error_prefix(path, [&] { return changes_in_overlay(*image, base, listener); });
   const std::unique_ptr<OutputFile> map =
       request.new_map ? open_new_map(session, *request.new_map, path, *image, &base) : nullptr;
   if (map) map->work().keep(false);

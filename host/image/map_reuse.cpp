@@ -111,7 +111,7 @@ Reuse plan_reuse(Image& image, const LeafMap& base, const Ranges& listed) {
   return reuse;
 }
 
-Ranges changes_in_overlay(Image& image, const LeafMap& base) {
+Ranges changes_in_overlay(Image& image, const LeafMap& base, Listener& listener) {
   const auto refuse_map = [&](const std::string& why, std::string_view remedy = {}) {
     refuse(base.path() + " " + why, remedy);
   };
@@ -130,9 +130,18 @@ Ranges changes_in_overlay(Image& image, const LeafMap& base) {
     refuse_map("is not of the backing file as the guest sees it, but for another image format", remedy::kImageFormat);
   if (!std::ranges::equal(header.layers, backing, is_same_file) ||
       !std::ranges::equal(header.layers, backing, {}, &ImageLayer::format, &ImageLayer::format))
-    refuse_map("is not the map of its backing file, or that or a file below it has changed since");
+    refuse_map(
+        "is not the map of its backing file, or that or a file below it has changed since; even an exact copy "
+        "needs its own map, so write the map again");
   if (!header.was_settled())
     refuse_map("was begun when the backing file's times were not yet in the past; write it again");
+  if (!std::ranges::equal(header.layers, backing, &Version::is_same_on_any_mount, &ImageLayer::version,
+                          &ImageLayer::version)) {
+    listener.on_note(base.path() +
+                         ": a backing file has a new change time, but the same size and modification time, "
+                         "as after a change of owner; a sample of its data decides whether the map still holds",
+                     remedy::kCheckMap);
+  }
   return image.overlay();
 }
 

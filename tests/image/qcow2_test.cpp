@@ -161,15 +161,17 @@ TEST_F(Qcow2, AnOverlayTakesOnlyTheMapOfItsBackingFileAsTheGuestSeesIt) {
   EXPECT_THAT(with_map_of("middle", {}), fails_with("another image format"));
   EXPECT_THAT(with_map_of("base", {}), fails_with("not the map of its backing file"));
   EXPECT_EQ(update("middle", "map").output.first(32), hash(middle.disk));
-  EXPECT_THAT(with_map_of("copy", view_), fails_with("not the map of its backing file"));
+  EXPECT_THAT(with_map_of("copy", view_), fails_with("copy needs its own map, so write the map again"));
   EXPECT_THAT(with_map_of("middle", {ImageFormat::kQcow2, {}, ByteRange{0, kKiB}}), fails_with("a range"));
   EXPECT_EQ(with_map_of("middle", view_)(), expected);
   EXPECT_THAT([&] { write("top", "base"); }, fails_with("also an input"));
 
   // A change of owner alone leaves the choice to the sample.
   const std::string path = scratch_.path("base");
+  EXPECT_EQ(notes_, "");
   ASSERT_EQ(chown(path.c_str(), getuid(), getgid()), 0);
   EXPECT_EQ(update("top", "map").output.first(32), expected);
+  EXPECT_THAT(notes_, ::testing::HasSubstr("a sample of its data decides"));
   const auto modified = std::filesystem::last_write_time(path);
   std::filesystem::last_write_time(scratch_.overwrite("base", 0, random_bytes(base.size(), 2)), modified);
   EXPECT_THAT([&] { update("top", "map"); }, fails_with("not among the changes"));

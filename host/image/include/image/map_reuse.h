@@ -1,6 +1,7 @@
 // Decides which leaves of an old map may stand for a changed image.
 #pragma once
 
+#include "hopsum/job.h"
 #include "image/map_check.h"
 
 namespace hopsum {
@@ -18,6 +19,6 @@ struct Reuse {
 Reuse plan_reuse(Image& image, const LeafMap& base, const std::vector<ByteRange>& listed);
 
 // The ranges that a qcow2 overlay holds. Throws unless `base` is the map of its backing file, as a guest sees that.
-std::vector<ByteRange> changes_in_overlay(Image& image, const LeafMap& base);
+std::vector<ByteRange> changes_in_overlay(Image& image, const LeafMap& base, Listener& listener);
 
 }  // namespace hopsum
