@@ -102,7 +102,8 @@ const Mode& choose_mode(const CLI::App& app, const Options& options) {
   const auto refuse = [](const std::string& why) { throw CLI::ValidationError(why); };
   for (const std::string& option : given) {
     if (!mode.takes_option(option))
-      refuse(name + " does not take " + (option == kSeveral ? "several functions" : option));
+      refuse(name + " does not take " +
+             (option == kSeveral ? "several functions" : all_names_of(*app.get_option(option))));
   }
   for (const std::string_view needed : names_in(mode.needs)) {
     if (!is_given(needed)) refuse(name + " needs " + std::string(needed));

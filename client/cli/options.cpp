@@ -103,6 +103,8 @@ void add_options(CLI::App& app, Options& options) {
   options.add_route_options(app);
   mode("--devices", "List the CPU and the GPUs, or say why there is none");
   mode("--self-test", "Run the known-answer tests on every back end");
+
+  group = "How files are read";
   flag("--direct", options.direct, "Bypass the page cache");
   mode("--no-mmap", "Accepted for k12sum's sake: files are never mapped");
 }
@@ -139,7 +141,6 @@ void check_values(const CLI::App& app, const Options& options) {
 
 std::optional<int> read_options(int argc, char** argv, Options& options) {
   CLI::App app(kIntroduction, "hopsum");
-  app.get_formatter()->enable_description_formatting(false);
   app.footer("Exit status: 0 all well, 1 a mismatch or a failure, 2 wrong usage.");
   add_options(app, options);
   app.callback([&] {

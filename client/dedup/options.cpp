@@ -69,7 +69,7 @@ const DedupMode& choose_dedup_mode(const CLI::App& command) {
     const std::string given = option->get_name();
     const auto has_it = [&](std::string_view list) { return std::ranges::count(split_words(list, " "), given) > 0; };
     refuse_usage_if(!has_it(kEverywhere) && !has_it(mode->chosen_by) && std::ranges::none_of(mode->takes, has_it),
-                    std::string(mode->name) + " does not take " + given);
+                    std::string(mode->name) + " does not take " + all_names_of(*option));
   }
   return *mode;
 }
@@ -180,7 +180,6 @@ void add_estimate_options(CLI::App& estimate, EstimateRequest& request) {
 
 std::optional<int> read_options(int argc, char** argv, DedupOptions& options) {
   CLI::App app(kDedupIntroduction, "hopsum-dedup");
-  app.get_formatter()->enable_description_formatting(false);
   app.footer("Exit status: 0 all well, with or without duplicates; 1 something could not be read; 2 wrong usage.");
   app.require_subcommand(1);
   const auto command = [&](const char* name, const char* help) -> CLI::App& {

@@ -1,4 +1,6 @@
 // Sends an engine's slices to daemons.
+#include <map>
+
 #include "engine/operation_state.h"
 #include "remote/hash_stream.h"
 #include "remote/passing.h"
@@ -160,6 +162,9 @@ class DaemonRunner : public SliceRunner, public Daemons {
       fleet_.distance = std::max(fleet_.distance, Distance::measure(taken, [&] { return get_info(daemon, info); }));
     widen_socket(daemon);
     limits_ = info.limits();
+    for (const Algorithm& algorithm : kAlgorithms) {
+      if (std::ranges::count(info.algorithms(), algorithm.id) == 0) daemon_without_[algorithm.id] = daemon.address;
+    }
     EngineStatus list;
     list.why_no_gpu = info.why_no_gpu();
     for (const v1::GetInfoResponse::Device& device : info.devices())
@@ -225,6 +230,11 @@ class DaemonRunner : public SliceRunner, public Daemons {
   // Every route calls this before it sends data, so that an input's size does not decide what is allowed.
   void check(const Parameters& parameters) const override {
     parameters.validate();
+    for (const OutputPart& part : members_of(parameters.algorithm)) {
+      if (const auto daemon = daemon_without_.find(part.algorithm.id); daemon != daemon_without_.end())
+        refuse("the daemon at " + daemon->second + " is too old for " + std::string(part.algorithm.tag) +
+               "; upgrade it");
+    }
     const auto within = [](uint64_t value, int64_t limit, const char* what) {
       if (std::cmp_greater(value, limit))
         throw Error(ErrorKind::kLimit, "over the daemon's limit of " + std::to_string(limit) + what);
@@ -240,6 +250,7 @@ class DaemonRunner : public SliceRunner, public Daemons {
   bool passes_files_ = options_.streams == 0;
   std::vector<std::pair<std::string, EngineStatus>> devices_;
   v1::GetInfoResponse::Limits limits_;
+  std::map<uint8_t, std::string> daemon_without_;  // by an algorithm's id, the address of a daemon that lacks it
   size_t depth_ = kCpuDepth, window_ = 0;
   // These are separate, since a call takes one kind of slice, and changing calls costs two round trips.
   std::optional<Stripes> leaves_, batches_;

@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "image/image.h"
+#include "input/descriptor.h"
 #include "manifest/function_guess.h"
 #include "manifest/resumption.h"
 #include "manifest/tree_digest.h"
@@ -129,11 +130,17 @@ class HashJob {
       return queue_->then([this, path = file.path, digest = read->output] { report(path, digest); });
     file.function = function_;
     file.done = [this, argument = argument_](const std::string& name, FileOutcome& outcome) {
-      if (outcome.error) return fail(name, *outcome.error);
+      if (outcome.error) return fail(name, with_remedy_for_folder(*outcome.error));
       resumption_.remember({argument, name}, outcome);
       report(name, outcome.output);
     };
     queue_->add(std::move(file));
+  }
+
+  Error with_remedy_for_folder(const Error& error) const {
+    const bool is_folder = std::string_view(error.what()) == system_error(EISDIR).what();
+    const bool could_walk = !request_.expected && request_.view.is_whole_file();
+    return is_folder && could_walk ? Error(error.kind(), error.what(), remedy::kRecursive) : error;
   }
 
   void hash_tree(const std::string& folder) {

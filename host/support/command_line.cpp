@@ -39,6 +39,20 @@ void take_values_literally(CLI::App& app) {
   for (CLI::App* command : app.get_subcommands([](CLI::App* /*any*/) { return true; })) take_values_literally(*command);
 }
 
+// Leaves out what only the parser needs to know: "{false}" after a flag, and which options need or exclude which.
+class HelpFormatter : public CLI::Formatter {
+ public:
+  HelpFormatter() {
+    enable_default_flag_values(false);
+    enable_description_formatting(false);
+  }
+
+  std::string make_option_opts(const CLI::Option* option) const override {
+    const std::string text = Formatter::make_option_opts(option);
+    return text.substr(0, std::min(text.find(" Needs:"), text.find(" Excludes:")));
+  }
+};
+
 // Or the next file opened would take its number, and with it the messages or the results. Using it still fails.
 void plug_closed_standard_streams() {
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
@@ -124,11 +138,20 @@ CLI::Validator size_in_bytes(uint64_t least) {
   return {convert, ""};
 }
 
+std::string all_names_of(const CLI::Option& option) {
+  std::vector<std::string> others = CLI::detail::split(option.get_name(false, true, true), ',');
+  std::erase(others, option.get_name());
+  return option.get_name() + (others.empty() ? "" : " (" + CLI::detail::join(others, ", ") + ")");
+}
+
 std::optional<int> parse_command_line(CLI::App& app, int argc, char** argv) {
   plug_closed_standard_streams();
   bound_thread_stacks();
   app.set_version_flag("--version", app.get_name() + " " HOPSUM_VERSION);
   take_values_literally(app);
+  app.formatter(std::make_shared<HelpFormatter>());
+  for (CLI::App* command : app.get_subcommands([](CLI::App* /*any*/) { return true; }))
+    command->formatter(app.get_formatter());
   app.failure_message([](const CLI::App* failed, const CLI::Error& error) {
     return failed->get_name() + ": " + printable(error.what()) + "\nTry '" + failed->get_name() + " --help'.\n";
   });

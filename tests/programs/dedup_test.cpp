@@ -71,7 +71,7 @@ TEST_F(HopsumDedup, IgnoresNoOption) {
       {"find --index i --server local --on-server", "find with no PATH does not take --on-server"},
       {"find --lines", "PATH is required"},
       {"index --index i", "PATH is required"},
-      {"estimate . -L", "estimate does not take --dereference"},
+      {"estimate . -L", "estimate does not take --dereference (-L)"},
       {"estimate . --method files --chunk-size 4K", "--chunk-size needs --method chunks"},
       {"estimate . --list --block-size 4K", "--block-size needs --method blocks"},
       {"reclaim . --server local --on-server", "reclaim does not take --on-server"}};

@@ -25,7 +25,8 @@ TEST_F(Hopsum, PrintsEachFormAndGoesOnPastABadFile) {
   const Outcome outcome = run("hopsum missing . a");
   EXPECT_EQ(outcome.status, 1);
   EXPECT_EQ(outcome.out, digest + "  a\n");
-  EXPECT_EQ(outcome.err, "hopsum: missing: No such file or directory\nhopsum: .: Is a directory\n");
+  EXPECT_EQ(outcome.err,
+            "hopsum: missing: No such file or directory\nhopsum: .: Is a directory; give -r to hash the files in it\n");
 }
 
 TEST_F(Hopsum, ComputesEveryFunctionTheSameAloneInCompanyAndThroughADaemon) {
@@ -124,11 +125,24 @@ TEST_F(Hopsum, IgnoresNoOptionAndNamesTheModeThatRefusesIt) {
       {"-r -o n --accept a", "--recursive does not take --accept"},
       {"-r --resume", "--resume needs --output or --write-map"},
       {"a --check-map map -l 64", "--check-map does not take --length"},
-      {"a --strict", "hashing files does not take --warn"},
+      {"a --strict", "hashing files does not take --warn (-w, --strict)"},
+      {"a -L", "hashing files does not take --dereference (-L)"},
       {"a --allow-backing .", "needs --image qcow2"},
       {"a --image vmdk", "there are raw, qcow2"},
       {"--tensors", "needs a FILE"}};
   for (const auto& [options, words] : cases) expect_failure(std::string("hopsum ") + options, 2, words);
+}
+
+TEST_F(Hopsum, ShowsNoneOfTheParsersMarksInItsHelp) {
+  for (const std::string command : {"hopsum", "hopsum-dedup find"}) {
+    EXPECT_THAT(output_of(command + " --help"),
+                ::testing::AllOf(HasSubstr("--server-dir DIR"),
+                                 ::testing::Not(::testing::ContainsRegex("false}|Excludes:|Needs:"))));
+  }
+}
+
+TEST_F(Hopsum, SuggestsAnImageFormatIfNoDigestMatches) {
+  expect_failure("echo >a; hopsum a >list; echo >>a; hopsum -c list --quiet >/dev/null", 1, "--image");
 }
 
 TEST_F(Hopsum, TakesNamesAndCustomizationsLiterally) {

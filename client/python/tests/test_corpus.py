@@ -264,6 +264,19 @@ def test_unfinished_output_is_no_corpus_and_its_run_can_be_repeated(tmp_path, mo
     assert contents(Path("next")) == {"a": b'{"text": "a"}\n', "b/c": b""}
 
 
+def test_too_little_memory_and_no_temporary_folder_come_with_advice(tmp_path, monkeypatch):
+    (source := tmp_path / "in").mkdir()
+    shard = source / "a.jsonl.zst"
+    shard.write_bytes(bytes.fromhex("28b52ffd 00 a0 190000") + b"{}\n")  # a frame that asks for a window of 1 GiB
+    with pytest.raises(hopsum.LimitError, match="task_memory="):
+        hopsum.deduplicate(source, tmp_path / "out")
+    shard.unlink()
+    (source / "a.jsonl").write_text("\n".join(map(str, range(2_000_000))))
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "absent"))
+    with pytest.raises(hopsum.Error, match="set TMPDIR"):
+        hopsum.deduplicate(source, tmp_path / "out", task_memory=64 << 20)
+
+
 def test_the_manuals_example_runs(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     for name, texts in ("corpus", "aab"), ("test", "b"):

@@ -164,6 +164,21 @@ def test_the_daemon_marks_its_own_failures_and_gives_the_remedy(client, tmp_path
             ask(tmp_path / "folder")
 
 
+def test_the_program_names_the_function_that_an_old_daemon_lacks(client, short_path):
+    info = client.info()
+    info.algorithms[:] = [hash_pb2.ALGORITHM_KT128]
+    greet = grpc.unary_unary_rpc_method_handler(lambda *_: info.SerializeToString())
+    service = grpc.method_handlers_generic_handler("hopsum.v1.HashService", {"GetInfo": greet})
+    server = grpc.server(ThreadPoolExecutor(1), [service])
+    server.add_insecure_port(address := f"unix:{short_path}/old")
+    server.start()
+    try:
+        done = subprocess.run(["hopsum", "-a", "sha256", "--server", address], input="", text=True, capture_output=True)
+    finally:
+        server.stop(None).wait()
+    assert done.returncode == 1 and f"{address} is too old for SHA256; upgrade it" in done.stderr
+
+
 def test_a_request_that_grpc_would_refuse_is_not_sent(client):
     with pytest.raises(hopsum.LimitError, match="bytes in a request"):
         client.hash_path("/" * 5 * MIB)

@@ -23,6 +23,7 @@ inline constexpr const char* kList = "list";
 inline constexpr const char* kMemory = "memory";
 inline constexpr const char* kOtherFilter = "other_filter";
 inline constexpr const char* kOverwrite = "overwrite";
+inline constexpr const char* kRecursive = "recursive";
 inline constexpr const char* kResume = "resume";
 inline constexpr const char* kTemporaryFolder = "temporary_folder";
 inline constexpr const char* kTensors = "tensors";

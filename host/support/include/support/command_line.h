@@ -18,6 +18,9 @@ void add_names(CLI::App& app, const std::string& label, std::vector<std::string>
 // Turns a size such as 4096, 64K or 1.5GiB into bytes, of which there must be at least `least`.
 CLI::Validator size_in_bytes(uint64_t least);
 
+// For a message, since CLI11 does not keep which name was typed: "--warn (-w, --strict)".
+std::string all_names_of(const CLI::Option& option);
+
 // Adds --version and parses. Where the program should end instead of going on, gives its exit status.
 std::optional<int> parse_command_line(CLI::App& app, int argc, char** argv);
 
