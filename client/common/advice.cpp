@@ -12,6 +12,8 @@ constexpr std::pair<std::string_view, std::string_view> kAdvice[] = {
     {remedy::kChangeList, "give it with --changed"},
     {remedy::kCheckMap, "see --check-map"},
     {remedy::kCustomization, "give the same --custom"},
+    {remedy::kCheckFirst,
+     "find out which with -c; then give its function with -a, or replace its digests with --force"},
     {remedy::kDropAbsent, "if the data is gone, give --drop-absent"},
     {remedy::kExpect, "check one file against it with: hopsum FILE --expect DIGEST"},
     {remedy::kFilter, "see --include and --exclude"},

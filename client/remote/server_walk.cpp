@@ -85,11 +85,11 @@ class WalkReader {
     }
   }
 
-  void enter(const std::string& relative, const Version& version, const Error& error, bool is_mount_point = false,
-             bool is_linked = false) {
+  void enter(const std::string& relative, const Version& version, const Error& error,
+             std::optional<int64_t> mount_born_ns = {}, bool is_linked = false) {
     const std::string why = error.what();
     visit_({Kind::kFolder, path_of(relative), relative, version, why, is_linked, "", error.kind(), nullptr, "",
-            is_mount_point});
+            mount_born_ns});
     if (!why.empty()) visit_({Kind::kUnreadable, path_of(relative), relative, {}, why, false, "", error.kind()});
     folders_.push_back({relative, version});
   }
@@ -101,8 +101,10 @@ class WalkReader {
     const std::string& relative = entry.path();
     const Version version = wire::version_of(entry.version());
     leave_folders_until(relative);
-    if (kinds->first == Kind::kFolder)
-      return enter(relative, version, error_of(entry.failure()), entry.mount_point(), entry.linked());
+    if (kinds->first == Kind::kFolder) {
+      return enter(relative, version, error_of(entry.failure()),
+                   entry.has_mount_born_ns() ? std::optional(entry.mount_born_ns()) : std::nullopt, entry.linked());
+    }
     const bool is_hashed =
         kinds->first == Kind::kFile && request_.has_function() && (entry.has_result() || entry.has_failure());
     visit_({kinds->first, path_of(relative), relative, version,

@@ -27,9 +27,11 @@ class ListCheck : private ListSink {
 
   void run() {
     const Totals before = tally_.totals;
-    read_list({list_, request_.zero_terminated, policy_.is_plain()}, session_, *this);
+    read_list({list_, request_.zero_terminated, policy_.is_plain(), request_.function.algorithm.has_value()}, session_,
+              *this);
     release_held();
     files_->finish();
+    report_respelt_twins();
 
     const auto has = [&](Status status) { return tally_.totals.count(status) > before.count(status); };
     if (has(Status::kUnchanged)) return;
@@ -37,7 +39,8 @@ class ListCheck : private ListSink {
       throw Error(ErrorKind::kIo, list_ + ": no file was verified",
                   names_tensors_ && has(Status::kMissing) ? remedy::kTensors : "");
     }
-    if (guess_) tally_.note(other_function_error(list_ + ": no digest matches", untagged_size_));
+    if (guess_ && !request_.function.algorithm)
+      tally_.note(other_function_error(list_ + ": no digest matches", untagged_size_));
   }
 
  private:
@@ -45,7 +48,10 @@ class ListCheck : private ListSink {
 
   void add_file(ListedFile file) override {
     names_tensors_ = names_tensors_ && file.name.find('#') != std::string::npos;
-    if (!guess_ && is_untagged(file)) {
+    names_.push_back(std::hash<std::string>()(file.name));
+    // A line that no function fits is malformed, and says nothing of the others.
+    if (!guess_ && is_untagged(file) &&
+        (!policy_.is_plain() || !algorithms_that_fit(file.digests[0].digest.size(), "").empty())) {
       untagged_size_ = file.digests[0].digest.size();
       guess_.emplace(session_, FunctionGuess::Settings{policy_.candidates_for(untagged_size_, list_), untagged_size_,
                                                        request_.view, request_.caching});
@@ -91,8 +97,8 @@ class ListCheck : private ListSink {
     std::vector<std::string> meant(paths.size());
     for (size_t index = 0; index < paths.size(); ++index) {
       try {
-        if (paths[index] != "-" && !session_.storage().find(paths[index]))
-          meant[index] = respeller_.find_meant(paths[index]).value_or("");
+        const std::optional<std::string> other = respeller_.find_meant(paths[index]);
+        if (other && !session_.storage().find(paths[index])) meant[index] = *other;
       } catch (const Error& error) {
         if (error.ends_the_job()) throw;
       }
@@ -186,6 +192,7 @@ class ListCheck : private ListSink {
     try {
       const std::optional<std::string> meant = respeller_.find_meant(name);
       if (!meant) return;
+      respelt_names_.emplace_back(std::hash<std::string>()(*meant), name);
       name = *meant == "-" ? "./-" : *meant;
       respelt_->add({name, NameOrigin::kGiven, function,
                      [&](const std::string& /*name*/, FileOutcome& found) { outcome = std::move(found); }});
@@ -193,6 +200,19 @@ class ListCheck : private ListSink {
     } catch (const Error& error) {
       if (error.ends_the_job()) throw;
       outcome.error = error;
+    }
+  }
+
+  // A file that has a line of its own cannot stand in for another name, so that one is missing after all.
+  void report_respelt_twins() {
+    if (respelt_names_.empty() || request_.ignores_missing) return;
+    std::ranges::sort(names_);
+    std::ranges::sort(respelt_names_);
+    for (auto each = respelt_names_.begin(); each != respelt_names_.end(); ++each) {
+      const auto& [meant, listed] = *each;
+      const bool is_taken = each != respelt_names_.begin() && each[-1].first == meant && each[-1].second != listed;
+      if (is_taken || std::ranges::binary_search(names_, meant))
+        tally_.add({Status::kMissing, listed, "", system_error(ENOENT)});
     }
   }
 
@@ -209,6 +229,8 @@ class ListCheck : private ListSink {
   size_t untagged_size_ = 0;
   bool names_tensors_ = true;
 
+  std::vector<size_t> names_;                                  // hashed, to save memory
+  std::vector<std::pair<size_t, std::string>> respelt_names_;  // as meant, and as listed
   Respeller respeller_{session_.storage()};
   const std::unique_ptr<FileQueue> respelt_ = open_queue(session_, request_.view, {request_.caching});
   const std::unique_ptr<FileQueue> files_ =

@@ -8,10 +8,13 @@
 namespace hopsum {
 namespace {
 
-// A list whose entries hold all their digests, until one of each has been chosen.
+// A file's size is kept like a digest, under this in place of an algorithm's id.
+constexpr int kSizeId = 31;
+
+// A list whose entries hold all their digests, until those to compare have been chosen.
 struct ComparedList {
   ListedFiles listed;
-  uint32_t tagged = 0;  // a bit for each algorithm's id
+  uint32_t tagged = 0, on_every_file = ~0U;  // a bit for each id
   size_t untagged_size = 0;
 };
 
@@ -21,15 +24,19 @@ std::optional<ComparedList> load_compared(const std::string& path, const Compare
   const FunctionChoice& choice = request.function;
   const auto pack = [&](const ListedFile& file) {
     Packer digests;
+    uint32_t ids = file.size ? 1U << kSizeId : 0;
+    if (file.size) digests.number<uint8_t>(kSizeId).sized(Packer().number(*file.size).bytes);
     for (const auto& [tag, digest] : file.digests) {
       const Algorithm algorithm = tag.empty() ? choice.algorithm.value_or(kKt128) : algorithm_of_tag(tag);
       const bool is_open = tag.empty() && !choice.algorithm && !choice.length;
       if (!is_open || (digest.size() != kMd5.default_length && digest.size() != kSha1.default_length))
         check_digest_size(digest.size(), algorithm, choice.length, !tag.empty());
       if (tag.empty()) list.untagged_size = digest.size();
-      if (!tag.empty()) list.tagged |= 1U << algorithm.id;
+      if (!tag.empty()) ids |= 1U << algorithm.id;
       digests.number<uint8_t>(tag.empty() ? 0 : algorithm.id).sized(digest);
     }
+    list.tagged |= ids;
+    list.on_every_file &= ids;
     return std::string(chars_of(digests.bytes));
   };
   std::optional<ListedFiles> listed = load_list({path, request.zero_terminated}, session, tally, pack);
@@ -39,6 +46,7 @@ std::optional<ComparedList> load_compared(const std::string& path, const Compare
 }
 
 // Keeps one digest of each file: of a function that the other list has, and without collisions if there is a choice.
+// After it come all that both lists have for every file.
 void choose_digests(ComparedList& list, const ComparedList& other) {
   std::vector<Bytes> of_empty_files;
   for (const Algorithm& each : kAlgorithms) {
@@ -47,19 +55,23 @@ void choose_digests(ComparedList& list, const ComparedList& other) {
   }
   for (InventoryEntry& entry : list.listed.entries) {
     std::string_view best;
+    std::array<std::string_view, kSizeId + 1> common{};
     std::tuple<bool, bool, int> best_rank{false, false, -1};
     for (Unpacker digests{bytes_of(entry.identity)}; !digests.bytes.empty();) {
       const int id = digests.number<uint8_t>();
       const std::string_view digest = chars_of(digests.sized());
+      if (((list.on_every_file & other.on_every_file) >> id & 1) != 0) common[id] = digest;
+      if (id == kSizeId) continue;
       const std::tuple rank{(other.tagged >> id & 1) != 0 || digest.size() == other.untagged_size,
                             id == 0 || !find_algorithm(id)->has_collisions, 0xFF - id};
       if (rank > best_rank) best = digest;
       best_rank = std::max(best_rank, rank);
     }
-    entry.identity = std::string(best);
-    entry.is_empty = std::ranges::any_of(of_empty_files, [&](const Bytes& digest) {
-      return entry.identity.starts_with(chars_of(digest).substr(0, entry.identity.size()));
-    });
+    entry.is_empty = std::ranges::any_of(
+        of_empty_files, [&](const Bytes& digest) { return best.starts_with(chars_of(digest).substr(0, best.size())); });
+    std::string identity(best);
+    for (const std::string_view digest : common) identity += digest != best ? digest : "";
+    entry.identity = std::move(identity);
   }
 }
 

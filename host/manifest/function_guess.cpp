@@ -19,6 +19,11 @@ void FunctionGuess::try_files(const std::vector<std::string>& paths, const IsLis
   std::vector<size_t> batch;
   std::vector<std::pair<uint64_t, size_t>> large;
   for (size_t index = 0; index < paths.size() && !is_settled_; ++index) {
+    // Asking a daemon about each file would take longer than hashing it.
+    if (session_.server_storage() != nullptr) {
+      if (!paths[index].empty()) large.emplace_back(0, index);
+      continue;
+    }
     const std::optional<PathStatus> status = session_.storage().find(paths[index] == "-" ? "/dev/stdin" : paths[index]);
     if (!status || (only_regular && !S_ISREG(status->mode))) continue;
     // A pipe can be read only once. An image's file may be much smaller than its disk.

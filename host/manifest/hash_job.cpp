@@ -32,7 +32,7 @@ class HashJob {
     for (const std::string& path : request_.paths) add_argument(path);
     if (request_.paths_from) add_listed(*request_.paths_from);
     queue_->finish();
-    if (guess_ && !guess_->is_settled() && tally_.has_only_mismatches())
+    if (guess_ && !request_.function.algorithm && tally_.has_only_mismatches())
       tally_.note(other_function_error("the digest does not match", request_.expected->size()));
     writer_.commit_if_whole(resumption_.end_hashing() ? remedy::kResume : "");
     if (tally_.totals.ok) resumption_.discard();
@@ -193,6 +193,8 @@ class HashJob {
 };
 
 void check_request(const HashRequest& request, bool hashes_trees) {
+  if (request.manifest && request.paths.empty() && !request.paths_from)
+    throw RequestError("there is nothing to hash, so no manifest is written");
   if (request.expected && request.manifest) throw RequestError("a digest is either checked or written to a manifest");
   if (!request.view.is_whole_file() && (request.recursive || hashes_trees))
     throw RequestError("an image format or a range is for files that are named, and not for folders");

@@ -49,7 +49,8 @@ ListedFile file_in(std::string_view row, const std::vector<std::string>& columns
 }  // namespace
 
 bool is_hashdeep_list(const OpenList& list) {
-  return to_lower(trim_start(list.head).substr(0, kHashdeepStart.size())) == kHashdeepStart;
+  return to_lower(trim_start(list.head).substr(0, kHashdeepStart.size())) == kHashdeepStart &&
+         list.head.find('\n') != std::string_view::npos;
 }
 
 void read_hashdeep_list(const OpenList& list) {

@@ -13,13 +13,36 @@ namespace {
 // Enough to hold whatever comes before a signed list's first line.
 constexpr size_t kHeadSize = size_t{64} << 10;
 
-// As X.sha256 is for X.
+// The one line that is no comment, if there is only one.
+std::string_view only_line_of(std::string_view text) {
+  std::string_view only;
+  for (std::string_view line : split_words(text, "\n")) {
+    line = trim(line);
+    if (line.empty() || line.starts_with('#')) continue;
+    if (!only.empty()) return {};
+    only = line;
+  }
+  return only;
+}
+
+// As X.sha256 or X.sha256.txt is for X. It holds HEX, sha256:HEX, or a line that was made from standard input.
 std::optional<ListedFile> as_side_file(const OpenList& list) {
-  const std::filesystem::path path = list.request.path;
-  const std::optional<Bytes> digest = list.head.size() < kHeadSize / 2 ? parse_digest(trim(list.head)) : std::nullopt;
-  if (!digest || !path.has_extension()) return std::nullopt;
-  const std::string name = std::filesystem::path(path).replace_extension();
-  return ListedFile{.name = name == "-" ? "./-" : name, .digests = {{"", *digest}}, .line = 1};
+  std::filesystem::path path = list.request.path;
+  if (!path.has_extension() || list.head.size() >= kHeadSize / 2) return std::nullopt;
+  const auto names_a_function = [](const std::filesystem::path& name) {
+    return name.has_extension() && find_algorithm(name.extension().string().substr(1)) != nullptr;
+  };
+  if (path.extension() == ".txt" && names_a_function(path.stem())) path.replace_extension();
+  std::string_view text = only_line_of(list.head), tag;
+  for (const std::string_view mark : {":", "(stdin)= "}) {
+    const size_t at = text.find(mark);
+    if (at != std::string_view::npos) tag = std::exchange(text, text.substr(at + mark.size())).substr(0, at);
+  }
+  if (text.ends_with("  -") && names_a_function(path)) text.remove_suffix(3);
+  const std::optional<Bytes> digest = parse_digest(text);
+  if (!digest || (!tag.empty() && find_algorithm(tag) == nullptr)) return std::nullopt;
+  const std::string name = path.replace_extension();
+  return ListedFile{.name = name == "-" ? "./-" : name, .digests = {{std::string(tag), *digest}}, .line = 1};
 }
 
 struct ListFormat {

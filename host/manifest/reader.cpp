@@ -37,8 +37,8 @@ std::optional<ManifestLine> parse_manifest_line(std::string_view line, bool verb
   if (digest && (take_prefix(name, " ") || take_prefix(name, "\t"))) {
     if (name.size() > 1 && (name[0] == ' ' || name[0] == '*')) name.remove_prefix(1);
   } else {
-    // TAG (NAME) = HEX, or OpenSSL's TAG(NAME)= HEX
-    take_prefix(name, " ");
+    // TAG (NAME) = HEX, or OpenSSL's TAG(NAME)= HEX. RHash pads the tag.
+    name = trim_start(name);
     const size_t close = name.rfind(')');
     std::string_view value = close == std::string_view::npos ? "" : trim(name.substr(close + 1));
     if (word.empty() || !name.starts_with('(') || !take_prefix(value, "="))

@@ -10,6 +10,7 @@
 #include "storage/absent_drives.h"
 #include "storage/function_policy.h"
 #include "storage/progress_scope.h"
+#include "support/text.h"
 
 namespace hopsum {
 namespace {
@@ -32,6 +33,8 @@ class UpdateJob {
     for (argument_ = 0; argument_ < paths_.size(); ++argument_) add_argument(paths_[argument_]);
     queue_->finish();
     resumption_.end_hashing();
+    set_aside_files_of_other_drives();
+    recall_lost_lines();
     judge_read_entries(entries_, old_manifest_);
     check_function();
     accept_what_was_asked();
@@ -67,6 +70,12 @@ class UpdateJob {
     return found == paths_.end() ? std::nullopt : std::optional<size_t>(found - paths_.begin());
   }
 
+  // With or without "./" in front, whichever puts it in a folder that was given.
+  std::string as_now_spelt(std::string_view name) const {
+    const std::string other = name.starts_with("./") ? std::string(name.substr(2)) : "./" + std::string(name);
+    return !name.starts_with('/') && !name.starts_with("../") && argument_of(other) ? other : std::string(name);
+  }
+
   [[noreturn]] void refuse_update(const std::string& why, std::string_view remedy = remedy::kOverwrite) const {
     throw Error(ErrorKind::kIo, request_.manifest.path + ": not updated, since " + why, remedy);
   }
@@ -82,12 +91,16 @@ class UpdateJob {
     next_ = 0;
     knows_function_ = read_file_versions(path_, function_->fingerprint(), [&](const VersionedName& saved) {
       ++saved_count_;
+      std::string respelt;
+      const std::string_view name = argument_of(saved.name) ? saved.name : respelt = as_now_spelt(saved.name);
       if (saved.digest.empty()) {
-        drives_.saved_folders.emplace(saved.name, saved.version);
-      } else if (Entry& entry = entry_for(saved.name); saved.version == Version()) {
+        drives_.saved_folders.emplace(name, saved.version);
+      } else if (Entry& entry = entry_for(name); saved.version == Version()) {
         entry.refused_digest = copy_of(saved.digest);
       } else if (std::ranges::equal(entry.listed.digest, saved.digest)) {
         entry.listed.version = saved.version;
+      } else if (!entry.is_listed()) {
+        lost_lines_.emplace_back(&entry, Entry::Content{copy_of(saved.digest), saved.version});
       }
     });
     next_ = 0;
@@ -96,10 +109,7 @@ class UpdateJob {
   void add_listed(ManifestLine line) {
     const bool fits = line.digest.size() == length_ && (line.tag.empty() || line.tag == tag_);
     if (!fits && !may_replace_) refuse_update("it is for another function or length than was asked for");
-    // As `sha256sum *` spells what a walk of "." finds.
-    if (!argument_of(line.name) && !line.name.starts_with('/') && !line.name.starts_with("../") &&
-        argument_of("./" + line.name))
-      line.name.insert(0, "./");
+    if (!argument_of(line.name)) line.name = as_now_spelt(line.name);
     if (!may_replace_ && !argument_of(line.name))
       refuse_update("it lists " + line.name + ", which is in none of the folders given, as they are spelt now");
     entry_for(line.name).listed.digest = std::move(line.digest);
@@ -157,12 +167,40 @@ class UpdateJob {
   }
 
   void take(Entry& entry, const HashOutput& output, const std::optional<Version>& version) {
-    Bytes digest = output.first(length_);
     tally_.count_file(output.size);
-    const bool is_a_copy = version && entry.listed.version && version->looks_unedited_since(*entry.listed.version);
-    const bool is_another = entry.is_listed() && digest != entry.listed.digest && !is_a_copy;
-    if (is_another && !request_.drops_absent && drives_.is_in_bare_mount_point(entry.name)) return;
-    entry.read = {std::move(digest), version};
+    entry.read = {output.first(length_), version};
+  }
+
+  // What is on another drive, or in a bare mount point, replaces no entry. Nor is it listed, or the next run would take
+  // it for a sign that the right drive is there.
+  void set_aside_files_of_other_drives() {
+    const auto is_the_listed_file = [](const Entry& entry) {
+      if (!entry.read) return entry.status == Status::kTrusted;
+      const auto& [digest, version] = *entry.read;
+      return digest == entry.listed.digest ||
+             (version && entry.listed.version && version->looks_unedited_since(*entry.listed.version));
+    };
+    for (const Entry& entry : entries_) {
+      if (is_the_listed_file(entry)) drives_.note_unchanged(entry.name);
+    }
+    std::set<std::optional<std::string_view>> lost;
+    for (const Entry& entry : entries_) {
+      if (entry.is_listed() && !is_the_listed_file(entry)) lost.insert(drives_.former_mount_above(entry.name));
+    }
+    lost.erase(std::nullopt);
+    if (lost.empty() || request_.drops_absent) return;
+    for (Entry& entry : entries_) {
+      if (!is_the_listed_file(entry) && lost.contains(drives_.former_mount_above(entry.name))) entry.read.reset();
+    }
+  }
+
+  // The manifest may have lost a file's line while the versions file still shows that file to be damaged.
+  void recall_lost_lines() {
+    for (auto& [entry, saved] : lost_lines_) {
+      if (!entry->read || !entry->read->version || entry->read->digest == saved.digest) continue;
+      if (entry->read->digest == entry->refused_digest || entry->read->version->looks_unedited_since(*saved.version))
+        entry->listed = std::move(saved);
+    }
   }
 
   void fail(const std::string& name, const Error& error) {
@@ -178,18 +216,29 @@ class UpdateJob {
     const bool has_differences = has(Status::kChanged) || has(Status::kUnexplained);
     if (knows_function_ || has(Status::kUnchanged) || !has_differences) return;
     has_other_function_ = true;
-    if (!may_replace_ && request_.accepted.empty()) refuse_other_function();
+    if (!may_replace_ && request_.accepted.empty()) refuse_other_function(remedy::kCheckFirst);
   }
 
   // A digest of another function says nothing of damage.
   void accept_what_was_asked() {
+    const auto in_full = [&](const std::string& path) {
+      return with_slash(std::filesystem::path(storage_.absolute(path)).lexically_normal());
+    };
+    std::set<std::string> unused(request_.accepted.begin(), request_.accepted.end());
     for (Entry& entry : entries_) {
       if (!entry.is_refused()) continue;
-      const auto names_it = [&](const std::string& path) { return lies_under(entry.name, path); };
-      if (!(has_other_function_ && may_replace_) && std::ranges::none_of(request_.accepted, names_it)) continue;
+      bool is_accepted = has_other_function_ && may_replace_;
+      for (const std::string& path : request_.accepted) {
+        const bool names_it =
+            in_full(entry.name).starts_with(in_full(path)) || lies_under(escape_name(entry.name), path);
+        if (names_it) unused.erase(path);
+        is_accepted = is_accepted || names_it;
+      }
+      if (!is_accepted) continue;
       entry.status = entry.is_listed() ? Status::kChanged : Status::kNew;
       entry.former = nullptr;
     }
+    for (const std::string& path : unused) tally_.note(path + ": no file there needed to be accepted");
   }
 
   // The same, where no listed name is left to compare.
@@ -202,11 +251,13 @@ class UpdateJob {
     const auto has_moved = [&](const Entry& entry) {
       return entry.status == Status::kNew && dropped.contains(chars_of(entry.content().digest));
     };
-    if (!dropped.empty() && std::ranges::none_of(entries_, has_moved)) refuse_other_function();
+    if (!dropped.empty() && std::ranges::none_of(entries_, has_moved)) refuse_other_function(remedy::kOverwrite);
   }
 
-  [[noreturn]] void refuse_other_function() const {
-    refuse_update(other_function_error("no digest in it matches", length_).what());
+  [[noreturn]] void refuse_other_function(std::string_view remedy) const {
+    refuse_update(
+        "no digest in it matches: either its files were edited or damaged, or it is not of " + tag_ + " as asked for",
+        remedy);
   }
 
   bool has_failed_above(std::string_view name) const {
@@ -314,6 +365,7 @@ class UpdateJob {
   std::unordered_map<std::string_view, size_t> index_;
   size_t next_ = 0, argument_ = 0, saved_count_ = 0;
   std::vector<Line> lines_;
+  std::deque<std::pair<Entry*, Entry::Content>> lost_lines_;
   bool knows_function_ = false, has_other_function_ = false;
   Version old_manifest_;
 
@@ -327,7 +379,8 @@ class UpdateJob {
 }  // namespace
 
 Totals update_manifest(Session& session, const UpdateRequest& request, ManifestListener& listener) {
-  if (request.paths.empty() || std::ranges::count(request.paths, "-") > 0)
+  if (request.paths.empty()) throw RequestError("an update needs files or folders");
+  if (std::ranges::count(request.paths, "-") > 0)
     throw RequestError("an update needs files or folders, and cannot read standard input");
   if (request.format.form != LineFormat::Form::kPlain && request.format.form != LineFormat::Form::kTagged)
     throw RequestError("only a manifest of plain or tagged lines can be updated");

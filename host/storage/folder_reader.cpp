@@ -18,11 +18,14 @@ struct CloseFolder {
 };
 
 // Even of a bind mount, which has the device of what is around it. Linux says so from 5.8 on.
-bool is_mount_point(int folder) {
+std::optional<int64_t> birth_of_mount_at(int folder) {
   constexpr uint64_t kMountRoot = 0x2000;
   struct statx status{};
-  return statx(folder, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0, &status) == 0 &&
-         (status.stx_attributes & kMountRoot) != 0;
+  if (statx(folder, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_BTIME, &status) != 0 ||
+      (status.stx_attributes & kMountRoot) == 0)
+    return std::nullopt;
+  const uint64_t born_ns = static_cast<uint64_t>(status.stx_btime.tv_sec) * 1'000'000'000 + status.stx_btime.tv_nsec;
+  return (status.stx_mask & STATX_BTIME) != 0 ? static_cast<int64_t>(born_ns) : 0;
 }
 
 void set_type(FolderContents::Child& child, unsigned char type) {
@@ -60,7 +63,7 @@ FolderContents FolderReader::list(const std::string& path, bool follows_link) co
     struct stat status{};
     check_system(fstat(descriptor.get(), &status));
     listing.version = Version::of(status);
-    listing.is_mount_point = options_.with_versions && is_mount_point(descriptor.get());
+    if (options_.with_versions) listing.mount_born_ns = birth_of_mount_at(descriptor.get());
     const std::unique_ptr<DIR, CloseFolder> folder(fdopendir(descriptor.get()));
     if (!folder) throw system_error(errno);
     const int handle = descriptor.release();

@@ -52,10 +52,14 @@ std::shared_ptr<const HashFunction> function_of(const FunctionChoice& choice, Se
   return function;
 }
 
-const Algorithm& algorithm_of_tag(std::string_view tag) {
+const Algorithm* find_tagged_algorithm(std::string_view tag) {
   // OpenSSL also has names such as RSA-SHA256 for the plain functions.
   const bool has_prefix = is_hopmac(tag) || to_lower(tag).starts_with("rsa-");
-  const Algorithm* algorithm = find_algorithm(has_prefix ? tag.substr(tag.find('-') + 1) : tag);
+  return find_algorithm(has_prefix ? tag.substr(tag.find('-') + 1) : tag);
+}
+
+const Algorithm& algorithm_of_tag(std::string_view tag) {
+  const Algorithm* algorithm = find_tagged_algorithm(tag);
   if (algorithm == nullptr)
     refuse("it is tagged " + std::string(tag.substr(0, 40)) + ", which hopsum does not compute");
   return *algorithm;

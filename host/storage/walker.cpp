@@ -82,7 +82,7 @@ class Walk {
         throw Error(ErrorKind::kIo, "the walk cannot go on: " + listing.error);
     } else {
       visit_({Kind::kFolder, path_, relative, listing.version, listing.error, is_linked, "", listing.failure, nullptr,
-              "", listing.is_mount_point});
+              "", listing.mount_born_ns});
       if (!listing.error.empty())
         visit_({Kind::kUnreadable, path_, relative, {}, listing.error, false, "", listing.failure});
     }

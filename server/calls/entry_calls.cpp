@@ -101,9 +101,9 @@ class WalkCall : public GatheringCall<v1::WalkResponse> {
                                    }));
       } else {
         queue->then([this, path = found.path, kind = found.kind, version = found.version, error = found.error(),
-                     is_linked = found.is_linked, target = found.target, is_mount_point = found.is_mount_point] {
+                     is_linked = found.is_linked, target = found.target, mount_born_ns = found.mount_born_ns] {
           add({kind, path, "", version, error.what(), is_linked, target, error.kind(), nullptr, error.remedy(),
-               is_mount_point});
+               mount_born_ns});
         });
       }
     };
@@ -128,7 +128,7 @@ class WalkCall : public GatheringCall<v1::WalkResponse> {
     entry.set_kind(
         std::ranges::find(wire::kEntryKinds, found.kind, [](const auto& kinds) { return kinds.first; })->second);
     if (found.version != Version()) wire::put(found.version, *entry.mutable_version());
-    entry.set_mount_point(found.is_mount_point);
+    if (found.mount_born_ns) entry.set_mount_born_ns(*found.mount_born_ns);
     if (found.kind == Kind::kLink) entry.set_target(found.target);
     if (found.kind == Kind::kLink || found.kind == Kind::kSpecial) entry.set_description(found.why);
     if (found.kind != Kind::kFiltered && entry.description().empty() && !found.why.empty())

@@ -99,6 +99,15 @@ TEST_F(CheckJob, NeverTakesAnotherSpellingForAMissingFile) {
   EXPECT_THAT(check(list, {.ignores_missing = true}), fails_and_tells("several have it"));
 }
 
+TEST_F(CheckJob, NeverLetsOneFileStandForTwoNames) {
+  EXPECT_THAT(check(line_of("one", "a ") + a_), fails_and_tells("missing: a :"));
+  EXPECT_THAT(check(line_of("one", "a ") + line_of("one", ".\\a") + line_of("one", "a  ")),
+              fails_and_tells("missing: a  :"));
+  EXPECT_EQ(check(line_of("one", "a ") + line_of("one", "a ")), "unchanged: a\nunchanged: a\n");
+  EXPECT_THAT(told_by(hash_files, {.recursive = true, .manifest = {{"list", true}}}),
+              fails_and_tells("nothing to hash"));
+}
+
 TEST_F(CheckJob, EndsWhenItsSessionIsCancelled) {
   std::jthread canceller([&] {
     eventually([&] { return session_.progress().value_or(Progress()).done_bytes > 0; });

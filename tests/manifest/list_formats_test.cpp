@@ -40,6 +40,7 @@ TEST_F(ForeignList, NeedsNoWordOfItsFunction) {
       {"sha512sum", "sha512"},
       {"sha256sum --tag", "sha256"},
       {"openssl dgst -md5", "md5"},
+      {"padded() { md5sum --tag \"$@\" | sed 's/ /   /'; }; padded", "md5"},
       {"openssl dgst -sha256", "sha256"},
       {"openssl dgst -sha512 -r", "sha512"},
       {"openssl dgst -sha3-256", "sha3-256"},
@@ -63,6 +64,8 @@ TEST_F(ForeignList, HasOneFunctionWhateverItsNameSays) {
     EXPECT_EQ(totals_.count(Status::kChanged), 1);
   }
   EXPECT_THAT(check("sha256sum a; md5sum b"), fails_and_tells("line 2: its digest has 16 bytes"));
+  for (const std::string first : {"echo 2024 release", "sha224sum a"})
+    EXPECT_THAT(check(first + "; sha256sum a b"), fails_and_tells(kBothPass));
   EXPECT_THAT(check("b2sum a b"), fails_and_tells("such as BLAKE2b"));
   EXPECT_THAT(check("b2sum -l 256 a b"), fails_and_tells("such as BLAKE3"));
   EXPECT_THAT(check("b2sum --tag a"), fails_and_tells("tagged BLAKE2b"));
@@ -100,21 +103,38 @@ TEST_F(ForeignList, PassesAFileOnlyIfAllItsDigestsMatch) {
   EXPECT_EQ(check("md5sum --tag a; md5sum --tag b | sed 's/(b)/(a)/'"), "changed: a\nfailed");
 }
 
+TEST_F(ForeignList, WithAFunctionThatWeLackPassesOnlyIfAnotherWasAskedFor) {
+  const std::string list = "b2sum --tag a; sha256sum --tag a b";
+  EXPECT_THAT(
+      check(list),
+      fails_and_tells(std::string("line 1: it is tagged BLAKE2b, which hopsum does not compute\n") + kBothPass));
+  EXPECT_THAT(check(list, {.function = {kSha256}}), ::testing::EndsWith(kBothPass));
+  EXPECT_THAT(check("b2sum --tag a; sha256sum --tag b", {.function = {kSha256}}), fails_and_tells("BLAKE2b"));
+}
+
+TEST_F(ForeignList, IsComparedByEveryFunctionThatBothHave) {
+  output_of("(md5sum --tag a b; sha256sum --tag a b) >old; sed '1s/= ../= 00/' old >new; sha256sum a b >plain");
+  EXPECT_EQ(told_by(compare_manifests, {"old", "new"}), "changed: a\nfailed");
+  EXPECT_EQ(told_by(compare_manifests, {"plain", "new"}), "");
+}
+
 TEST_F(ForeignList, IsReadOnlyWhereItIsSigned) {
   const std::string note = "note: list: its PGP signature was not checked\n";
   const std::string list = signed_list("echo '# a: 3 bytes'; sha256sum --tag a; printf -- '- '; sha256sum --tag b");
   EXPECT_EQ(check(list), note + kBothPass);
   EXPECT_EQ(check("(" + list + ") | sed 's/$/\\r/; 1s/^/\\xef\\xbb\\xbf/'"), note + kBothPass);
-  EXPECT_EQ(check("md5sum b; " + signed_list("md5sum a") + "; md5sum b"), note + "unchanged: a\n");
+  EXPECT_EQ(check("md5sum b; " + signed_list("md5sum a") + "; md5sum b"),
+            note + "note: list: it has digests outside its signed part, which are not checked\nunchanged: a\n");
   EXPECT_THAT(check("(" + list + ") | sed -n 1,5p"), fails_and_tells("cut short"));
   EXPECT_THAT(check(list + "; " + list), fails_and_tells("second signed message"));
 }
 
 TEST_F(ForeignList, MayHoldOnlyTheDigestOfTheFileBesideIt) {
   scratch_.write("d/x.iso", "disk");
-  for (const std::string filter : {"cat", "tr a-f A-F", "tr -d '\\n'", "sed 's/$/\\r/; s/^/\\xef\\xbb\\xbf/'"})
+  for (const std::string filter : {"cat", "sed 's/^/# x\\nsha256:/'", "sed 's/$/  -/'", "sed 's/^/SHA2-256(stdin)= /'",
+                                   "tr a-f A-F", "tr -d '\\n'", "sed 's/$/\\r/; s/^/\\xef\\xbb\\xbf/'"})
     EXPECT_EQ(check("sha256sum d/x.iso | cut -c-64 | " + filter, {}, "d/x.iso.sha256"), "unchanged: d/x.iso\n");
-  EXPECT_THAT(check("md5sum a | cut -c-32", {}, "d/x.iso.md5"), fails_and_tells("changed: d/x.iso"));
+  EXPECT_THAT(check("md5sum a | cut -c-32", {}, "d/x.iso.md5.txt"), fails_and_tells("changed: d/x.iso"));
   EXPECT_THAT(check("md5sum a | cut -c-32", {}, "gone.md5"), fails_and_tells("missing: gone"));
 }
 

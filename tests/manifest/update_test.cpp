@@ -83,11 +83,57 @@ TEST_F(Update, FollowsADamagedFileToItsNewName) {
   for (const auto& [change, name] : {std::pair{rot("d/sub/c") + "; mv d/sub d/dir", "d/dir/c"},
                                      {":", "d/dir/c"},
                                      {"mv d/dir/c d/b", "d/b"},
-                                     {":", "d/b"}}) {
+                                     {":", "d/b"},
+                                     {"cp d/b d/copy; rm d/b", "d/copy"}}) {
     EXPECT_THAT(update(change), fails_and_tells(name + std::string("\n"))) << change;
     EXPECT_EQ(totals_.count(Status::kDamaged), 1) << change;
     EXPECT_THAT(scratch_.read("m"), HasSubstr(line_of("d/sub/c", name))) << change;
   }
+}
+
+TEST_F(Update, SeesDamageInACopyUnderAnotherFolder) {
+  update();
+  EXPECT_EQ(update("cp -a d/sub d/dir; rm -r d/sub"), "new: d/dir/c\ndropped: d/sub/c\n");
+  EXPECT_THAT(update(rot("d/dir/c") + "; cp -a d/dir d/far; rm -r d/dir"),
+              fails_and_tells("damaged: d/dir/c -> d/far/c"));
+  EXPECT_THAT(update(), fails_and_tells("damaged: d/far/c"));
+  EXPECT_THAT(scratch_.read("m"), HasSubstr(line_of("d/sub/c", "d/far/c")));
+}
+
+TEST_F(Update, SeesAFileThatWasCutShortWithNoChangeOfTime) {
+  update();
+  EXPECT_THAT(update("touch -r d/a time; : >d/a; touch -r time d/a"), fails_and_tells("damaged: d/a\n"));
+  EXPECT_THAT(update(": >d/b; : >d/empty"), fails_and_tells("damaged: d/a\nchanged: d/b\nnew: d/empty\n"));
+}
+
+TEST_F(Update, RemembersDamageThoughTheManifestLosesItsLineOrIsSpeltOtherwise) {
+  update();
+  const std::string good = scratch_.read("m");
+  for (const std::string& change : std::vector<std::string>{rot("d/a") + "; sed -i /d.a$/d m", "rm m"}) {
+    EXPECT_THAT(update(change), fails_and_tells("damaged: d/a\n"));
+    EXPECT_EQ(scratch_.read("m"), good);
+  }
+  EXPECT_THAT(update(":", {{"./d"}}), fails_and_tells("damaged: ./d/a\n"));
+  EXPECT_THAT(update(), fails_and_tells("damaged: d/a\n"));
+  EXPECT_EQ(trusted(), 4);
+}
+
+TEST_F(Update, AcceptsANameHoweverItIsSpelt) {
+  update();
+  const std::vector<std::string> accepted{"./d/a", scratch_.path("d/sub/"), "d/new\\nline", "d/su"};
+  EXPECT_THAT(update(rot("d/a") + ";" + rot("d/sub/c") + ";" + "mv d/new?line t;" + rot("t") +
+                         "; mv t $'d/new\\nline'" + ";" + rot("d/sub.x"),
+                     {.accepted = accepted}),
+              fails_and_tells("note: d/su: no file there"));
+  EXPECT_EQ(totals_.count(Status::kChanged), 3);
+  EXPECT_EQ(totals_.count(Status::kDamaged), 1);
+}
+
+TEST_F(Update, RemembersADriveThatItHasSeenOnlyAbsent) {
+  write_manifest({"d"}, "m");
+  for (const char* change : {"mv d/sub away; mkdir d/sub", "touch d/sub/log", "echo stub >d/sub/c"})
+    EXPECT_THAT(update(change), fails_and_tells("kept: d/sub/c")) << change;
+  EXPECT_EQ(update("rm -r d/sub; mv away d/sub"), "");
 }
 
 TEST_F(Update, TakesFilesThatChangePlacesAsEdits) {
@@ -152,7 +198,7 @@ TEST_F(Update, LeavesAFileThatIsNotItsManifest) {
       {output_of("sha256sum d/a | sed s/a$/gone/"), "no digest in it matches"},
       {line_of("d/a", "d/a", {kKt128, 32, {'c'}}), "no digest in it matches"},
       {line_of("d/a", "d/a", {kKt256}), "another function"},
-      {digests_under("./d"), "none of the folders given"}};
+      {digests_under(scratch_.path("d")), "none of the folders given"}};
   for (const auto& [before, words] : cases) {
     scratch_.write("m", before);
     EXPECT_THAT(update(), fails_and_tells(words));

@@ -12,7 +12,9 @@ class ChecksumPrograms : public ProgramTest {
     for (const char* name : {"d/new\nline", "d/back\\slash", "d/ space"}) scratch_.write(name, name);
   }
 
-  static std::string by(const std::string& tool) { return "find d -type f -print0 | LC_ALL=C sort -z | xargs -0 " + tool; }
+  static std::string by(const std::string& tool) {
+    return "find d -type f -print0 | LC_ALL=C sort -z | xargs -0 " + tool;
+  }
 };
 
 TEST_F(ChecksumPrograms, WriteWhatCoreutilsWrites) {
@@ -33,8 +35,8 @@ TEST_F(ChecksumPrograms, WriteWhatCoreutilsWrites) {
 TEST_F(ChecksumPrograms, GiveSeveralFunctionsFromOneRead) {
   const Daemon daemon(scratch_, "--root d");
   const std::string expected = output_of("sha256sum --tag d/39; md5sum --tag d/39; hopsum --tag d/39");
-  for (const std::string& way : {std::string(), " --server " + daemon.address(),
-                                 " --on-server --server " + daemon.address()}) {
+  for (const std::string& way :
+       {std::string(), " --server " + daemon.address(), " --on-server --server " + daemon.address()}) {
     EXPECT_EQ(output_of("hopsum -a sha256,md5,kt128 d/39" + way), expected) << way;
     EXPECT_EQ(output_of("hopsum -a md5,sha512 -r d" + way + " | hopsum -c" + way + " | grep -c OK"), "43\n");
     EXPECT_EQ(output_of(by("sha256sum") + " | hopsum -c" + way + " | grep -c OK"), "43\n");
@@ -45,6 +47,7 @@ TEST_F(ChecksumPrograms, SayWhichFunctionProvedWhat) {
   EXPECT_EQ(run("sha256sum d/1 | hopsum -c").err, "hopsum: checked with SHA256\n");
   EXPECT_THAT(run("(sha1sum --tag d/1 d/2; sha256sum --tag d/3) | hopsum -c --quiet").err,
               HasSubstr("2 files were proved only by MD5 or SHA-1"));
+  EXPECT_EQ(output_of("(md5sum --tag d/1 d/2; sha256sum --tag d/1 d/2) | hopsum -c -a sha256"), "d/1: OK\nd/2: OK\n");
   const std::string digest = output_of("sha256sum d/39").substr(0, 64);
   for (const std::string& expected : {digest, "sha256:" + digest}) {
     EXPECT_EQ(output_of("hopsum d/39 --expect " + expected), "d/39: OK\n");

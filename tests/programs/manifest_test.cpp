@@ -104,6 +104,19 @@ TEST_F(Manifests, KeepTheEntriesOfAnAbsentMount) {
   }
 }
 
+TEST_F(Manifests, KeepTheEntriesOfADriveThatAnotherHasReplaced) {
+  const auto update_with = [&](const std::string& drive) {
+    return all_of("unshare -rm sh -ec 'mount --bind " + drive + " d/usb; hopsum -r d -o m --update'");
+  };
+  if (run("mkdir d/usb first; unshare -rm mount --bind first d/usb; test $(stat -c %W first) != 0").status != 0)
+    GTEST_SKIP() << "no mount can be made, or folders have no birth time";
+  output_of("echo 1 | tee first/f >first/g; sleep 0.1; mkdir second; echo 2 | tee second/f >second/h");
+  update_with("first");
+  for (int run = 0; run < 2; ++run) EXPECT_THAT(update_with("second"), HasSubstr("kept: d/usb/f\nkept: d/usb/g\n"));
+  output_of("echo edited >first/f; rm first/g");
+  EXPECT_THAT(update_with("first"), HasSubstr("changed: d/usb/f\ndropped: d/usb/g\n"));
+}
+
 TEST_F(Manifests, OfSha256AreConvertedOnlyIfAllPassed) {
   scratch_.write("d/large", random_bytes(3 * kMiB));
   const std::string list = "find d -type f -print0 | LC_ALL=C sort -z | xargs -0 sha256sum";

@@ -50,7 +50,8 @@ Job start(Totals (*job)(Session&, const Request&, ManifestListener&), Request re
 
 ImageView image_view(const Options& options) {
   if (options.has("allow_backing") && options.text("image") != "qcow2") refuse("allow_backing needs image='qcow2'");
-  return {image_format_named(options.text("image").value_or("raw")), options.paths("allow_backing")};
+  const std::optional<std::string> format = options.text("image");
+  return {format ? std::optional(image_format_named(*format)) : std::nullopt, options.paths("allow_backing")};
 }
 
 LineFormat line_format(const Options& options) {

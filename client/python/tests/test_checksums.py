@@ -45,3 +45,9 @@ def test_a_list_is_checked_with_no_word_of_its_function(name, tmp_path, monkeypa
     report = hopsum.check("sums")
     assert report and report.functions == [name] and report.weakly_proved == (name in ("md5", "sha1"))
     assert not hopsum.check("sums", algorithm="kt128")
+
+    (tmp_path / "data").mkdir()
+    (tmp_path / "file").rename("data/file")
+    (tmp_path / "bagit.txt").write_text("BagIt-Version: 1.0\nTag-File-Character-Encoding: UTF-8\n")
+    (tmp_path / f"manifest-{name}.txt").write_text(f"{by_hashlib(name, b'abc').hex()}  data/file\n")
+    assert hopsum.check(".")

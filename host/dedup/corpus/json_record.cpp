@@ -108,7 +108,7 @@ std::optional<RecordKey> key_of(const Value& record, const std::vector<std::stri
 
 Parameters canonical_parameters(Parameters for_strings) {
   if (for_strings.algorithm.has_fixed_length()) {
-    refuse("records are not compared by " + std::string(for_strings.algorithm.tag) +
+    refuse("lines and records are not compared by " + std::string(for_strings.algorithm.tag) +
            ", which has no customization to tell strings from other values");
   }
   if (for_strings.algorithm.is_tree()) {

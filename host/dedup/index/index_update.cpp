@@ -106,6 +106,7 @@ class Updater {
     pass_rows_before(path);
     const bool is_listed = row() != nullptr && row()->path == path;
     if (is_listed) drives_.note_survivor(row()->version, version);
+    if (is_listed && version.looks_unedited_since(row()->version)) drives_.note_unchanged(path);
     const bool unchanged = is_listed && row()->was_settled && row()->version.is_same_on_any_mount(version);
     if (unchanged && row()->version != version) index_.put({path, version, true, row()->digest});
     if (is_listed) next_row();

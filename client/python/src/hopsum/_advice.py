@@ -5,6 +5,7 @@ ADVICE = {
     "allow_backing": "to read it, give allow_backing=",
     "audit": "hopsum.audit names the others",
     "customization": "give the same customization=",
+    "check_first": "find out which with hopsum.check; then give its algorithm=, or replace it with overwrite=True",
     "drop_absent": "if the data is gone, give drop_absent=True",
     "expect": "compare it with what hopsum.hash_file gives",
     "filter": "see include= and exclude=",

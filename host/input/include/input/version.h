@@ -45,6 +45,9 @@ class Version {
 
   // Whether its size and modification time are those of `earlier`, even in a copy that keeps coarser times.
   bool looks_unedited_since(const Version& earlier) const;
+  bool looks_cut_short_since(const Version& earlier) const {
+    return size() < earlier.size() && stamp_.modified_ns == earlier.stamp_.modified_ns;
+  }
   bool is_newer_than(const Version& other) const { return stamp_.modified_ns > other.stamp_.modified_ns; }
 
   // Another mount or another machine may number the device otherwise, so these leave it out.

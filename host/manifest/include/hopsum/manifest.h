@@ -107,8 +107,7 @@ struct UpdateRequest {
   Caching caching = Caching::kAuto;
   bool drops_absent = false;  // even if a drive seems not to be mounted
 
-  // Files, or folders of files, whose present content is taken though it seems damaged. They are spelt as it lists
-  // them.
+  // Files, or folders of files, whose present content is taken though it seems damaged.
   std::vector<std::string> accepted = {};
 };
 

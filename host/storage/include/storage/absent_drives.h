@@ -15,12 +15,15 @@ class AbsentDrives {
   // What the last run's `folders_to_save` gave. Without it, fewer signs can be read.
   Folders saved_folders;
 
-  // Takes each entry of this run's walks, and the saved version of each file that is still there.
+  // These take each entry of this run's walks, the saved version of each name that is still there, and the path of each
+  // file that is still as it was.
   void note(const WalkEntry& entry);
   void note_survivor(const Version& saved, const Version& now);
+  void note_unchanged(std::string_view path);
 
-  // Whether a drive has gone from a folder above `path`, so that the file there now is not the one that was saved.
-  bool is_in_bare_mount_point(std::string_view path) const { return former_mount_above(path).has_value(); }
+  // The rest are for after the walks. This one gives the folder above `path` from which a drive has gone, if any. The
+  // file that is there now is then not the one that was saved.
+  std::optional<std::string_view> former_mount_above(std::string_view path) const;
 
   // For a file that the walks did not find: the folder that is left of its drive, if that seems not to be mounted.
   std::optional<std::string_view> mount_point_of(std::string_view path, const std::optional<Version>& saved) const;
@@ -35,11 +38,12 @@ class AbsentDrives {
  private:
   struct Folder {
     Version version;
-    bool is_mount_point = false, is_empty = true;
+    std::optional<int64_t> mount_born_ns;
+    bool is_empty = true, has_unchanged_file = false;
   };
 
+  const Version* saved_version_of(std::string_view folder) const;
   bool was_mount_point(std::string_view folder) const;
-  std::optional<std::string_view> former_mount_above(std::string_view path) const;
 
   std::map<std::string, Folder, std::less<>> folders_;
   std::vector<Folder*> open_;

@@ -20,7 +20,7 @@ struct FolderContents {
   Version version;
   std::string error;
   ErrorKind failure = ErrorKind::kIo;
-  bool is_mount_point = false;
+  std::optional<int64_t> mount_born_ns;
 };
 
 // Thread-safe.

@@ -13,6 +13,7 @@ std::shared_ptr<const HashFunction> function_of(const FunctionChoice& choice, Se
 // These throw with the cause: for a tag that names no function of ours, and for a digest that `algorithm` does not give
 // or that is shorter than `least`.
 const Algorithm& algorithm_of_tag(std::string_view tag);
+const Algorithm* find_tagged_algorithm(std::string_view tag);  // null instead
 void check_digest_size(size_t size, const Algorithm& algorithm, std::optional<uint64_t> least, bool is_tagged);
 
 // The functions that an untagged digest of this size may be of, with the likeliest first. The list's name, such as

@@ -22,7 +22,9 @@ struct WalkEntry {
   ErrorKind failure = ErrorKind::kIo;        // if it could not be read
   std::shared_ptr<FileOutcome> hashed = {};  // ahead, for a FileQueue
   std::string_view remedy = {};
-  bool is_mount_point = false;  // of a folder, if versions were asked for
+
+  // Set for a mount point, if versions were asked for: when its folder was made, or 0 if that is not known.
+  std::optional<int64_t> mount_born_ns = {};
 
   Error error() const { return {failure, why, remedy}; }  // of one that could not be read
   NameOrigin origin() const { return is_linked ? NameOrigin::kFoundLink : NameOrigin::kFound; }

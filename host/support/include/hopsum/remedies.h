@@ -7,6 +7,7 @@ inline constexpr const char* kAccept = "accept";
 inline constexpr const char* kAllowBacking = "allow_backing";
 inline constexpr const char* kAudit = "audit";
 inline constexpr const char* kChangeList = "change_list";
+inline constexpr const char* kCheckFirst = "check_first";
 inline constexpr const char* kCheckMap = "check_map";
 inline constexpr const char* kCustomization = "customization";
 inline constexpr const char* kDropAbsent = "drop_absent";
