@@ -19,6 +19,13 @@ template <class L>
   return (a & (b | c)) | (b & c);
 }
 
+// Hides a table's values from the compiler. A load spreads one over the lanes for free, and a literal does not.
+template <class Word>
+[[gnu::always_inline]] inline const Word* from_memory(const Word* table) {
+  asm volatile("" : "+r"(table));
+  return table;
+}
+
 // RFC 1321, section 3.4.
 struct Md5 {
   using Word = uint32_t;
@@ -29,11 +36,12 @@ struct Md5 {
   [[gnu::always_inline]] static void mix(L (&state)[4], L (&block)[16]) {
     constexpr int kShifts[4][4] = {{7, 12, 17, 22}, {5, 9, 14, 20}, {4, 11, 16, 23}, {6, 10, 15, 21}};
     constexpr int kFirstWord[4] = {0, 1, 5, 0}, kWordStep[4] = {1, 5, 3, 7};
+    const Word* sines = from_memory(kMd5Sines);
     auto [a, b, c, d] = state;
 #pragma GCC unroll 64
     for (int step = 0; step < 64; ++step) {
       const int round = step / 16;
-      const L early = a + (block[(kFirstWord[round] + kWordStep[round] * step) % 16] + kMd5Sines[step]);
+      const L early = a + (block[(kFirstWord[round] + kWordStep[round] * step) % 16] + sines[step]);
       const L late = round == 0   ? choose(b, c, d)
                      : round == 1 ? choose(d, b, c)
                      : round == 2 ? b ^ (c ^ d)
@@ -78,6 +86,12 @@ struct Sha2 {
   static constexpr bool kIsBigEndian = true;
   static constexpr int kBits = 8 * sizeof(Word);
 
+  static constexpr std::array<Word, 80> kConstants = [] {
+    std::array<Word, 80> words{};
+    std::ranges::transform(kCubeRoots, words.begin(), [](uint64_t root) { return root >> (64 - kBits); });
+    return words;
+  }();
+
   // The standard's Σ0, Σ1, σ0 and σ1. The last two end in a shift instead of a rotation.
   template <int kWhich, class L>
   [[gnu::always_inline]] static L sigma(L words) {
@@ -91,13 +105,14 @@ struct Sha2 {
   template <class L>
   [[gnu::always_inline]] static void mix(L (&state)[8], L (&block)[16]) {
     constexpr int kSteps = kBits == 32 ? 64 : 80;
+    const Word* constants = from_memory(kConstants.data());
     auto [a, b, c, d, e, f, g, h] = state;
 #pragma GCC unroll 80
     for (int step = 0; step < kSteps; ++step) {
       L& word = block[step % 16];
       if (step >= 16)
         word += sigma<2>(block[(step - 15) % 16]) + block[(step - 7) % 16] + sigma<3>(block[(step - 2) % 16]);
-      const L sum = h + (word + static_cast<Word>(kCubeRoots[step] >> (64 - kBits))) + choose(e, f, g) + sigma<1>(e);
+      const L sum = h + (word + constants[step]) + choose(e, f, g) + sigma<1>(e);
       const L next = sum + (sigma<0>(a) + majority(a, b, c));
       h = std::exchange(g, std::exchange(f, std::exchange(e, d + sum)));
       d = std::exchange(c, std::exchange(b, std::exchange(a, next)));
