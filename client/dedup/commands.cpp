@@ -39,7 +39,9 @@ class Printer : public ConsoleListener<DedupListener> {
 
   void note_skipped(const Skipped& skipped) {
     if (skipped.side_files > 0)
-      on_note("skipped " + counted(skipped.side_files, "side file") + ", such as _SUCCESS or .git/", {});
+      on_note("skipped " + counted(skipped.side_files, "side file") + (skipped.side_files > 1 ? ", such as " : ": ") +
+                  skipped.first_side_file,
+              {});
     if (options_.quiet || skipped.links + skipped.special_files + skipped.second_names == 0) return;
     on_note(fmt::format("skipped {}, {} and {} of files already seen", counted(skipped.links, "symbolic link"),
                         counted(skipped.special_files, "special file"), counted(skipped.second_names, "further name")),

@@ -71,6 +71,7 @@ Comparison Comparison::of(Scan inputs, Scan others, Storage& storage) {
   inputs.skipped.links += others.skipped.links;
   inputs.skipped.special_files += others.skipped.special_files;
   inputs.skipped.second_names += others.skipped.second_names;
+  if (inputs.skipped.side_files == 0) inputs.skipped.first_side_file = others.skipped.first_side_file;
   inputs.skipped.side_files += others.skipped.side_files;
   return {std::move(inputs), first_input, std::move(others.paths)};
 }

@@ -1,6 +1,8 @@
 // Which files make a corpus.
 #include "dedup/corpus/corpus_scan.h"
 
+#include <sys/stat.h>
+
 #include "helpers/support.h"
 #include "storage/local_storage.h"
 #include "support/work_file.h"
@@ -28,6 +30,7 @@ class CorpusFiles : public ::testing::Test, public Listener {
     dedup::ScanContext context(storage_, *this);
     const dedup::Comparison data = dedup::scan_corpus(paths, against, selection, context);
     side_files_ = data.scanned.skipped.side_files;
+    first_side_file_ = data.scanned.skipped.first_side_file;
     std::string names;
     for (size_t index = 0; index < data.scanned.files.size(); ++index) {
       if (index > 0) names += index == data.first_input ? " | " : " ";
@@ -40,6 +43,7 @@ class CorpusFiles : public ::testing::Test, public Listener {
   Engine engine_;
   LocalStorage storage_{engine_};
   uint64_t side_files_ = 0;
+  std::string first_side_file_;
 };
 
 TEST_F(CorpusFiles, LeaveOutSideFilesAndCountThem) {
@@ -51,6 +55,33 @@ TEST_F(CorpusFiles, LeaveOutSideFilesAndCountThem) {
     EXPECT_EQ(side_files_, 10U);
   }
   EXPECT_EQ(listed({"in/_temporary", "in/_SUCCESS"}), "in/_temporary/0/a.json in/_SUCCESS");
+}
+
+TEST_F(CorpusFiles, LeaveOutEditorsCopiesButOnlyGitsOwnNames) {
+  add({"in/a", "in/#a#", "in/a~", "in/.a.swp", "in/.git", "in/.gitignore", "in/.github/x.yml", "more/b"});
+  link("in/.#a", "user@host.1");
+  EXPECT_EQ(listed({"in"}), "in/a");
+  EXPECT_EQ(side_files_, 7U);
+  EXPECT_EQ(listed({"more"}, {}, {"in"}), "in/a | more/b");
+  EXPECT_EQ(first_side_file_, scratch_.path("in/#a#"));
+  add({"in/.github_issues.jsonl", "in/.github_data/c"});
+  EXPECT_THAT([&] { listed({"in"}); }, fails_with("in/.github_data (and 1 more): it may"));
+  EXPECT_THAT([&] { listed({"more"}, {}, {"in"}); }, fails_with("in/.github_data (and 1 more): it may"));
+}
+
+TEST_F(CorpusFiles, OfTheOtherDataAreNeverSkippedForTheirKind) {
+  add({"in/a", "tests/b", "blob"});
+  const Selection no_links{{}, Links::kNone};
+  const auto list = [&] { return listed({"in"}, no_links, {"tests"}); };
+  link("in/out", "../blob");
+  link("tests/latest", "b");
+  EXPECT_EQ(list(), "tests/b | in/a");
+  link("tests/z", "../blob");
+  EXPECT_THAT(list, fails_with("tests/z: it is a link that is not followed"));
+  link("tests/y", "nowhere");
+  EXPECT_THAT(list, fails_with("tests/y: it is a link that leads nowhere"));
+  ASSERT_EQ(mkfifo(scratch_.path("tests/x").c_str(), 0600), 0);
+  EXPECT_THAT(list, fails_with("tests/x: it is a pipe"));
 }
 
 TEST_F(CorpusFiles, TakeAHiddenNameOnlyWhenTold) {

@@ -209,12 +209,64 @@ TEST_F(Repeats, AreNotSoughtInOtherCompressions) {
     EXPECT_EQ(kept({{scratch_.write("in", text)}}), text);
 }
 
+TEST_F(Repeats, LeaveEachCsvFileItsHeader) {
+  scratch_.write("in/a.csv", "id,t\n1,a\n");
+  scratch_.write("in/b.CSV", "id,t\n2,b\n1,a\nid,t\n");
+  scratch_.write("in/c.csv", "");
+  write_packed("in/d.tsv.gz", "id,t\n3,c\n");
+  scratch_.write("in/e.csv.txt", "id,t\n");
+  EXPECT_EQ(find({.paths = {"in"}, .output_folder = "out", .listed_places = 9}).repeats, 3U);
+  EXPECT_EQ(listed_, " in/a.csv:1 in/b.CSV:4 in/e.csv.txt:1\n in/a.csv:2 in/b.CSV:3\n");
+  EXPECT_EQ(scratch_.read("out/b.CSV"), "id,t\n2,b\n");
+  EXPECT_EQ(kept({{"out/d.tsv.gz"}}), "id,t\n3,c\n");
+  EXPECT_EQ(kept({{"in"}}), "id,t\n1,a\n2,b\n3,c\n");
+
+  scratch_.write("test.csv", "id,t\n1,a\n");
+  EXPECT_EQ(kept({{"in"}, {"test.csv"}}), "id,t\n2,b\n3,c\n");
+  find({.paths = {"in/a.csv", "in/d.tsv.gz"}, .against = {"test.csv"}, .output = "joined", .removed = "removed"});
+  EXPECT_THAT(scratch_.read("removed"), HasSubstr(R"("in/d.tsv.gz","line":1,"kept":{"path":"in/a.csv","line":1})"));
+  std::filesystem::create_symlink(scratch_.write("blob", "id,t\n1,a\n"), "link.csv");
+  EXPECT_EQ(find({.paths = {"in/a.csv", "link.csv"}, .against = {"test.csv"}, .output_folder = "clean"}).known, 2U);
+  EXPECT_EQ(scratch_.read("clean/a.csv") + scratch_.read("clean/link.csv"), "id,t\nid,t\n");
+}
+
+TEST_F(Repeats, AreNotSoughtInAGitLfsPointer) {
+  scratch_.write("in", "{}\n");
+  for (const std::string name : {"a.txt", "a.jsonl.gz"}) {
+    scratch_.write(name,
+                   "version https://git-lfs.github.com/spec/v1\noid sha256:" + std::string(64, '0') + "\nsize 9\n");
+    for (const RepeatsRequest& request : {RepeatsRequest{{name}},
+                                          {{"in"}, {name}},
+                                          {.paths = {"in", name}, .records = true, .bad_rows = BadRows::kDrop}})
+      EXPECT_THAT(refusal(request), HasSubstr(name + ": it is a Git LFS pointer"));
+  }
+}
+
+TEST_F(Repeats, SaveNoSetThatLacksAFile) {
+  scratch_.write("tests/one", "{\"t\":\"a\"}\n{}\n");
+  scratch_.write("tests/two", "{\"q\":\"b\"}\n");
+  RepeatsRequest request = by_fields({"t"}, {"tests"});
+  request.saved_digests = "set";
+  EXPECT_THAT(refusal(request), HasSubstr("tests/two: none of its records has the field t"));
+  scratch_.write("tests/two", "");
+  EXPECT_TRUE(find(request).ok);
+  EXPECT_THAT(notes_, HasSubstr("tests/two: it is empty"));
+  write_packed("set.gz", scratch_.read("set"));
+  EXPECT_THAT(refusal(by_fields({"t"}, {"tests"}, {"set.gz"})), HasSubstr("keep it uncompressed"));
+}
+
 TEST_F(Repeats, NeverBreakACsvRecord) {
   const std::pair<const char*, std::string> broken[] = {
       {"a.csv", "id,text\n1,\"Hello\nRegards\"\n"},
       {"a.CSV", "\xEF\xBB\xBF\"two\r\nlines\";x\r\n"},
       {"a.tsv.gz", "1\t\"a \"\"quote\"\"\n\n\"\"\"\t2\n"},
       {"spark.csv", "1,\"a \\\"quote\\\" and\nmore\"\n"},
+      {"spark.csv", "1,\"He wrote \\\"hi\\\"\nRegards\nAnn\"\n"},
+      {"spark.csv", "1,\"C:\\\\\"\n2,\"\\\"hi\\\", and\nmore\\\\\",3\n"},
+      {"backslash.csv", "1,\"a\\\"\"b\nc\"\n"},
+      {"spaced.csv", "1, \"a\nsame\nb\"\n"},
+      {"spaced.tsv", "1\t \"a\nb\" \t2\n"},
+      {"stray.csv", "1, \"unclosed\n2,\"a\nb\"\n"},
       {"late.csv.zst", std::string(300'000, 'x') + ",\"" + std::string(600'000, '\n') + "\""},
       {"unnamed", "id,text\n1,\"a,b\"\n2,\"Hello\nRegards\"\n"}};
   for (const auto& [name, text] : broken) {
@@ -224,6 +276,8 @@ TEST_F(Repeats, NeverBreakACsvRecord) {
   const std::pair<const char*, std::string> whole[] = {
       {"b.csv", "id,text\n1,\"a \"\"b\"\", c\"\n2,5\" disk\n3,\"C:\\\"\n4,\"\"\n"},
       {"b.tsv", "\"Hello\" she said\t1\n\"unclosed\t2\nand \"so\" on\t3\nends in \"\n"},
+      {"paths.csv", "1,\"C:\\\"\n2,\"D:\\\"\n3, \"a\" ,\"b\"\n"},
+      {"prose.tsv", "1\tShe said, \"Hello.\n2\tGoodbye.\"\n"},
       {"prose", "Well, then\n\"This quote\nspans lines\"\n"},
       {"poem", "\"One\ntwo\",three\n"}};
   for (const auto& [name, text] : whole) EXPECT_EQ(kept({{scratch_.write(name, text)}}), text) << name;
@@ -349,6 +403,7 @@ TEST_F(Repeats, MayBeVeryLongLinesInSeveralFiles) {
 TEST_F(Repeats, RefuseARequestThatCannotBeRight) {
   const RepeatsRequest requests[] = {{},
                                      {{"-", "-"}},
+                                     {{"a"}, {"-"}},
                                      {.paths = {"a"}, .fields = {"t"}},
                                      by_fields({""}, {"a"}),
                                      {.paths = {"a"}, .output = "b.xz"},

@@ -17,18 +17,32 @@ std::vector<std::string> paths_below(const std::string& folder, const std::vecto
 
 // One side of a comparison. A path of the other side that lies within one of its folders is left to that side.
 Scan scan_side(const std::vector<std::string>& paths, const std::vector<std::string>& opposite_paths,
-               const Selection& selection, std::string_view remedy, ScanContext& context) {
+               Selection selection, bool is_other_data, ScanContext& context) {
   const std::vector<std::string> real = real_paths(paths, context.storage);
   std::vector<std::string> own = real, opposite = real_paths(opposite_paths, context.storage);
   std::ranges::sort(own);
   std::ranges::sort(opposite);
-  uint64_t side_files = 0;
+  // No file of the other data is skipped: a link that is not followed must lead to what is read anyway.
+  const bool refuses_links = is_other_data && selection.links == Links::kNone;
+  if (refuses_links) selection.links.reset();
+  Skipped skipped;
   Scan scanned = scan(paths, context, [&](size_t argument, const Visit& visit) {
     const CorpusFolder folder{paths[argument], selection, paths_below(real[argument], own),
-                              paths_below(real[argument], opposite), remedy};
-    side_files += walk_corpus(context.storage, folder, visit);
+                              paths_below(real[argument], opposite),
+                              is_other_data ? remedy::kHiddenOtherData : remedy::kHiddenName};
+    const auto take = [&](const WalkEntry& entry) {
+      if (refuses_links && entry.remedy == remedy::kLinks && entry.kind == WalkEntry::Kind::kUnreadable) {
+        return context.fail(entry.path, {ErrorKind::kInvalidArgument,
+                                         "it is a link that is not followed, so nothing can be compared against it",
+                                         remedy::kOtherFilter});
+      }
+      const bool may_be_special = entry.kind == WalkEntry::Kind::kSpecial || entry.kind == WalkEntry::Kind::kLink;
+      if (!is_other_data || !may_be_special || context.status_or_failure(entry.path)) visit(entry);
+    };
+    walk_corpus(context.storage, folder, take, skipped);
   });
-  scanned.skipped.side_files = side_files;
+  scanned.skipped.side_files = skipped.side_files;
+  scanned.skipped.first_side_file = skipped.first_side_file;
   std::vector<std::string> named;
   for (const ScannedFile& file : scanned.files) {
     if (file.folder == kNoFolder) named.push_back(real[file.argument].substr(0, real[file.argument].size() - 1));
@@ -46,8 +60,8 @@ Scan scan_side(const std::vector<std::string>& paths, const std::vector<std::str
 
 Comparison scan_corpus(const std::vector<std::string>& paths, const std::vector<std::string>& other_paths,
                        const Selection& selection, ScanContext& context, const Filter& other_filter) {
-  Scan inputs = scan_side(paths, other_paths, selection, remedy::kHiddenName, context);
-  Scan others = scan_side(other_paths, paths, {other_filter, selection.links}, remedy::kHiddenOtherData, context);
+  Scan inputs = scan_side(paths, other_paths, selection, /*is_other_data=*/false, context);
+  Scan others = scan_side(other_paths, paths, {other_filter, selection.links}, /*is_other_data=*/true, context);
   return Comparison::of(std::move(inputs), std::move(others), context.storage);
 }
 

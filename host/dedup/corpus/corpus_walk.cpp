@@ -15,15 +15,19 @@ const std::vector<std::string> kSideFolders{
     // Spark, Hive and Impala
     "_temporary/", ".spark-staging*/", ".hive-staging*/", "_impala_insert_staging/",
     // Version control and caches
-    ".git*/", ".hg/", ".svn/", ".dvc/", ".cache/", ".huggingface/", ".ipynb_checkpoints/", "__pycache__/",
+    ".git/", ".github/", ".gitlab/", ".gitea/", ".hg/", ".svn/", ".dvc/", ".cache/", ".huggingface/",
+    ".ipynb_checkpoints/", "__pycache__/",
     // File systems and desktops
     ".snapshot/", ".snapshots/", ".zfs/", "lost+found/", ".Trash*/", "__MACOSX/", ".Spotlight-V100/", ".fseventsd/"};
-const std::vector<std::string> kSideFiles{// Spark and Hadoop
-                                          "_SUCCESS", "_SUCCESS.*", "_started_[0-9]*", "_committed_[0-9]*",
-                                          "_committed_vacuum*", "_metadata", "_common_metadata", "*.crc", "*_$folder$",
-                                          // Version control, editors, file systems and desktops
-                                          ".git*", ".dvcignore", ".keep", ".*.sw[a-p]", ".nfs[0-9a-f]*", ".DS_Store",
-                                          "._*", "Thumbs.db"};
+const std::vector<std::string> kSideFiles{
+    // Spark and Hadoop
+    "_SUCCESS", "_SUCCESS.*", "_started_[0-9]*", "_committed_[0-9]*", "_committed_vacuum*", "_metadata",
+    "_common_metadata", "*.crc", "*_$folder$",
+    // Version control
+    ".git", ".gitattributes", ".gitignore", ".gitkeep", ".gitmodules", ".gitconfig", ".git-blame-ignore-revs",
+    ".gitlab-ci.yml", ".dvcignore", ".keep",
+    // Editors, file systems and desktops
+    ".*.sw[a-p]", "*~", "#*#", ".#*", ".nfs[0-9a-f]*", ".DS_Store", "._*", "Thumbs.db"};
 
 Error unfinished(const std::string& folder) {
   return {ErrorKind::kInvalidArgument, folder + ": the run that wrote it did not finish; repeat that run"};
@@ -42,13 +46,13 @@ bool is_hidden(std::string_view name, bool is_folder) {
 
 class CorpusWalk {
  public:
-  CorpusWalk(Storage& storage, const CorpusFolder& folder, const Visit& visit)
-      : storage_(storage), folder_(folder), visit_(visit) {
+  CorpusWalk(Storage& storage, const CorpusFolder& folder, const Visit& visit, Skipped& skipped)
+      : storage_(storage), folder_(folder), visit_(visit), skipped_(skipped) {
     for (const std::string& pattern : storage.filter_under(folder.path, folder.selection.filter).includes)
       (pattern.find('/') < pattern.size() - 1 ? included_paths_ : included_names_).push_back(pattern);
   }
 
-  uint64_t run() {
+  void run() {
     const std::string real = storage_.find(folder_.path).value_or(PathStatus()).real_path;
     refuse_part_of_table(storage_, real);
     refuse_marked_folder_above(storage_, real, kNamingRecord);
@@ -58,7 +62,7 @@ class CorpusWalk {
     // Until a run names its copies, the folders that it has made have no shards.
     if (!has_shards_) refuse_marked_folder_above(storage_, real, kFolderLock);
     for (const std::string& folder : possible_tables_) refuse_table(storage_, folder);
-    if (hidden_.empty()) return side_files_;
+    if (hidden_.empty()) return;
     const std::string more = hidden_.size() > 1 ? " (and " + std::to_string(hidden_.size() - 1) + " more)" : "";
     refuse(with_slash(folder_.path) + *hidden_.begin() + more +
                ": it may or may not be data, since its name starts with . or _ and is not that of a known side file",
@@ -90,7 +94,7 @@ class CorpusWalk {
       return;
     if (any_matches(kSideFiles, name, false) ||
         (entry.kind == Kind::kFiltered && any_matches(kSideFolders, name, true))) {
-      ++side_files_;
+      if (skipped_.side_files++ == 0) skipped_.first_side_file = entry.path;
       return;
     }
     // In a download cache or an annex, such a link stands for a shard that was never fetched.
@@ -127,11 +131,11 @@ class CorpusWalk {
   Storage& storage_;
   const CorpusFolder& folder_;
   const Visit& visit_;
+  Skipped& skipped_;
   std::vector<std::string> included_paths_, included_names_;  // the patterns that have a slash inside, and the others
   std::vector<OpenFolder> open_;
   std::vector<std::string> possible_tables_;
   std::set<std::string> hidden_;
-  uint64_t side_files_ = 0;
   bool has_shards_ = false;
 };
 
@@ -145,8 +149,8 @@ void refuse_unfinished_files(Storage& storage, const std::vector<std::string>& r
   }
 }
 
-uint64_t walk_corpus(Storage& storage, const CorpusFolder& folder, const Visit& visit) {
-  return CorpusWalk(storage, folder, visit).run();
+void walk_corpus(Storage& storage, const CorpusFolder& folder, const Visit& visit, Skipped& skipped) {
+  CorpusWalk(storage, folder, visit, skipped).run();
 }
 
 }  // namespace hopsum::dedup

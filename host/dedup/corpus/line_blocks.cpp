@@ -29,13 +29,13 @@ LineBlocks::LineBlocks(const ScannedFile& scanned, const CutOptions& options, St
       max_line_size_(options.max_line_size),
       rest_(kPageSize, '\0') {
   rest_.resize(decoder_.read(part_of(rest_, 0, kPageSize)));
+  require_plain_text(scanned.path, rest_);
   if (compression() == Compression::kNone && compression_for_name(scanned.path) != Compression::kNone) {
     throw Error(ErrorKind::kIo, rest_.size() < 4 ? "its compressed stream is cut short"
                                                  : "it is damaged or misnamed: it does not start as gzip or zstd does");
   }
-  require_plain_text(scanned.path, rest_);
   if (scanned.is_other_data && looks_binary(rest_)) refuse("it is not text; if it is a set of digests, it is damaged");
-  if (options.cuts[0] == Cut::kLines) csv_.emplace(scanned.path);
+  if (options.cuts[0] == Cut::kLines) csv_checks_ = {{scanned.path, false}, {scanned.path, true}};
   if (options.cuts[0] != Cut::kRecords) return;
   rest_ = std::string(without_byte_order_mark(rest_));
   starts_as_array_ = absl::StripLeadingAsciiWhitespace(rest_).starts_with('[');
@@ -79,8 +79,10 @@ bool LineBlocks::next(LineBlock& block) {
     }
   } while (block.count() == 0 && !has_ended_);
   rest_.assign(room, block.starts.back(), size - block.starts.back());
-  for (size_t index = 0; csv_ && csv_->is_active() && index < block.count(); ++index)
-    csv_->take(block.line(index), next_number_ + index);
+  for (CsvCheck& check : csv_checks_) {
+    for (size_t index = 0; check.is_active() && index < block.count(); ++index)
+      check.take(block.line(index), next_number_ + index);
+  }
   next_number_ += block.count();
   return block.count() > 0;
 }

@@ -2,6 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
+#include "dedup/corpus/corpus_scan.h"
+#include "dedup/corpus/csv_check.h"
+
 namespace hopsum::dedup {
 namespace {
 
@@ -68,7 +73,7 @@ void RepeatedLines::check_inputs() const {
 }
 
 // The user takes the inputs to be clean of this file, so it must never be passed over in silence.
-void RepeatedLines::check_other_file(const std::string& path, const Counts& counts) {
+void RepeatedLines::check_comparable(const std::string& path, const Counts& counts, std::string_view remedy) {
   const uint64_t rows = counts.lines + counts.bad_rows, left_out = counts.keyless + counts.bad_rows;
   if (left_out < rows || (request_.allows_absent_fields && counts.lines > 0)) {
     if (left_out == 0) return;
@@ -81,8 +86,7 @@ void RepeatedLines::check_other_file(const std::string& path, const Counts& coun
                           : counts.lines == 0 ? "none of its rows is JSON"
                           : absent.empty()    ? "none of its records has a value to be compared by"
                                               : "none of its records has the field " + absent[0];
-  context_.fail(path,
-                {ErrorKind::kInvalidArgument, why + ", so nothing can be compared against it", remedy::kOtherFilter});
+  context_.fail(path, {ErrorKind::kInvalidArgument, why + ", so nothing can be compared against it", remedy});
 }
 
 void RepeatedLines::on_pieces(size_t file, const Pieces& pieces) {
@@ -110,7 +114,19 @@ void RepeatedLines::on_end(size_t file, const std::optional<Error>& error) {
   const Counts found = std::exchange(of_file_, {});
   const ScannedFile& scanned = data_.scanned.files[file];
   if (error) return context_.fail(scanned.path, *error);
-  if (file < data_.first_input) return check_other_file(scanned.path, found);
+  if (file < data_.first_input) return check_comparable(scanned.path, found, remedy::kOtherFilter);
+  // Saved digests are the other data of a later run. An empty shard hides no row from it.
+  if (options_.saved != nullptr && found.keyless == found.lines) {
+    if (found.lines + found.bad_rows > 0) {
+      check_comparable(scanned.path, found, remedy::kFilter);
+    } else {
+      context_.listener.on_note(scanned.path + ": it is empty, so it adds nothing to the saved digests", {});
+    }
+  }
+  // By the name of its copy, since the target of a link may have no suffix.
+  if (!request_.records && found.lines > 0 && !scanned.open_stream &&
+      (has_csv_suffix(scanned.path) || has_csv_suffix(name_of_copy(scanned, data_.scanned.paths))))
+    headers_.push_back(starts_[file]);
   if (found.bad_rows > found.lines) {
     context_.listener.on_note(fmt::format("{}: {} of its {} rows are not JSON, so it may be no shard", scanned.path,
                                           found.bad_rows, found.bad_rows + found.lines),
@@ -125,22 +141,30 @@ void RepeatedLines::on_end(size_t file, const std::optional<Error>& error) {
 void RepeatedLines::on_group(ByteView digest, const Partitions::Members& members) {
   const uint64_t first_input = starts_[data_.first_input];
   uint64_t kept = kNoPlace, repeats = 0, waste = 0;
+  uint64_t copied = kNoPlace;    // the first among the inputs that stays
   std::optional<uint64_t> size;  // of the first among the inputs
+  const auto is_header = [&](uint64_t place) { return std::ranges::binary_search(headers_, place); };
+  // Each copy needs its header, whatever the other data holds. One joined output needs it once.
+  const auto is_repeat = [&](uint64_t place) {
+    return place >= first_input && place != copied && (request_.output || !is_header(place));
+  };
   members([&](std::span<const Partitions::Member> part) {
     for (const Partitions::Member member : part) {
       if (kept == kNoPlace) kept = member.place;
       if (member.place < first_input) continue;
       if (!size) size = uint64_t{member.size};
-      if (member.place == kept) continue;
+      if (copied == kNoPlace && (member.place == kept || is_header(member.place))) copied = member.place;
+      if (!is_repeat(member.place)) continue;
+      const uint64_t original = is_header(member.place) ? copied : kept;
+      if (original < first_input) ++totals_.known;
       ++repeats;
       waste += member.size + 1;
-      if (options_.lists_drops()) drops_.add({member.place, kept});
+      if (options_.lists_drops()) drops_.add({member.place, original});
     }
   });
   if (size && options_.saved != nullptr) options_.saved->add(digest);
   totals_.repeats += repeats;
   totals_.repeat_bytes += waste;
-  if (kept < first_input) totals_.known += repeats;
   if (repeats == 0 || request_.listed_places == 0) return;
 
   GroupPart part{waste, kept, 0, {}};
@@ -159,7 +183,7 @@ void RepeatedLines::on_group(ByteView digest, const Partitions::Members& members
   uint64_t listed = 0;
   members([&](std::span<const Partitions::Member> some) {
     for (const Partitions::Member member : some) {
-      if (listed == request_.listed_places || (listed > 0 && member.place < first_input)) continue;
+      if (listed == request_.listed_places || (listed > 0 && !is_repeat(member.place))) continue;
       put(member.place);
       ++listed;
     }

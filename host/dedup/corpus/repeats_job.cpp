@@ -40,6 +40,8 @@ void check_request(const RepeatsRequest& request, Session& session) {
                              std::tie(request.removed, request.saved_digests)})
     refuse_if(a && a == b, a.value_or("") + ": each output needs a name of its own");
 
+  refuse_if(std::ranges::count(request.against, "-") > 0,
+            "the other data cannot be standard input or a pipe; save it to a file");
   const auto dashes = std::ranges::count(request.paths, "-");
   refuse_if(dashes > 1, "standard input can be read only once");
   refuse_if(dashes > 0 && request.output_folder, "standard input has no name in a folder, so write to one file");

@@ -64,7 +64,6 @@ const char* packed_format_of(std::string_view start) {
   if (start.size() > 262 && start.substr(257, 5) == "ustar" && start[99] == 0) return "tar";
   if ((start.starts_with("x\xDA") || start.starts_with("x^")) && looks_binary(start)) return "deflate";
   if (compression_of(start) != Compression::kNone) return "compressed twice";
-  if (starts_as_digest_set(start)) return "a set of digests";
   return has_wide_newlines(start, 4) ? "UTF-32" : nullptr;
 }
 
@@ -83,6 +82,13 @@ void require_plain_text(std::string_view path, std::string_view start) {
     refuse(format + ", and only text, plain or in gzip or zstd, has lines");
   };
   if (start.starts_with("PAR1\x15")) refuse("it is Parquet; use hopsum.deduplicate, in the Python package");
+  if (start.starts_with("version https://git-lfs.github.com/spec/") && start.find("\noid ") != std::string_view::npos)
+    refuse("it is a Git LFS pointer, and not the data; run git lfs pull");
+  if (starts_as_digest_set(start)) {
+    refuse(
+        "it is a set of digests; to compare against it, keep it uncompressed and outside the folders that are read, "
+        "and give its own path as the other data");
+  }
   if (const char* format = packed_format_of(start)) refuse_as("it is " + std::string(format));
   // Several of these have no magic, and store short text almost as it is.
   if (const char* format = packed_format_named_by(path)) refuse_as("by its name it is " + std::string(format));

@@ -13,6 +13,7 @@ struct Skipped {
   uint64_t links = 0, special_files = 0;
   uint64_t second_names = 0;  // of files that it had already met
   uint64_t side_files = 0;    // of a corpus, such as _SUCCESS; a side folder counts as one
+  std::string first_side_file = {};
 };
 
 // Files, or folders, with the same content.

@@ -37,7 +37,7 @@ class LineBlocks {
  private:
   Decoder decoder_;
   std::mutex& long_line_turn_;
-  std::optional<CsvCheck> csv_;
+  std::vector<CsvCheck> csv_checks_;
   size_t max_line_size_;
   std::string rest_;  // read, but in no block yet
   uint64_t next_number_ = 1;

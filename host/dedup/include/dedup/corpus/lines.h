@@ -61,7 +61,7 @@ class RepeatedLines : PieceSink {
   void on_group(ByteView digest, const Partitions::Members& members);
   std::vector<std::string> absent_fields(const Counts& counts) const;
   void check_inputs() const;
-  void check_other_file(const std::string& path, const Counts& counts);
+  void check_comparable(const std::string& path, const Counts& counts, std::string_view remedy);
   size_t file_of(uint64_t place) const;
   Place locate(uint64_t place) const;
 
@@ -72,7 +72,8 @@ class RepeatedLines : PieceSink {
   std::optional<Partitions> partitions_;
   SpillSorter<Drop> drops_;
   SpillSorter<GroupPart> groups_;
-  std::vector<uint64_t> starts_;  // the place of each file's line 1
+  std::vector<uint64_t> starts_;   // the place of each file's line 1
+  std::vector<uint64_t> headers_;  // the place of line 1 in each CSV file of the inputs
   std::vector<bool> has_failed_;
   uint64_t last_line_ = 0;  // of the file being read
   RepeatTotals totals_;
