@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "storage/daemons.h"
+
 namespace hopsum {
 namespace {
 
@@ -56,6 +58,7 @@ void FunctionGuess::hash_with(std::span<const Algorithm> algorithms, std::span<c
   const Algorithm together = several_of(algorithms);
   const size_t length = together.has_fixed_length() ? together.default_length : kLengthAmongSeveral;
   const auto function = std::make_shared<const HashFunction>(Parameters{together, length});
+  if (session_.daemons() != nullptr) session_.daemons()->check(function->parameters());
   const std::unique_ptr<FileQueue> queue = open_queue(session_, settings_.view, {settings_.caching});
   for (const size_t index : indices) {
     queue->add({paths[index], NameOrigin::kGiven, function, [&, index](const std::string& path, FileOutcome& outcome) {
