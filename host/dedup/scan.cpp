@@ -45,7 +45,7 @@ std::vector<std::string> real_paths(const std::vector<std::string>& paths, Stora
   return real;
 }
 
-Comparison Comparison::of(Scan inputs, Scan others, Storage& storage) {
+Comparison Comparison::of(Scan inputs, Scan others, Storage& storage, bool left_out_inner_paths) {
   if (others.paths.empty()) return {std::move(inputs)};
   for (size_t index = 0; index < others.paths.size(); ++index) {
     if (!others.has_files[index])
@@ -61,6 +61,9 @@ Comparison Comparison::of(Scan inputs, Scan others, Storage& storage) {
     if (same == by_version.end()) return false;
     const std::string &own = input_roots[input.argument], &other = other_roots[same->second->argument];
     if (own == other) refuse(inputs.paths[input.argument] + ": it cannot be held against itself");
+    if (left_out_inner_paths && input.origin != NameOrigin::kFoundLink &&
+        same->second->origin != NameOrigin::kFoundLink)
+      return false;
     if (own.starts_with(other)) inner_inputs.insert(input.version);
     return other.starts_with(own);
   });

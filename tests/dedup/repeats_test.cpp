@@ -98,6 +98,15 @@ TEST_F(Repeats, HaveAKeyAndKeepTheFileGivenFirst) {
   EXPECT_THAT(refusal(by_fields({"txet"}, {"dir"})), HasSubstr("no record has the field txet"));
 }
 
+TEST_F(Repeats, AreFoundInAHardLinkAcrossNestedSides) {
+  scratch_.write("c/may/a", "linked\n");
+  scratch_.write("c/june/b", "own\n");
+  shell("ln c/may/a c/june/a");
+  EXPECT_EQ(kept({{"c/june"}, {"c"}}), "own\n");
+  EXPECT_EQ(kept({{"c/june/b"}, {"c"}}), "own\n");
+  EXPECT_EQ(kept({{"c"}, {"c/may"}}), "own\n");
+}
+
 TEST_F(Repeats, LeaveNothingAfterAFailure) {
   write_shards();
   const std::string whole = scratch_.read("in/1.zst");

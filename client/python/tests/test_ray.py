@@ -261,7 +261,9 @@ def tree(folder, monkeypatch):
     return folder
 
 
-@pytest.mark.parametrize(("name", "algorithm"), [("data", "kt128"), ("./data/", "m14"), ("data/a", "turboshake128"), ("data", "sha256")])
+@pytest.mark.parametrize(
+    ("name", "algorithm"), [("data", "kt128"), ("./data/", "m14"), ("data/a", "turboshake128"), ("data", "sha256")]
+)
 def test_a_manifest_is_the_programs(cluster, tree, name, algorithm):
     count = cluster.write_manifest(name, "manifest", task_bytes=64 * KIB, algorithm=algorithm)
     printed = program("-r", "-a", algorithm, name)

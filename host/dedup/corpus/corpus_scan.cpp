@@ -62,7 +62,7 @@ Comparison scan_corpus(const std::vector<std::string>& paths, const std::vector<
                        const Selection& selection, ScanContext& context, const Filter& other_filter) {
   Scan inputs = scan_side(paths, other_paths, selection, /*is_other_data=*/false, context);
   Scan others = scan_side(other_paths, paths, {other_filter, selection.links}, /*is_other_data=*/true, context);
-  return Comparison::of(std::move(inputs), std::move(others), context.storage);
+  return Comparison::of(std::move(inputs), std::move(others), context.storage, /*left_out_inner_paths=*/true);
 }
 
 std::string name_of_copy(const ScannedFile& file, const std::vector<std::string>& paths) {

@@ -50,8 +50,9 @@ struct Comparison {
   size_t first_input = 0;  // among its files
   std::vector<std::string> other_paths = {};
 
-  // A file that both scans reached, since one's path lies within the other's, goes to the inner path.
-  static Comparison of(Scan inputs, Scan others, Storage& storage);
+  // A file that both scans reached, since one's path lies within the other's, goes to the inner path. If the outer
+  // scan left that path out, a file that both found without a symbolic link has two names, and is on both sides.
+  static Comparison of(Scan inputs, Scan others, Storage& storage, bool left_out_inner_paths = false);
 
   std::span<const ScannedFile> inputs() const { return std::span(scanned.files).subspan(first_input); }
 };
