@@ -24,7 +24,9 @@ add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-fno-semantic-inter
 if(CMAKE_UNITY_BUILD)  # or GCC would take each source for a header
   add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
 endif()
-add_link_options(LINKER:--as-needed)
+# Each program keeps only the functions that it calls, since a wheel holds several.
+add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-ffunction-sections>)
+add_link_options(LINKER:--as-needed,--gc-sections)
 if(HOPSUM_SANITIZE)
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=${HOPSUM_SANITIZE};-fno-sanitize-recover=all>")
   add_compile_definitions(NDEBUG_SANITIZER)  # or Abseil's headers would not match its prebuilt libraries

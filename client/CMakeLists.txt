@@ -35,7 +35,7 @@ set_property(SOURCE cli/own_fmt.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 include(CheckLinkerFlag)
 check_linker_flag(CXX -static-libstdc++ HOPSUM_HAS_STATIC_LIBSTDCXX)
 if(HOPSUM_HAS_STATIC_LIBSTDCXX AND NOT HOPSUM_SANITIZE)
-  target_link_options(hopsum PRIVATE -static-libstdc++ LINKER:--exclude-libs,ALL LINKER:--gc-sections)
+  target_link_options(hopsum PRIVATE -static-libstdc++ LINKER:--exclude-libs,ALL)
 endif()
 
 add_executable(hopsum-dedup dedup/commands.cpp dedup/main.cpp dedup/options.cpp)

@@ -47,7 +47,7 @@ function(link_module folder objects suffix)
   set_target_properties(${target} PROPERTIES PREFIX "" OUTPUT_NAME _${name} SUFFIX .${suffix}.so
                                              LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/python/${folder})
   if(NOT folder STREQUAL "here")
-    target_link_options(${target} PRIVATE -s LINKER:--gc-sections)
+    target_link_options(${target} PRIVATE -s)
     if(TARGET CUDA::cudart_static)
       target_link_libraries(${target} PRIVATE $<LINK_LIBRARY:WHOLE_ARCHIVE,CUDA::cudart_static>)
     endif()

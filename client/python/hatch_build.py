@@ -26,7 +26,6 @@ NATIVE_SOURCES = (
     "client/c",
     "client/common",
     "client/include",
-    "client/sha256",
     *(f"client/python/{name}" for name in ("CMakeLists.txt", "exports.map", "native", "jobs")),
 )
 # Older compilers lack these parts of C++20.

@@ -266,7 +266,7 @@ def test_a_search_that_missed_something_raises(caplog):
     ("options", "kind", "words"),
     [
         ({"algoritm": "m14"}, TypeError, "no option 'algoritm'"),
-        ({"algorithm": "md5"}, ValueError, "no algorithm"),
+        ({"algorithm": "md4"}, ValueError, "no algorithm"),
         ({"algorithm": "koala"}, ValueError, "key="),
         ({"key": "text"}, TypeError, "bytes"),
         ({"key": b""}, ValueError, "empty"),
