@@ -24,7 +24,8 @@ std::array<Update, kFunctionCount> load_updates() {
 bool compress_with_openssl(Function function, std::span<uint8_t> state, std::span<const uint8_t> blocks) {
   constexpr uint64_t kWorthLoading = uint64_t{1} << 20;
   static std::atomic<uint64_t> bytes_so_far = 0;
-  if (bytes_so_far < kWorthLoading && (bytes_so_far += blocks.size()) < kWorthLoading) return false;
+  if (bytes_so_far < kWorthLoading && bytes_so_far.fetch_add(blocks.size()) + blocks.size() < kWorthLoading)
+    return false;
   static const std::array<Update, kFunctionCount> kUpdates = load_updates();
   if (kUpdates[function] == nullptr) return false;
   // Each of OpenSSL's public structs starts with the state. Zeros after it say that no partial block is waiting.

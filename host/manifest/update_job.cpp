@@ -1,6 +1,7 @@
 // Brings a manifest up to date, and reads only the files that are new or may have changed.
 #include <algorithm>
 #include <filesystem>
+#include <memory_resource>
 #include <unordered_map>
 
 #include "manifest/file_versions.h"
@@ -83,6 +84,8 @@ class UpdateJob {
   void load() {
     if (std::filesystem::exists(path_)) {
       old_manifest_ = Version::of(FileSystem::of_this_process().status(path_));
+      index_.reserve(
+          std::min<uint64_t>(old_manifest_.size() / (2 * length_ + 4), 1 << 20));  // a line has at least that
       read_manifest(path_ == "-" ? "./-" : path_, request_.format.zero_terminated,
                     std::bind_front(&UpdateJob::add_listed, this), [](const Error& error) {
                       throw Error(ErrorKind::kIo, error.what() + std::string(", so it is not updated"), error.remedy());
@@ -180,6 +183,7 @@ class UpdateJob {
       return digest == entry.listed.digest ||
              (version && entry.listed.version && version->looks_unedited_since(*entry.listed.version));
     };
+    if (std::ranges::all_of(entries_, is_the_listed_file)) return;
     for (const Entry& entry : entries_) {
       if (is_the_listed_file(entry)) drives_.note_unchanged(entry.name);
     }
@@ -362,7 +366,8 @@ class UpdateJob {
   const OwnFile own_file_{path_};
 
   std::deque<Entry> entries_;
-  std::unordered_map<std::string_view, size_t> index_;
+  std::pmr::monotonic_buffer_resource index_memory_;
+  std::pmr::unordered_map<std::string_view, size_t> index_{&index_memory_};
   size_t next_ = 0, argument_ = 0, saved_count_ = 0;
   std::vector<Line> lines_;
   std::deque<std::pair<Entry*, Entry::Content>> lost_lines_;

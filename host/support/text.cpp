@@ -47,7 +47,8 @@ std::optional<Bytes> from_base64(std::string_view text) {
   uint32_t bits = 0;
   for (int count = 0; const char digit : text.substr(0, text.find('='))) {
     bits = bits << 6 | (kBase64Digits.find(digit) & 63);
-    if ((count += 6) >= 8) bytes.push_back(bits >> (count -= 8));
+    count += 6;
+    if (count >= 8) bytes.push_back(bits >> (count -= 8));
   }
   return to_base64(chars_of(bytes)) == text ? std::optional(std::move(bytes)) : std::nullopt;
 }
@@ -65,10 +66,10 @@ std::optional<std::string> unescape_name(std::string_view escaped) {
 std::string human_size(uint64_t bytes) {
   constexpr const char* kUnits[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
   const int unit = bytes == 0 ? 0 : (std::bit_width(bytes) - 1) / 10;
-  const double count = static_cast<double>(bytes) / (uint64_t{1} << 10 * unit);
-  char digits[8];
-  char* end = std::to_chars(digits, std::end(digits), count, std::chars_format::fixed, unit == 0 ? 0 : 1).ptr;
-  return std::string(digits, end) + ' ' + kUnits[unit];
+  if (unit == 0) return std::to_string(bytes) + " B";
+  // In whole numbers, since printing a double would load libm at every start.
+  const uint64_t tenths = ((bytes >> (10 * unit - 10)) * 10 + 512) >> 10;
+  return std::to_string(tenths / 10) + '.' + std::to_string(tenths % 10) + ' ' + kUnits[unit];
 }
 
 std::string_view without_byte_order_mark(std::string_view text) {

@@ -77,12 +77,12 @@ TEST_P(Checksums, MatchSideBySideInUnevenPieces) {
   for (const Algorithm& algorithm : {kMd5, kSha1, kSha256, kSha512, kSha3Of256Bits, several_of({{kMd5, kKt128}})}) {
     for (size_t count = 1; count <= 19; ++count) {
       std::vector hashers(count, Hasher(algorithm, kernel()));
-      std::vector<Hasher*> lanes;
-      for (Hasher& hasher : hashers) lanes.push_back(&hasher);
+      std::vector<Hasher*> lanes(count);
+      for (size_t lane = 0; lane < count; ++lane) lanes[lane] = &hashers[lane];
       for (int round = 0; round < 4; ++round) {
-        std::vector<ByteView> pieces;
+        std::vector<ByteView> pieces(count);
         for (size_t lane = 0; lane < count; ++lane)
-          pieces.push_back(ByteView(data_).subspan(lane + hashers[lane].size(), random_() % 4 * (random_() % 700)));
+          pieces[lane] = ByteView(data_).subspan(lane + hashers[lane].size(), random_() % 4 * (random_() % 700));
         Hasher::absorb_side_by_side(lanes, pieces);
       }
       for (size_t lane = 0; lane < count; ++lane) {

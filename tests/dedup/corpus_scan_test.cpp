@@ -133,7 +133,7 @@ TEST_F(CorpusFiles, AreNeverThoseOfATableWithALog) {
        "all/Iceberg/data/day=1/a.parquet", "all/plain/metadata/about.metadata.json", "all/plain/data/a.parquet"});
   for (const std::string format : {"Delta", "Hudi", "Iceberg"}) {
     const std::string table = "all/" + format;
-    const auto is_refused = fails_with(table + ": it is a table in the " + format + " format");
+    const auto is_refused = fails_with(table + ": it is a table in the " += format + " format");
     EXPECT_THAT([&] { listed({table}); }, is_refused);
     EXPECT_THAT([&] { listed({table}, {{{"*.parquet"}, {"_*", ".*", "metadata"}}}); }, is_refused);
     EXPECT_THAT([&] { listed({table + "/data/day=1"}); }, is_refused);

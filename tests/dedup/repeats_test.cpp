@@ -338,7 +338,7 @@ for name, method, members in ("zip.gz", 8, 1), ("stored.gz", 0, 1), ("two.gz", 8
         for member in range(members): archive.write("text", str(member))')sh");
   for (const std::string name : {"padded.gz", "members.gz", "old.gz", "12.Z", "16.Z", "zip.gz", "stored.gz"}) {
     EXPECT_TRUE(find({.paths = {name}, .output_folder = "out" + name}).ok) << name;
-    shell("gzip -dc " + name + " | cmp - text; gzip -dc out" + name + "/" + name + " | cmp - text");
+    shell("n=" + name + "; gzip -dc $n | cmp - text; gzip -dc out$n/$n | cmp - text");
   }
 
   EXPECT_THAT(refusal({{"two.gz"}}), HasSubstr("it is zip, with more than one file"));
@@ -404,7 +404,8 @@ TEST_F(Repeats, NeverReadADamagedSetAsText) {
 
 TEST_F(Repeats, MayBeVeryLongLinesInSeveralFiles) {
   const std::string line = "{\"t\":\"" + std::string(9 * kMiB, 'x') + "\"}\n";
-  for (const char* name : {"in/a", "in/b", "in/c"}) scratch_.write(name, "{\"t\":1}\n" + line + line + "{\"t\":2}\n");
+  const std::string shard = "{\"t\":1}\n" + line + line + "{\"t\":2}\n";
+  for (const char* name : {"in/a", "in/b", "in/c"}) scratch_.write(name, shard);
   EXPECT_TRUE(kept(by_fields({"t"}, {"in"})) == "{\"t\":1}\n" + line + "{\"t\":2}\n");
   EXPECT_EQ(find({.paths = {"in"}, .output_folder = "out"}).repeats, 9U);
 }

@@ -155,7 +155,7 @@ TEST_F(Update, NeverTrustsAFileThatAMappingCanChangeUnseen) {
   ASSERT_NE(mkdtemp(in_memory), nullptr);
   for (const std::string& folder : std::vector<std::string>{"d", in_memory}) {
     const std::string path = folder + "/mapped";
-    output_of("rm -f m*; seq 9999 >" + path + "; echo >" + folder + "/other");
+    output_of("rm -f m*; cd " + folder + "; seq 9999 >mapped; echo >other");
     const Descriptor file(open(path.c_str(), O_RDWR));
     auto* bytes = static_cast<volatile char*>(mmap(nullptr, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0));
     bytes[0] = 'a';

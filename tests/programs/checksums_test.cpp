@@ -38,7 +38,7 @@ TEST_F(ChecksumPrograms, GiveSeveralFunctionsFromOneRead) {
   for (const std::string& way :
        {std::string(), " --server " + daemon.address(), " --on-server --server " + daemon.address()}) {
     EXPECT_EQ(output_of("hopsum -a sha256,md5,kt128 d/39" + way), expected) << way;
-    EXPECT_EQ(output_of("hopsum -a md5,sha512 -r d" + way + " | hopsum -c" + way + " | grep -c OK"), "43\n");
+    EXPECT_EQ(output_of("way='" + way + "'; hopsum -a md5,sha512 -r d $way | hopsum -c $way | grep -c OK"), "43\n");
     EXPECT_EQ(output_of(by("sha256sum") + " | hopsum -c" + way + " | grep -c OK"), "43\n");
   }
 }

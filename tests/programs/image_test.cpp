@@ -146,7 +146,7 @@ TEST_F(Image, HasItsMapUpdatedInPlaceByEveryRoute) {
   for (const std::string& route : {std::string(), server, server + " --streams 2", server + " --on-server"}) {
     scratch_.overwrite("image", offset += 50'000, bytes_of("new"));
     scratch_.write("list", std::to_string(offset) + " 3");
-    EXPECT_EQ(output_of(update + " --write-map map --force" + route), output_of("hopsum image")) << route;
+    EXPECT_EQ(output_of(update + " --write-map map --force" += route), output_of("hopsum image")) << route;
     EXPECT_EQ(output_of("hopsum image --check-map map; head -c 9000 /dev/zero >>image"), "image: OK\n");
   }
 }
@@ -172,7 +172,7 @@ TEST_F(Image, IsCheckedOnALargerDeviceByEveryRoute) {
   const std::string server = " --server " + daemon.address();
   for (const std::string& route : {std::string(), server, server + " --on-server"}) {
     const std::string hopsum = "hopsum" + route;
-    EXPECT_EQ(output_of(hopsum + " stick --range 1048676:1048676 --expect " + digest), "stick: OK\n");
+    EXPECT_EQ(output_of(hopsum + " stick --range 1048676:1048676 --expect " += digest), "stick: OK\n");
     EXPECT_EQ(output_of(hopsum + " stick --range 0:1048676 --check-map map"),
               "stick: bytes 0 to 1048675 of 2097352 OK; the rest was not checked\n");
     EXPECT_THAT(run(hopsum + " stick --check-map map").out, HasSubstr("the length has changed"));

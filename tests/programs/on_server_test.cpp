@@ -135,7 +135,7 @@ TEST_F(OnServer, RefusesDaemonsThatHaveSeparateCopies) {
   for (const std::string seen : {"root", "copy", "links"}) {
     const std::string address = "unix:" + scratch_.path(seen + ".sock");
     const Process second(scratch_.path(), "exec unshare -rm bash -c 'mount --bind " + seen +
-                                              " root && exec hopsumd --root root --listen " + address + "'");
+                                              " root && exec hopsumd --root root --listen " += address + "'");
     ASSERT_TRUE(eventually([&] { return second.err().find("listening") != std::string::npos; })) << second.err();
     const std::string both = " --on-server --server " + first.address() + " --server " + address;
     for (const std::string command :

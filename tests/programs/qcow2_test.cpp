@@ -114,7 +114,7 @@ TEST_F(QemuImage, ThatIsAnOverlayGetsItsDigestFromTheMapOfItsBase) {
   for (const std::string& how :
        {more, "-o extended_l2=on" + more, "-o compat=0.10" + more, std::string("-o data_file=data")}) {
     const std::string raw =
-        expect_as_qemu_reads_it("qemu-img create -f qcow2 -b base -F qcow2 image 8M " + how + writes);
+        expect_as_qemu_reads_it("qemu-img create -f qcow2 -b base -F qcow2 image 8M " + how += writes);
     EXPECT_EQ(output_of("hopsum --no-names --image qcow2 image --base-map map"), raw) << how;
   }
 }

@@ -33,7 +33,8 @@ void Channel::send(Event event, size_t size) {
   has_room_.wait(lock, [&] { return queued_size_ < kMaxQueuedSize || is_stopped_; });
   if (is_stopped_) return;
   events_.push_back(std::move(event));
-  if ((queued_size_ += kEventSize + size) >= kWakeSize) has_news_.notify_all();
+  queued_size_ += kEventSize + size;
+  if (queued_size_ >= kWakeSize) has_news_.notify_all();
 }
 
 void Channel::flush() {

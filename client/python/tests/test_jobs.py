@@ -355,9 +355,8 @@ except KeyboardInterrupt:
 
 @pytest.mark.parametrize("module", ["hopsum._jobs", "hopsum._native"])
 def test_an_import_may_be_cut_short_as_by_ctrl_c(module):
-    python(
-        f"from importlib.util import *\nmodule_from_spec(find_spec({module!r}))\nassert hopsum.find_duplicates('data') == []"
-    )
+    cut_short = f"from importlib.util import *\nmodule_from_spec(find_spec({module!r}))"
+    python(f"{cut_short}\nassert hopsum.find_duplicates('data') == []")
 
 
 def test_a_job_that_was_stopped_resumes():

@@ -20,7 +20,7 @@ struct FolderContents {
   Version version;
   std::string error;
   ErrorKind failure = ErrorKind::kIo;
-  std::optional<int64_t> mount_born_ns;
+  std::optional<int64_t> mount_born_ns = {};
 };
 
 // Thread-safe.
