@@ -275,8 +275,8 @@ std::map<std::string, Folder> modules_of(const Folder& model) {
     const auto take = [&](const std::string& /*top*/, const std::string& /*name*/, const Json& module) {
       if (!module.contains("path") || !module.contains("type") || !module["type"].is_string())
         refuse("each module needs a path and a type");
-      const std::string listed = module["path"];
-      const std::optional<fs::path> path = listed.empty() ? "." : path_within({}, listed);
+      const Json& listed = module["path"];
+      const std::optional<fs::path> path = listed == Json("") ? "." : path_within({}, listed);
       if (!path) refuse("each module must be in or below its folder");
       const std::string name = (*path / "").parent_path(), type = module["type"];
       needs_weights[name == "." ? "" : name] |= type.ends_with(".Transformer") || type.ends_with(".Dense");

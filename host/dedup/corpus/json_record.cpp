@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "dedup/corpus/json_text.h"
+#include "hopsum/error.h"
 
 namespace hopsum::dedup {
 namespace {

@@ -5,6 +5,7 @@
 #include "dedup/cutter.h"
 #include "storage/progress_scope.h"
 #include "storage/second_views.h"
+#include "support/records.h"
 
 namespace hopsum::dedup {
 namespace {
