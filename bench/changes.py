@@ -8,11 +8,10 @@ import argparse
 import os
 import random
 import shutil
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from workloads import GIB, MIB, output, race
+from workloads import GIB, MIB, output, race, run_in_fresh_folders
 
 CLUSTER = 64 << 10
 
@@ -90,11 +89,7 @@ def main() -> None:
     parser.add_argument("--image-gib", type=int, default=16)
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=", ".join(workloads))
     arguments: argparse.Namespace = parser.parse_args()
-    os.environ["PATH"] = f"{Path(__file__).resolve().parents[1]}/build/bin:{os.environ['PATH']}"
-    for name in arguments.workloads or workloads:
-        with tempfile.TemporaryDirectory() as folder:
-            os.chdir(folder)
-            workloads[name]()
+    run_in_fresh_folders([workloads[name] for name in arguments.workloads or workloads])
 
 
 if __name__ == "__main__":

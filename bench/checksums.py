@@ -8,11 +8,10 @@ import argparse
 import os
 import random
 import shutil
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from workloads import GIB, MIB, output, peak_mib, race, race_uncached, seconds
+from workloads import GIB, MIB, output, peak_mib, race, race_uncached, run_in_fresh_folders, seconds
 
 FUNCTIONS = "md5", "sha1", "sha256", "sha512", "sha3-256"
 
@@ -84,11 +83,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=", ".join(workloads))
     arguments = parser.parse_args()
-    os.environ["PATH"] = f"{Path(__file__).resolve().parents[1]}/build/bin:{os.environ['PATH']}"
-    for name in arguments.workloads or workloads:
-        with tempfile.TemporaryDirectory() as folder:
-            os.chdir(folder)
-            workloads[name]()
+    run_in_fresh_folders([workloads[name] for name in arguments.workloads or workloads])
 
 
 if __name__ == "__main__":

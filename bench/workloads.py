@@ -34,6 +34,18 @@ def output(command: str) -> str:
     return subprocess.run(command, shell=True, check=True, capture_output=True, errors="surrogateescape").stdout
 
 
+def use_built_programs() -> None:
+    os.environ["PATH"] = f"{Path(__file__).resolve().parents[1]}/build/bin:{os.environ['PATH']}"
+
+
+def run_in_fresh_folders(workloads: list[Callable[[], None]]) -> None:
+    use_built_programs()
+    for workload in workloads:
+        with tempfile.TemporaryDirectory() as folder:
+            os.chdir(folder)
+            workload()
+
+
 def seconds(*commands: str, runs: int = 7, before: Callable[[], None] = lambda: None) -> list[float]:
     """Medians of runs taken in turns, after a warm-up."""
     samples: list[list[float]] = [[] for _ in commands]
@@ -257,7 +269,7 @@ def main() -> None:
     parser.add_argument("--tree", type=Path, default=Path("/usr"))
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=", ".join(WORKLOADS))
     arguments = parser.parse_args()
-    os.environ["PATH"] = f"{Path(__file__).resolve().parents[1]}/build/bin:{os.environ['PATH']}"
+    use_built_programs()
     with tempfile.TemporaryDirectory() as folder:
         # The file goes by a link with a plain name, which is safe in a shell command.
         inputs = Inputs(Path(folder), Path(folder, "file"), shlex.quote(str(arguments.tree.resolve())))
