@@ -34,6 +34,7 @@ dependencies:
   - openssl=3.6
   - libutf8proc=2.11
   - nanobind=2.12
+  - aws-c-s3=1.0 # with it come the libraries for HTTP, signing, credentials and CRCs
   # Tests and benchmarks
   - gtest=1.17
   - gmock=1.17
@@ -41,6 +42,9 @@ dependencies:
   - grpcurl=1.9
   - hashdeep=4.4
   - rhash=1.4
+  - minio-server=2025.01
+  - rclone=1.73
+  - rsync=3.4
   - gxx_impl_linux-aarch64=14
   - sysroot_linux-aarch64=2.28
   - qemu-execve-aarch64=10.2
