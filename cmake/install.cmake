@@ -23,6 +23,8 @@ if(HOPSUM_PROGRAMS)
   install_library(jobs hopsum-targets host/support host/storage host/image host/manifest host/dedup)
   install_library(client hopsum-targets client)
   install(TARGETS ${programs})
+  install(TARGETS hopsum_cuda_grouping)
+  set_target_properties(${programs} PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
   install(DIRECTORY proto/hopsum DESTINATION share/hopsum/proto)
   install(FILES packaging/hopsumd.service DESTINATION share/hopsum)
 

@@ -20,9 +20,10 @@ add_library(hopsum::cuda ALIAS hopsum_cuda)
 target_include_directories(hopsum_cuda PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_link_libraries(hopsum_cuda PUBLIC hopsum_core)
 
-# Apart from the rest, so that programs that only hash do not carry Thrust's kernels.
+# Thrust's kernels take 11 MB. So programs that only hash do without them, and the others share one copy.
 if(HOPSUM_PROGRAMS)
-  add_library(hopsum_cuda_grouping STATIC grouping/$<IF:$<BOOL:${HOPSUM_CUDA}>,grouping.cu,absent.cpp>)
+  add_library(hopsum_cuda_grouping SHARED grouping/$<IF:$<BOOL:${HOPSUM_CUDA}>,grouping.cu,absent.cpp>)
+  set_target_properties(hopsum_cuda_grouping PROPERTIES OUTPUT_NAME hopsum-gpu-grouping)
   target_include_directories(hopsum_cuda_grouping PUBLIC grouping)
   target_link_libraries(hopsum_cuda_grouping PUBLIC hopsum_cuda hopsum_grouping)
 
