@@ -18,6 +18,9 @@ inline constexpr WorkKind kTextPart{".hopsum-part", ""}, kMapPart{".hopsum-part"
     kJournalWork{".hopsum-journal", kJournalMagic}, kLeavesWork{".hopsum-leaves", kMapMagic},
     kVersionsWork{".hopsum-versions", kVersionsMagic};
 
+// What a repair overwrote. It always goes by its checked name, so that a walk knows it without having to read it.
+inline constexpr WorkKind kSavedWork{".hopsum-saved", "hopsum saved 1\n"};
+
 // One run at a time may have it. It is removed when destroyed, unless it is kept or was found with earlier work in it.
 //
 // It is known for hopsum's own in one of two ways, so that no user's file is ever taken for it. Under the output's name
@@ -44,6 +47,9 @@ class WorkFile {
   Descriptor descriptor_;
   bool kept_ = false;
 };
+
+// The name that ends in its own checksum.
+std::string checked_work_path(const std::string& output, const WorkKind& kind);
 
 // Where work with no magic is.
 std::string text_work_path(const std::string& output);
