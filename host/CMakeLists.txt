@@ -30,7 +30,7 @@ endfunction()
 
 if(HOPSUM_PROGRAMS OR HOPSUM_PYTHON)
   add_bare_part(support "hopsum_input_layer;$<LINK_ONLY:hopsum_core>"
-    ascii.cpp line_reader.cpp output_file.cpp records.cpp text.cpp work_file.cpp)
+    ascii.cpp line_reader.cpp output_file.cpp records.cpp text.cpp url.cpp work_file.cpp)
   add_subdirectory(storage)  # all of it is bare
   add_bare_part(manifest hopsum_storage manifest_file.cpp reader.cpp tally.cpp)
   target_include_directories(hopsum_manifest_bare PUBLIC image/include)

@@ -8,6 +8,7 @@ namespace {
 constexpr std::pair<std::string_view, std::string_view> kAdvice[] = {
     {remedy::kAccept, "restore each from a backup, or take it as it is now with --accept NAME"},
     {remedy::kAllowBacking, "to read it, give --allow-backing"},
+    {remedy::kAllowUrl, "to fetch it, give --allow-url PREFIX"},
     {remedy::kAudit, "--audit names the others"},
     {remedy::kChangeList, "give it with --changed"},
     {remedy::kCheckMap, "see --check-map"},
@@ -25,6 +26,7 @@ constexpr std::pair<std::string_view, std::string_view> kAdvice[] = {
     {remedy::kLength, "to accept that, give its length with --length"},
     {remedy::kLinks, "give -L to follow links, or -P not to"},
     {remedy::kMemory, "see --memory"},
+    {remedy::kNoSignRequest, "for a public bucket, give --no-sign-request"},
     {remedy::kOtherFilter, "to leave it out, give --against-exclude"},
     {remedy::kOverwrite, "use --force to replace it"},
     {remedy::kRecursive, "give -r to hash the files in it"},

@@ -1,21 +1,13 @@
 #include "common/modules.h"
 
-#include <dlfcn.h>
-
 #include <filesystem>
 
+#include "storage/routing_storage.h"
 #include "support/address.h"
 #include "support/ascii.h"
 
 namespace hopsum {
 namespace {
-
-void* load_function(const std::string& library, const char* name) {
-  void* handle = dlopen(library.c_str(), RTLD_LAZY);
-  void* entry = handle != nullptr ? dlsym(handle, name) : nullptr;
-  if (entry == nullptr) throw Error(ErrorKind::kUnavailable, std::string("cannot load ") + dlerror());
-  return entry;
-}
 
 std::string variable(const char* name) {
   const char* value = std::getenv(name);

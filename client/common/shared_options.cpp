@@ -91,9 +91,10 @@ void SharedOptions::add_route_options(CLI::App& app) {
   add("--tls-cert", client.tls_cert, "FILE", "Use TLS, and present this certificate");
   add("--tls-key", client.tls_key, "FILE", "Its private key");
   const auto set_patience = [this](double seconds) {
-    client.patience = std::chrono::milliseconds(static_cast<int64_t>(1000 * seconds));
+    urls.patience = client.patience = std::chrono::milliseconds(static_cast<int64_t>(1000 * seconds));
   };
-  app.add_option_function<double>("--patience", set_patience, "How long to wait for a busy or lost daemon (default 20)")
+  app.add_option_function<double>("--patience", set_patience,
+                                  "How long to wait for a busy or lost daemon or store (default 20)")
       ->check(CLI::Range(0.0, 1e6).description(""))
       ->type_name("SECONDS")
       ->group(group);
@@ -101,6 +102,14 @@ void SharedOptions::add_route_options(CLI::App& app) {
   add("--server-dir", server_dir, "DIR", "With --on-server: where relative names start, instead of the working folder")
       ->check([](const std::string& folder) { return folder.starts_with('/') ? "" : "it must be absolute"; })
       ->needs(reads);
+
+  group = "Buckets and the web";
+  add("--allow-url", urls.allowed, "PREFIX", "Fetch the URLs under this one that lists or images name; may be repeated")
+      ->allow_extra_args(false);
+  app.add_flag_callback(
+         "--no-sign-request", [this] { urls.signs_requests = false; }, "Read buckets without credentials")
+      ->excludes(reads)
+      ->group(group);
 }
 
 void SharedOptions::settle_route(const CLI::App& app, bool stays_here) {
@@ -112,8 +121,7 @@ void SharedOptions::settle_route(const CLI::App& app, bool stays_here) {
     throw CLI::ValidationError(error.what());
   }
   if (client.servers.empty()) {
-    for (const char* name :
-         {"--streams", "--token-file", "--tls-ca", "--tls-cert", "--tls-key", "--patience", "--on-server"}) {
+    for (const char* name : {"--streams", "--token-file", "--tls-ca", "--tls-cert", "--tls-key", "--on-server"}) {
       if (given(name)) throw CLI::RequiresError(name, "--server");
     }
     return;
@@ -143,6 +151,8 @@ Session& SharedOptions::open_session(Console& console) const {
   const auto note = [&console](const std::string& message) { console.note(message); };
   SessionOptions options{engine};
   options.engine.on_gpu_fault = note;
+  options.urls = urls;
+  options.urls.library = path_of_module(urls.library);
   if (!client.servers.empty()) {
     ClientOptions asked = client;
     asked.on_warning = note;

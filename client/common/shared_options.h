@@ -14,6 +14,7 @@ namespace hopsum::cli {
 struct SharedOptions {
   EngineOptions engine;
   ClientOptions client{.servers = {}};
+  UrlOptions urls;
   std::string token_file, server_dir;
   bool on_server = false;
   Selection selection;

@@ -40,7 +40,7 @@ BufferPool::Lent BufferPool::lend(size_t size) {
     lent_.emplace_front(capacity);
   }
   lent_bytes_ += capacity;
-  while (!free_.empty() && lent_bytes_ + free_bytes_ > kBudget) {
+  while (!free_.empty() && lent_bytes_ + free_bytes_ > budget_) {
     free_bytes_ -= free_.back().capacity;
     evicted.splice(evicted.end(), free_, std::prev(free_.end()));
   }

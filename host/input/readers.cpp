@@ -4,11 +4,16 @@
 
 #include <utility>
 
+#include "hopsum/source.h"
+
 namespace hopsum {
 namespace {
 
 constexpr size_t kMiB = size_t{1} << 20;
 constexpr size_t kMaxThreads = 256;
+
+// A store gives each connection 50 to 100 MB/s, after some tens of milliseconds.
+constexpr ReadPace kNetworkPace{4 * kMiB, 24};
 
 }  // namespace
 
@@ -24,6 +29,10 @@ Readers::~Readers() {
 std::shared_ptr<Readers::Queue> Readers::queue_of(uint64_t disk) {
   const Lock lock(mutex_);
   std::shared_ptr<Queue>& queue = disks_[disk];
+  if (!queue && disk == kNetworkDisk) {
+    queue = std::make_shared<Queue>(ReadTuner(kNetworkPace, kNetworkPace, kNetworkPace));
+    buffers_->set_budget(kNetworkPace.size * kNetworkPace.depth + BufferPool::kBudget / 2);
+  }
   if (!queue) queue = std::make_shared<Queue>(ReadTuner({4 * kMiB, 1}, {kMiB, 1}, {16 * kMiB, 32}));
   return queue;
 }

@@ -118,22 +118,33 @@ void FileBatch::advance() {
   claim_more();
 }
 
+// An open file on the network takes no descriptor, but holds its first bytes.
+bool FileBatch::may_claim(const Member& next) const {
+  const bool has_opener =
+      next.is_on_network ? opening_ < kMaxFetching && held_open_ < kMaxWaiting : opening_ < openers_->width();
+  return has_opener && waiting_.size() < kMaxWaiting / 2 && claims_.size() < 1024 &&
+         (engine_.buffers().has_room(kSliceSize) || under_way_ == 0);
+}
+
 void FileBatch::claim_more() {
-  const BufferPool& buffers = engine_.buffers();
   bytes_to_follow_ = (unopened_.size() + waiting_.size()) * mean_size_;
-  while (!unopened_.empty() && opening_ < openers_->width() && waiting_.size() < kMaxWaiting / 2 &&
-         claims_.size() < 1024 && (buffers.has_room(kSliceSize) || under_way_ == 0)) {
+  while (!unopened_.empty() && may_claim(*unopened_.front())) {
+    const bool is_on_network = unopened_.front()->is_on_network;
     const auto claim = claims_.emplace_back(std::make_shared<Claim>());
     const uint64_t count =
         std::clamp<uint64_t>((is_serial(*unopened_.front()) ? kSliceSize : kMaxSmallSize) / (mean_size_ + 1), 1,
-                             openers_->is_cold() ? kMaxColdClaim : kMaxWarmClaim);
-    for (; claim->members.size() < count && !unopened_.empty(); unopened_.pop_front())
+                             is_on_network         ? 1
+                             : openers_->is_cold() ? kMaxColdClaim
+                                                   : kMaxWarmClaim);
+    for (; claim->members.size() < count && !unopened_.empty() && unopened_.front()->is_on_network == is_on_network;
+         unopened_.pop_front())
       claim->members.push_back(std::move(unopened_.front()));
     ++opening_;
     ++under_way_;
     const auto self = shared_from_this();
-    openers_->post([self, claim](bool is_cold) { return self->open_all(*claim, is_cold); },
-                   [self, claim] { self->hash_opened(*claim); });
+    (is_on_network ? fetchers_ : openers_)
+        ->post([self, claim](bool is_cold) { return self->open_all(*claim, is_cold); },
+               [self, claim] { self->hash_opened(*claim); });
   }
 }
 
@@ -164,7 +175,7 @@ void FileBatch::open_one(const std::shared_ptr<Member>& member, Claim& claim, bo
   } else {
     large.disk = large.opened.source->disk();
     large.is_cached = is_serial(*member) && large.opened.source->is_cached(0, size);
-    if (held_open_ >= kMaxWaiting) large.opened.source = nullptr;
+    if (held_open_ >= kMaxWaiting && !member->is_on_network) large.opened.source = nullptr;
   }
   if (large.opened.source) ++held_open_;
   claim.large.push_back(std::move(large));
@@ -249,7 +260,7 @@ bool FileBatch::may_start(const Large& next) const {
   const bool has_room = engine_.buffers().has_room(kSliceSize);
   if (requesting_ == 0) return has_room;
   return !next.is_left_to_caller && is_serial(*next.member) && (requesting_ < threads || has_room) &&
-         (next.is_cached || disk.rate > kSolidRate);
+         (next.is_cached || next.member->is_on_network || disk.rate > kSolidRate);
 }
 
 void FileBatch::start(Large large, const std::shared_ptr<Running>& running) {

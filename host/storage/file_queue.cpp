@@ -4,6 +4,7 @@
 
 #include "storage/storage.h"
 #include "storage/write_watch.h"
+#include "support/url.h"
 
 namespace hopsum {
 namespace {
@@ -21,10 +22,11 @@ class Entry : public FileBatch::Member {
   Entry(FileRequest asked, const FileQueue::Options& options, Storage& storage, WriteWatch& watch)
       : request(std::move(asked)), options_(options), storage_(storage), watch_(watch) {
     if (request.function) parameters = request.function->unkeyed();
+    is_on_network = is_url(request.path);
   }
 
   Opened open_file() const {
-    Opened file = storage_.open(request.path, request.origin, options_.caching);
+    Opened file = storage_.open_whole(request, options_.caching);
     if (options_.watches_writes) file.version = watch_.watch(file);
     return file;
   }

@@ -4,8 +4,9 @@
 
 #include "hopsum/job.h"
 #include "storage/daemons.h"
-#include "storage/local_storage.h"
 #include "storage/progress_scope.h"
+#include "storage/routing_storage.h"
+#include "storage/url_rules.h"
 
 namespace hopsum {
 namespace {
@@ -29,7 +30,12 @@ Session::Session(const SessionOptions& options) : Engine(engine_options_of(optio
     server_storage_ = there.get();
     storage_ = std::move(there);
   } else {
-    storage_ = std::make_unique<LocalStorage>(*this, files_ ? *files_ : FileSystem::of_this_process());
+    storage_ = std::make_unique<RoutingStorage>(*this, files_ ? *files_ : FileSystem::of_this_process(),
+                                                std::make_shared<UrlModule>(options.urls, *this));
+  }
+  for (const std::string& location : options.urls.allowed) {
+    if (!is_url(location)) throw RequestError("an allowed location starts with s3://, http:// or https://");
+    storage_->urls().take(location);
   }
 }
 

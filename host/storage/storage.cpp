@@ -1,20 +1,19 @@
 #include "storage/storage.h"
 
-#include <filesystem>
-
+#include "storage/url_rules.h"
 #include "storage/write_watch.h"
 
 namespace hopsum {
 namespace {
 
 // With no "./" in front, and with a slash at the end.
-std::string plain_prefix(const std::string& folder) {
-  return std::filesystem::path(with_slash(folder)).lexically_normal();
-}
+std::string plain_prefix(const std::string& folder) { return normal_name(with_slash(folder)); }
 
 std::string_view last_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
 }  // namespace
+
+Storage::Storage(Engine& engine) : engine_(engine), urls_(std::make_shared<UrlRules>()) {}
 
 Opened Storage::open_backing(const std::string& /*path*/, const Opened* /*image*/,
                              const std::vector<std::string>& /*allowed*/, Caching /*caching*/) {
@@ -54,7 +53,7 @@ Filter Storage::filter_under(const std::string& folder, Filter filter) {
       const std::string plain = pattern.substr(pattern.starts_with("./") ? 2 : 0);
       for (const std::string& prefix : prefixes) {
         if (plain.size() <= prefix.size() || !plain.starts_with(prefix)) continue;
-        if (!prefix.starts_with("../") && is_folder(with_slash(folder) + prefix)) continue;
+        if (!prefix.starts_with("../") && !is_url(folder) && is_folder(with_slash(folder) + prefix)) continue;
         pattern = plain.substr(prefix.size() - 1);
         break;
       }
@@ -72,6 +71,7 @@ uint64_t Storage::measure(const std::vector<std::string>& paths, WalkOptions opt
       total += found.version.size();
       continue;
     }
+    if (is_url(path)) return 0;  // a second listing would double its requests
     walk(path, options, [&](const WalkEntry& entry) {
       if (stop) std::rethrow_exception(cancellation());
       if (entry.kind == WalkEntry::Kind::kFile) total += entry.version.size();
@@ -93,7 +93,8 @@ OwnFile::OwnFile(const std::string& path) {
 // A daemon may number devices otherwise, or have another file of the same path.
 bool OwnFile::is(const WalkEntry& entry, Storage& storage) const {
   // What the walk knows comes first, which spares a stat of every file.
-  if (real_path_.empty() || (entry.is_linked ? entry.version.stamp().inode != inode_ : last_name(entry.path) != name_))
+  if (real_path_.empty() || is_url(entry.path) ||
+      (entry.is_linked ? entry.version.stamp().inode != inode_ : last_name(entry.path) != name_))
     return false;
   const std::optional<PathStatus> found = storage.find(entry.path);
   struct stat own{};

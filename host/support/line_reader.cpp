@@ -33,7 +33,7 @@ std::string_view LineReader::peek(size_t size) {
 void LineReader::read_more(size_t size) {
   const size_t kept = buffer_.size();
   buffer_.resize(kept + size);
-  const size_t count = file_->read_next({reinterpret_cast<uint8_t*>(&buffer_[kept]), size});
+  const size_t count = file_->read_next({reinterpret_cast<uint8_t*>(&buffer_[kept]), size}, nullptr);
   buffer_.resize(kept + count);
   ended_ = count < size;
   if (ended_) file_->check_unchanged();

@@ -13,13 +13,19 @@ class IoTasks : public std::enable_shared_from_this<IoTasks> {
 
   explicit IoTasks(Engine& engine) : runtime_(*engine.runtime_) {}
 
+  // For work that always waits, as on the network: `depth` tasks run at once from the start.
+  IoTasks(Engine& engine, unsigned depth)
+      : runtime_(*engine.runtime_),
+        queue_(std::make_shared<Readers::Queue>(ReadTuner({1, depth}, {1, depth}, {1, depth}))),
+        always_waits_(true) {}
+
   // `then` follows on a worker.
   void post(Work work, Workers::Task then);
 
   // Calls `work` for each index below `count`, and waits for all. Rethrows what any call threw.
   void for_each(size_t count, const std::function<uint64_t(size_t)>& work);
 
-  bool is_cold() const { return runs_without_waiting_ < kRunsToWarm; }
+  bool is_cold() const { return always_waits_ || runs_without_waiting_ < kRunsToWarm; }
 
   // How many are worth having under way.
   unsigned width() const;
@@ -37,6 +43,7 @@ class IoTasks : public std::enable_shared_from_this<IoTasks> {
   Runtime& runtime_;
   const std::shared_ptr<Readers::Queue> queue_ = std::make_shared<Readers::Queue>(ReadTuner({1, 1}, {1, 1}, {1, 32}));
   std::atomic<unsigned> runs_without_waiting_ = kRunsToWarm;
+  const bool always_waits_ = false;
 };
 
 }  // namespace hopsum

@@ -18,6 +18,9 @@ inline constexpr size_t kSliceSize = size_t{1} << 20;
 // read elsewhere can make the mount fetch far more than was asked for.
 inline constexpr uint64_t kRemoteDisk = std::numeric_limits<uint64_t>::max();
 
+// The same for a bucket or the web. Each read waits long for its first byte, so many run at once.
+inline constexpr uint64_t kNetworkDisk = kRemoteDisk - 1;
+
 struct Extent {
   bool is_hole = false;
   uint64_t end = std::numeric_limits<uint64_t>::max();

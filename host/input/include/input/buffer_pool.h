@@ -22,7 +22,10 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
   // The buffer is page-aligned, and has at least two pages more than `size` bytes.
   Lent lend(size_t size);
 
-  bool has_room(size_t size) const { return lent_bytes_ + size <= kBudget; }
+  bool has_room(size_t size) const { return lent_bytes_ + size <= budget_; }
+
+  // For reads from the network, which need more under way than a disk does.
+  void set_budget(size_t budget) { budget_ = budget; }
 
   // Frees the buffers that are not in use.
   void trim();
@@ -43,7 +46,7 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
     MutableBytes mapped_;
   };
 
-  std::atomic<size_t> lent_bytes_ = 0;
+  std::atomic<size_t> lent_bytes_ = 0, budget_ = kBudget;
 
   std::mutex mutex_;                // guards all below
   std::list<Mapping> lent_, free_;  // newest first, since that buffer is the likeliest to be in a core's cache

@@ -15,6 +15,17 @@ class Storage;
 // Makes daemons do an engine's hashing. `daemons_at` in hopsum/client.h gives one.
 using DaemonConnector = std::function<Daemons&(Engine&)>;
 
+// How names that start with s3://, http:// or https:// are read. Credentials and endpoints come from AWS's variables
+// and files.
+struct UrlOptions {
+  // Locations under which lists may name URLs, besides those that a job's request names.
+  std::vector<std::string> allowed = {};
+
+  bool signs_requests = true;
+  std::chrono::milliseconds patience{20'000};  // with a server that is busy or lost
+  std::string library = "libhopsum-urls.so";   // as dlopen takes it; it is loaded for the first URL
+};
+
 struct SessionOptions {
   EngineOptions engine = {};
   DaemonConnector daemons = {};
@@ -24,6 +35,8 @@ struct SessionOptions {
 
   // Opens the local data in place of the process's own file system.
   std::shared_ptr<const FileSystem> files = {};
+
+  UrlOptions urls = {};
 };
 
 // How far a job has read.

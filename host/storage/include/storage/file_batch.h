@@ -46,6 +46,7 @@ class FileBatch : public std::enable_shared_from_this<FileBatch> {
     virtual void on_left_to_caller() {}
 
     std::shared_ptr<const Parameters> parameters;  // null if only `start` can hash it
+    bool is_on_network = false;                    // opening it is a request
   };
 
   explicit FileBatch(Engine& engine) : engine_(engine) {}
@@ -58,6 +59,8 @@ class FileBatch : public std::enable_shared_from_this<FileBatch> {
   bool is_idle() const { return under_way_ == 0; }
 
  private:
+  static constexpr unsigned kMaxFetching = 64;
+
   struct Pack;
   struct Claim;
   struct Running;
@@ -71,6 +74,7 @@ class FileBatch : public std::enable_shared_from_this<FileBatch> {
 
   void advance();
   void claim_more();
+  bool may_claim(const Member& next) const;
   uint64_t open_all(Claim& claim, bool is_cold);
   void open_one(const std::shared_ptr<Member>& member, Claim& claim, bool is_cold);
   bool pack(const std::shared_ptr<Member>& member, const Opened& opened, Claim& claim, bool is_cold);
@@ -83,6 +87,7 @@ class FileBatch : public std::enable_shared_from_this<FileBatch> {
 
   Engine& engine_;
   const std::shared_ptr<IoTasks> openers_ = std::make_shared<IoTasks>(engine_);
+  const std::shared_ptr<IoTasks> fetchers_ = std::make_shared<IoTasks>(engine_, kMaxFetching);
   std::atomic<unsigned> held_open_ = 0, under_way_ = 0;
   std::atomic<uint64_t> bytes_to_follow_ = 0;
   std::atomic<bool> is_cancelled_ = false;

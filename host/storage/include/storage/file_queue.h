@@ -16,6 +16,9 @@ struct FileRequest {
   Version version = {};                      // if it is known
   std::shared_ptr<FileOutcome> hashed = {};  // if a walk has done that, all but for the key
 
+  // The digest will only be compared, which would show a missing end. So a reply need not say where it ends.
+  bool has_expected_digest = false;
+
   static FileRequest of(const WalkEntry& entry, std::shared_ptr<const HashFunction> function, Done done) {
     return {entry.path, entry.origin(), std::move(function), std::move(done), entry.version, entry.hashed};
   }

@@ -19,12 +19,11 @@ class LocalStorage : public Storage {
   PathStatus status(const std::string& path) override;
   std::vector<DiskUse> disk_use(const std::vector<std::string>& paths) override;
   std::string absolute(const std::string& path) const override;
-
- private:
   void walk_exactly(const std::string& folder, const WalkOptions& options, const Visit& visit) override {
     hopsum::walk(folder, options, engine(), visit, files_);
   }
 
+ private:
   const FileSystem& files_;
   const std::shared_ptr<IoTasks> prefetchers_ = std::make_shared<IoTasks>(engine());
 };

@@ -5,6 +5,9 @@
 
 namespace hopsum {
 
+class StoredChecksums;
+class UrlRules;
+
 struct PathStatus {
   Version version = {};
   mode_t mode = 0;       // of what a link leads to
@@ -15,14 +18,19 @@ struct PathStatus {
 // Turns names into data, wherever that lies. Errors leave the name to the caller.
 class Storage {
  public:
-  explicit Storage(Engine& engine) : engine_(engine) {}
+  explicit Storage(Engine& engine);
   virtual ~Storage() = default;
 
   Engine& engine() const { return engine_; }
+  UrlRules& urls() const { return *urls_; }
 
   // "-" is standard input, unless a walk found it.
   virtual Opened open(const std::string& path, NameOrigin origin = NameOrigin::kGiven,
                       Caching caching = Caching::kAuto) = 0;
+
+  // Opens a file that is going to be read to its end. A store then sends all of a small one at once, and fails if it no
+  // longer has the version that is known.
+  virtual Opened open_whole(const FileRequest& file, Caching caching) { return open(file.path, file.origin, caching); }
 
   // Opens a file that an image names. The image's author may have chosen it in order to read it, so it must lie in the
   // image's folder or below, or be one of `allowed` or below one. `image` is null if it has no folder.
@@ -40,6 +48,9 @@ class Storage {
 
   virtual PathStatus status(const std::string& path) = 0;
   virtual std::vector<DiskUse> disk_use(const std::vector<std::string>& paths) = 0;
+
+  // What the store that `path` lies in keeps of its objects' content. Null if it keeps nothing.
+  virtual std::shared_ptr<StoredChecksums> stored_checksums(const std::string& /*path*/) { return nullptr; }
 
   // By default, it hashes what `open` gives.
   virtual std::unique_ptr<FileQueue> queue(FileQueue::Options options);
@@ -60,10 +71,12 @@ class Storage {
   // The bytes in these files, devices and folders, as far as can be told. It gives up once `stop` is set.
   uint64_t measure(const std::vector<std::string>& paths, WalkOptions options, const std::atomic<bool>& stop);
 
- private:
+  // As `walk`, with the filter as it is.
   virtual void walk_exactly(const std::string& folder, const WalkOptions& options, const Visit& visit) = 0;
 
+ private:
   Engine& engine_;
+  const std::shared_ptr<UrlRules> urls_;
 };
 
 // A file of this process's, such as its output, that a walk may meet.

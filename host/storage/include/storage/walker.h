@@ -26,6 +26,8 @@ struct WalkEntry {
   // Set for a mount point, if versions were asked for: when its folder was made, or 0 if that is not known.
   std::optional<int64_t> mount_born_ns = {};
 
+  std::string entity_tag = {};  // of an object, as its listing gave it, without the quotes
+
   Error error() const { return {failure, why, remedy}; }  // of one that could not be read
   NameOrigin origin() const { return is_linked ? NameOrigin::kFoundLink : NameOrigin::kFound; }
 };

@@ -5,6 +5,7 @@ namespace hopsum::remedy {
 
 inline constexpr const char* kAccept = "accept";
 inline constexpr const char* kAllowBacking = "allow_backing";
+inline constexpr const char* kAllowUrl = "allow_url";
 inline constexpr const char* kAssumeMounted = "assume_mounted";
 inline constexpr const char* kAudit = "audit";
 inline constexpr const char* kChangeList = "change_list";
@@ -24,6 +25,7 @@ inline constexpr const char* kLength = "length";
 inline constexpr const char* kLinks = "links";
 inline constexpr const char* kList = "list";
 inline constexpr const char* kMemory = "memory";
+inline constexpr const char* kNoSignRequest = "no_sign_request";
 inline constexpr const char* kOtherFilter = "other_filter";
 inline constexpr const char* kOverwrite = "overwrite";
 inline constexpr const char* kRecursive = "recursive";

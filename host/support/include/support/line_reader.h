@@ -7,7 +7,7 @@ namespace hopsum {
 // The lines of a file or pipe, exactly as they are, in bounded memory.
 class LineReader {
  public:
-  LineReader(std::shared_ptr<File> file, char delimiter, size_t max_line_size)
+  LineReader(std::shared_ptr<Source> file, char delimiter, size_t max_line_size)
       : file_(std::move(file)), delimiter_(delimiter), max_line_size_(max_line_size) {}
 
   // Without its delimiter, and valid until the next call. Throws if it is too long.
@@ -22,7 +22,7 @@ class LineReader {
  private:
   void read_more(size_t size);
 
-  std::shared_ptr<File> file_;
+  std::shared_ptr<Source> file_;
   char delimiter_;
   size_t max_line_size_, start_ = 0;
   std::string buffer_;
