@@ -45,6 +45,18 @@ inline constexpr uint64_t kMaxRequestSize = (4 << 20) + (64 << 10);
 // The trailing metadata that holds a failed call's v1::Failure.
 inline constexpr const char* kFailureKey = "hopsum-failure-bin";
 
+// The metadata that limits how fast a call reads.
+inline constexpr const char* kRateKey = "hopsum-rate";
+
+// For the requests that have `direct` and `may_use_cache`.
+void put_caching(Caching caching, auto& request) {
+  request.set_direct(caching != Caching::kAuto);
+  request.set_may_use_cache(caching == Caching::kDirectIfAble);
+}
+Caching caching_of(const auto& request) {
+  return !request.direct() ? Caching::kAuto : request.may_use_cache() ? Caching::kDirectIfAble : Caching::kDirect;
+}
+
 // The first byte of a packet that passes a descriptor. GetInfoResponse describes the rest.
 inline constexpr char kDescriptorGreeting = 1;
 

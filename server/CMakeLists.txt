@@ -1,7 +1,8 @@
 add_library(hopsum_calls STATIC
   calls/batch_call.cpp calls/call.cpp calls/call_table.cpp calls/duplicates_call.cpp calls/entry_calls.cpp
   calls/files_call.cpp calls/hash_call.cpp calls/leaves_call.cpp calls/map_call.cpp calls/passed_files.cpp
-  calls/pieces_call.cpp calls/roots.cpp calls/storage_call.cpp calls/threaded_call.cpp calls/wire.cpp)
+  calls/pieces_call.cpp calls/rate_table.cpp
+  calls/roots.cpp calls/storage_call.cpp calls/threaded_call.cpp calls/wire.cpp)
 target_include_directories(hopsum_calls PUBLIC .)
 target_link_libraries(hopsum_calls PUBLIC hopsum_conversions hopsum_dedup hopsum_manifest)
 

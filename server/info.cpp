@@ -41,6 +41,7 @@ v1::GetInfoResponse describe_daemon(const Engine& engine, const Limits& limits, 
   stated.set_batch_item_output_bytes(kMaxBatchOutputLength);
   stated.set_descriptors(limits.descriptors());
   info.set_descriptor_socket_suffix(descriptor_suffix);
+  info.set_limits_rate(true);
   return info;
 }
 

@@ -104,7 +104,10 @@ class Reactor : public grpc::ServerGenericBidiReactor, public Port {
       : shared_(shared), method_(method), rpc_(rpc), call_(method.make(shared.context, *this)) {
     Status status = shared.authenticate(rpc);
     if (status.code == Code::kOk) status = shared.calls.admit(call_);
-    status.code == Code::kOk ? call_->start() : call_->stop(status);
+    std::optional<std::string> rate;
+    if (const auto asked = rpc.client_metadata().find(wire::kRateKey); asked != rpc.client_metadata().end())
+      rate.emplace(asked->second.data(), asked->second.size());
+    status.code == Code::kOk ? call_->start(rate) : call_->stop(status);
   }
 
  private:

@@ -16,7 +16,7 @@ constexpr std::string_view kAlgorithm = "--algorithm --custom --custom-file";
 constexpr std::string_view kFunction = "--algorithm --custom --custom-file --domain --length --key-file";
 constexpr std::string_view kDaemon = "--server --token-file --tls-ca --tls-cert --tls-key --patience";
 constexpr std::string_view kReading =
-    "--direct --progress --no-mmap --backend --num-threads --verify-share --on-server --server-dir --streams "
+    "--direct --progress --no-mmap --backend --num-threads --verify-share --on-server --server-dir --streams --rate "
     "--server --token-file --tls-ca --tls-cert --tls-key --patience --allow-url --no-sign-request";
 constexpr std::string_view kWalking = "--recursive --include --exclude --dereference --no-dereference";
 constexpr std::string_view kImage = "--image --allow-backing --range";

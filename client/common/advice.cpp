@@ -32,6 +32,7 @@ constexpr std::pair<std::string_view, std::string_view> kAdvice[] = {
     {remedy::kRecursive, "give -r to hash the files in it"},
     {remedy::kResume, "mend or --exclude what failed, and add --resume"},
     {remedy::kList, "to check it against a list, give hopsum -c LIST --audit FOLDER"},
+    {remedy::kScrubState, "--scrub-state keeps the record elsewhere"},
     {remedy::kTemporaryFolder, "--temp-dir moves it"},
     {remedy::kTensors, "if it lists tensors, give --tensors"},
     {remedy::kZeroTerminated, "give -z for lines that end in zero bytes, and only for those"},

@@ -102,6 +102,7 @@ void SharedOptions::add_route_options(CLI::App& app) {
   add("--server-dir", server_dir, "DIR", "With --on-server: where relative names start, instead of the working folder")
       ->check([](const std::string& folder) { return folder.starts_with('/') ? "" : "it must be absolute"; })
       ->needs(reads);
+  add("--rate", rate, "BYTES", "Read at most this much in a second, such as 200M")->transform(size_in_bytes(1));
 
   group = "Buckets and the web";
   add("--allow-url", urls.allowed, "PREFIX", "Fetch the URLs under this one that lists or images name; may be repeated")
@@ -153,6 +154,7 @@ Session& SharedOptions::open_session(Console& console) const {
   options.engine.on_gpu_fault = note;
   options.urls = urls;
   options.urls.library = path_of_module(urls.library);
+  options.rate = rate;
   if (!client.servers.empty()) {
     ClientOptions asked = client;
     asked.on_warning = note;

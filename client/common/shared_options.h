@@ -17,6 +17,7 @@ struct SharedOptions {
   UrlOptions urls;
   std::string token_file, server_dir;
   bool on_server = false;
+  std::optional<uint64_t> rate;
   Selection selection;
   std::optional<bool> progress;
 

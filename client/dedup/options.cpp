@@ -30,7 +30,7 @@ struct DedupMode {
 constexpr std::string_view kEverywhere =
     "--json --algorithm --custom --custom-file --include --exclude --no-dereference --backend --num-threads "
     "--verify-share --server --token-file --tls-ca --tls-cert --tls-key --patience";
-constexpr std::string_view kOnData = "PATH --streams --on-server --server-dir --no-sign-request";
+constexpr std::string_view kOnData = "PATH --streams --on-server --server-dir --rate --no-sign-request";
 constexpr std::string_view kOnCorpus =
     "--against --against-exclude --save-digests --output --output-dir --removed --memory --temp-dir --quiet "
     "--dereference";

@@ -62,6 +62,7 @@ bool Connection::wait_for(int socket, short events, std::chrono::milliseconds li
 RawCall::RawCall(const Connection& connection, const char* method, Deadline deadline) : connection_(connection) {
   context_.set_deadline(deadline);
   if (!connection.token.empty()) context_.AddMetadata("authorization", "Bearer " + connection.token);
+  if (!connection.rate.empty()) context_.AddMetadata(wire::kRateKey, connection.rate);
   stream_ = grpc::GenericStub(connection.channel)
                 .PrepareCall(&context_, std::string("/hopsum.v1.HashService/") + method, &queue_);
   stream_->StartCall(&wrote);

@@ -31,6 +31,7 @@ struct Connection {
 
   Interrupt check_running;
   std::string address, token, socket_path;
+  std::string rate;  // the metadata that limits its calls' reading, if any
   bool uses_tls = false;
   std::string descriptor_suffix, descriptor_socket;  // if it has one that this process can use
   std::shared_ptr<grpc::Channel> channel;

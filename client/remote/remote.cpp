@@ -92,8 +92,15 @@ class DaemonRunner : public SliceRunner, public Daemons {
     return image;
   }
 
+  void limit_reading(uint64_t rate) override {
+    passes_files_ = false;
+    fleet_.limit_reading(rate);
+  }
+
   std::unique_ptr<ServerStorage> storage(const std::string& folder) override {
-    return std::make_unique<DaemonStorage>(fleet_, engine_, folder, asked_to_stripe());
+    if (fleet_.rate() && daemon_without_rate_)
+      refuse("the daemon at " + *daemon_without_rate_ + " is too old to limit its reading; upgrade it");
+    return std::make_unique<DaemonStorage>(fleet_, engine_, folder, asked_to_stripe() && !fleet_.rate());
   }
 
   Groups find_duplicates(ByteView digests, size_t digest_size) override {
@@ -165,6 +172,7 @@ class DaemonRunner : public SliceRunner, public Daemons {
     for (const Algorithm& algorithm : kAlgorithms) {
       if (std::ranges::count(info.algorithms(), algorithm.id) == 0) daemon_without_[algorithm.id] = daemon.address;
     }
+    if (!info.limits_rate()) daemon_without_rate_ = daemon.address;
     EngineStatus list;
     list.why_no_gpu = info.why_no_gpu();
     for (const v1::GetInfoResponse::Device& device : info.devices())
@@ -251,6 +259,7 @@ class DaemonRunner : public SliceRunner, public Daemons {
   std::vector<std::pair<std::string, EngineStatus>> devices_;
   v1::GetInfoResponse::Limits limits_;
   std::map<uint8_t, std::string> daemon_without_;  // by an algorithm's id, the address of a daemon that lacks it
+  std::optional<std::string> daemon_without_rate_;
   size_t depth_ = kCpuDepth, window_ = 0;
   // These are separate, since a call takes one kind of slice, and changing calls costs two round trips.
   std::optional<Stripes> leaves_, batches_;

@@ -68,7 +68,7 @@ ImageReport report_of(const v1::MapFileResponse::End& end, const Parameters& par
 RemoteImage::RemoteImage(Fleet& fleet, Engine& engine, const std::string& path, Caching caching, const ImageView& view)
     : fleet_(fleet), engine_(engine) {
   header_.set_path(path);
-  header_.set_direct(caching == Caching::kDirect);
+  wire::put_caching(caching, header_);
   if (view.format) header_.set_format(wire::to_wire(*view.format));
   header_.mutable_allowed_backing()->Add(view.allowed_backing.begin(), view.allowed_backing.end());
   const v1::MapFileResponse::End end = Retry(fleet).run([&](const Connection& daemon) {

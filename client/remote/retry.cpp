@@ -21,11 +21,22 @@ Fleet::Fleet(const ClientOptions& options, const Interrupt& check_running) : pat
   for (const std::string& address : options.servers) members_.emplace_back(Connection(address, options, check_running));
 }
 
-void Fleet::shun(size_t index) { members_[index].shunned_until = Clock::now() + 5s; }
+void Fleet::limit_reading(uint64_t rate) {
+  rate_ = rate;
+  std::random_device random;
+  const std::string asked = std::to_string(rate) + ' ' + std::to_string(uint64_t{random()} << 32 | random());
+  for (Member& member : members_) member.connection.rate = asked;
+}
+
+void Fleet::shun(size_t index) {
+  members_[index].shunned_until = Clock::now() + 5s;
+  sole_reader_.compare_exchange_strong(index, (index + 1) % size());
+}
 
 bool Fleet::is_shunned(size_t index) const { return members_[index].shunned_until.load() >= Clock::now(); }
 
 size_t Fleet::first_from(size_t index) const {
+  if (rate_) return sole_reader_;
   for (size_t step = 0; step < size(); ++step) {
     if (!is_shunned((index + step) % size())) return (index + step) % size();
   }

@@ -38,6 +38,10 @@ class Fleet {
   bool is_shunned(size_t index) const;
   size_t first_from(size_t index) const;
 
+  // Before any work. Daemons cannot share a limit, so all work then goes to one of them for as long as it answers.
+  void limit_reading(uint64_t rate);
+  std::optional<uint64_t> rate() const { return rate_; }
+
   Distance distance;  // to the farthest daemon; set when they are greeted, before any work
 
  private:
@@ -48,6 +52,8 @@ class Fleet {
 
   std::deque<Member> members_;
   const std::chrono::milliseconds patience_;
+  std::optional<uint64_t> rate_;
+  std::atomic<size_t> sole_reader_ = 0;
 };
 
 // Takes one piece of work from daemon to daemon, and pauses after each round of them.

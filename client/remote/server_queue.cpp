@@ -29,7 +29,7 @@ class ServerQueue : public FileQueue {
     if (!is_for_daemons(request) && gathered_.empty() && sent_.empty()) return report(request);
     if (is_for_daemons(request)) gather(request);
     gathered_.push_back(std::move(request));
-    if (gathered_.size() >= kBatchFiles || gathered_bytes_ >= kBatchBytes || message_bytes_ >= kBatchNameBytes) send();
+    if (gathered_.size() >= kBatchFiles || gathered_bytes_ >= batch_bytes_ || message_bytes_ >= kBatchNameBytes) send();
   }
 
   void finish() override {
@@ -97,7 +97,7 @@ class ServerQueue : public FileQueue {
       take_out_prefix();
       *request_.mutable_function() = function_of(*parameters_);
       request_.set_watch_writes(options_.watches_writes);
-      request_.set_direct(options_.caching == Caching::kDirect);
+      wire::put_caching(options_.caching, request_);
     }
     const auto counted = std::make_shared<uint64_t>(0);
     std::vector<std::string> paths = paths_in(request_.files(), request_.prefix());
@@ -154,7 +154,9 @@ class ServerQueue : public FileQueue {
   v1::DescribeFilesRequest request_;
   std::shared_ptr<const Parameters> parameters_;
   uint64_t gathered_bytes_ = 0, message_bytes_ = 0;
-  uint64_t mean_size_ = kBatchBytes / 2;  // of the latest files, for those whose size is not known
+  // Under a rate, a full batch could take minutes to give its first result.
+  const uint64_t batch_bytes_ = std::min(kBatchBytes, storage_.fleet().rate().value_or(UINT64_MAX) / 4);
+  uint64_t mean_size_ = batch_bytes_ / 2;  // of the latest files, for those whose size is not known
   std::deque<std::vector<FileRequest>> sent_;
   OrderedBatches<Answers> batches_{storage_.fleet()};
 };

@@ -138,7 +138,7 @@ void DaemonStorage::walk_exactly(const std::string& folder, const WalkOptions& o
   request.set_versions(options.with_versions || (options.hash_ahead && !hashes));
   if (hashes) {
     *request.mutable_function() = function_of(*options.hash_ahead->parameters);
-    request.set_direct(options.hash_ahead->caching == Caching::kDirect);
+    wire::put_caching(options.hash_ahead->caching, request);
     request.set_watch_writes(options.hash_ahead->watches_writes);
     if (options.hash_ahead->below_size < INT64_MAX)
       request.set_hash_below_bytes(static_cast<int64_t>(options.hash_ahead->below_size));

@@ -170,6 +170,8 @@ void Engine::for_each(size_t count, const std::function<void(size_t)>& work) {
   runtime_->workers.for_each(count, work);
 }
 
+void Engine::sleep_until(std::chrono::steady_clock::time_point time) { runtime_->workers.sleep_until(time); }
+
 BufferPool& Engine::buffers() { return runtime_->readers.buffers(); }
 size_t Engine::slices_at_once() const { return runtime_->runner().window(); }
 size_t Engine::slices_in_transit() const { return runtime_->runner().slices_in_transit(); }

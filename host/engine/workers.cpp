@@ -1,8 +1,15 @@
 #include "engine/workers.h"
 
+#include <utility>
+
 #include "engine/slice.h"
 
 namespace hopsum {
+namespace {
+
+thread_local const Workers* owner_of_running_task = nullptr;
+
+}  // namespace
 
 void Workers::post(Task task) {
   Tasks one;
@@ -39,6 +46,19 @@ void Workers::for_each(size_t count, const std::function<void(size_t)>& work) {
   if (job.error()) std::rethrow_exception(job.error());
 }
 
+void Workers::sleep_until(std::chrono::steady_clock::time_point time) {
+  if (owner_of_running_task != this) return std::this_thread::sleep_until(time);
+  Lock lock(mutex_);
+  --running_;
+  ++asleep_in_tasks_;
+  wake_for_tasks();
+  lock.unlock();
+  std::this_thread::sleep_until(time);
+  lock.lock();
+  ++running_;
+  --asleep_in_tasks_;
+}
+
 void Workers::stop() {
   Lock lock(mutex_);
   stopping_ = true;
@@ -50,7 +70,7 @@ void Workers::stop() {
 
 void Workers::work(Lock& lock, const std::function<bool()>& done) {
   while (!done()) {
-    if (tasks_.empty() || running_ == threads_) {
+    if (tasks_.empty() || running_ >= threads_) {
       Sleeper sleeper{done};
       sleepers_.push_back(&sleeper);
       sleeper.woken_up.wait(lock, [&] { return sleeper.is_woken; });
@@ -61,7 +81,9 @@ void Workers::work(Lock& lock, const std::function<bool()>& done) {
     tasks_.pop_front();
     ++running_;
     lock.unlock();
+    const Workers* outer = std::exchange(owner_of_running_task, this);
     task();
+    owner_of_running_task = outer;
     task = nullptr;
     lock.lock();
     --running_;
@@ -84,7 +106,8 @@ void Workers::wake_for_tasks() noexcept {
       wake(sleepers_.end() - 1);
       continue;
     }
-    if (own_threads_.size() + callers_ >= std::min<size_t>(threads_, running_ + tasks_.size())) return;
+    if (own_threads_.size() + callers_ >= asleep_in_tasks_ + std::min<size_t>(threads_, running_ + tasks_.size()))
+      return;
     try {
       own_threads_.emplace_back([this] {
         Lock lock(mutex_);

@@ -92,8 +92,8 @@ const File::Layout& File::layout() const {
     const int descriptor = descriptor_.get();
     layout_.size = *size - std::min(*size, start_);
     layout_.trusts_holes = may_have_holes_ && has_trusted_holes(descriptor);
-    if (caching_ == Caching::kDirect) direct_alignment_ = direct_read_alignment(descriptor, is_block_device());
-    layout_.is_direct = caching_ == Caching::kDirect && direct_alignment_ > 0 &&
+    if (caching_ != Caching::kAuto) direct_alignment_ = direct_read_alignment(descriptor, is_block_device());
+    layout_.is_direct = caching_ != Caching::kAuto && direct_alignment_ > 0 &&
                         (is_borrowed_ || fcntl(descriptor, F_SETFL, fcntl(descriptor, F_GETFL) | O_DIRECT) == 0);
     if (is_standard_input_) lseek(descriptor, 0, SEEK_END);
   });
@@ -127,7 +127,7 @@ bool File::is_remote() const {
 
 // Throws if a read has reached the stated end of a remote file, and the file goes on.
 void File::check_ends_at(uint64_t offset) const {
-  if (start_ + offset != version_.size() || caching_ == Caching::kDirect || !is_remote()) return;
+  if (start_ + offset != version_.size() || is_direct() || !is_remote()) return;
   if (uint8_t more = 0; pread(descriptor_.get(), &more, 1, static_cast<off_t>(version_.size())) <= 0) return;
   check_unchanged();
   throw Error(ErrorKind::kIo, "it is longer than its stated size; hash it through a pipe");
@@ -135,7 +135,7 @@ void File::check_ends_at(uint64_t offset) const {
 
 // Cached parts are read through the first descriptor, so direct reads need a second. Negative if there can be none.
 int File::direct_descriptor() const {
-  if (caching_ == Caching::kDirect && layout().is_direct) return descriptor_.get();
+  if (is_direct()) return descriptor_.get();
   if (is_borrowed_) return -1;
   std::call_once(has_direct_twin_, [&] {
     direct_alignment_ = direct_read_alignment(descriptor_.get(), is_block_device());
@@ -147,7 +147,7 @@ int File::direct_descriptor() const {
 }
 
 void File::read(uint64_t offset, MutableBytes into) const {
-  if (caching_ == Caching::kDirect) {
+  if (is_direct()) {
     const Buffer room(into.size() + 2 * kPageSize);
     std::ranges::copy(read_uncached(offset, into.size(), room.bytes()), into.begin());
   } else {
@@ -169,11 +169,15 @@ ByteView File::read_uncached(uint64_t offset, size_t size, MutableBytes room) co
     }
   }
   if (caching_ == Caching::kDirect) throw system_error(EINVAL, "cannot bypass the page cache");
-  return Source::read_uncached(offset, size, room);
+  // Some file systems take the flag, and then refuse the read.
+  if (is_direct()) fcntl(descriptor_.get(), F_SETFL, fcntl(descriptor_.get(), F_GETFL) & ~O_DIRECT);
+  read_at(descriptor_.get(), start_ + offset, room.first(size), size, false);
+  check_ends_at(offset + size);
+  return room.first(size);
 }
 
 size_t File::read_next(MutableBytes into, const std::atomic<bool>* stop) {
-  if (caching_ == Caching::kDirect && size()) {
+  if (is_direct()) {
     into = into.first(std::min<uint64_t>(into.size(), *size() - position_));
     read(std::exchange(position_, position_ + into.size()), into);
     return into.size();
@@ -219,7 +223,7 @@ Extent File::extent_at(uint64_t offset) const {
 }
 
 bool File::is_cached(uint64_t offset, uint64_t size) const {
-  if (caching_ == Caching::kDirect) return false;
+  if (caching_ != Caching::kAuto) return false;
   return is_remote() ? is_surely_cached(descriptor_.get(), start_ + offset, size)
                      : seems_cached(descriptor_.get(), disk_, start_ + offset, size);
 }

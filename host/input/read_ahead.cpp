@@ -67,7 +67,7 @@ bool ReadAhead::request_range(Range& range, bool starving, const std::function<v
     current_.uncached_until = range.offset + current_.uncached_run;
   }
   if (!current_.queue) current_.queue = queue_for(source);
-  const size_t size = std::min<uint64_t>(data, size_to_fetch(starving));
+  const size_t size = std::min<uint64_t>({data, size_to_fetch(starving), source.longest_read()});
   if (size == 0) return false;
   fetch(
       size, size,

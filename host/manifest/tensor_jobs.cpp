@@ -10,6 +10,7 @@
 #include "manifest/writer.h"
 #include "storage/function_policy.h"
 #include "storage/progress_scope.h"
+#include "storage/read_limit.h"
 #include "support/ascii.h"
 
 namespace hopsum {
@@ -45,7 +46,8 @@ TensorDigests hash_checkpoint(Session& session, const std::string& path, const H
   TensorDigests tensors;
   const auto hash_shard = [&](const Shard& shard) {
     if (writer != nullptr) writer->check_is_not(shard.path);
-    const Bytes all = session.hash_runs({shard.tensors}, *function.unkeyed()).digest;
+    const MessageRun run{limited(shard.tensors.bytes, session.read_limit()), shard.tensors.lengths};
+    const Bytes all = session.hash_runs({run}, *function.unkeyed()).digest;
     for (size_t index = 0; index < shard.names.size(); ++index) {
       const uint64_t size = shard.tensors.lengths[index];
       const ByteView inner = ByteView(all).subspan(index * inner_length, inner_length);

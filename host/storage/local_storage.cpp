@@ -24,9 +24,14 @@ mode_t mode_of(int descriptor) {
 
 }  // namespace
 
+Opened LocalStorage::adopt(Opened file) const {
+  file.source = limited(std::move(file.source), limit_);
+  return file;
+}
+
 Opened LocalStorage::open(const std::string& path, NameOrigin origin, Caching caching) {
-  return Opened::of(origin == NameOrigin::kGiven && path == "-" ? File::standard_input(caching)
-                                                                : File::open(path, origin, caching, files_));
+  return adopt(Opened::of(origin == NameOrigin::kGiven && path == "-" ? File::standard_input(caching)
+                                                                      : File::open(path, origin, caching, files_)));
 }
 
 Opened LocalStorage::open_backing(const std::string& path, const Opened* image, const std::vector<std::string>& allowed,
@@ -51,10 +56,11 @@ Opened LocalStorage::open_backing(const std::string& path, const Opened* image, 
   const auto file = std::make_shared<File>(files_.open(real, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY), caching);
   if (file->version().file() != FileId::of(handle.get())) throw file_changed();
   if (!file->size()) refuse("its stated size is wrong");
-  return Opened::of(file);
+  return adopt(Opened::of(file));
 }
 
 void LocalStorage::prefetch(const std::string& path, uint64_t offset, uint64_t size) {
+  if (limit_) return;
   const auto fetch = [&files = files_, path, offset, size](bool /*is_cold*/) -> uint64_t {
     try {
       File::open(path, NameOrigin::kFoundLink, Caching::kAuto, files)->prefetch(offset, size);

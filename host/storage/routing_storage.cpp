@@ -30,7 +30,7 @@ std::string RoutingStorage::full_url(const std::string& name) {
 Opened RoutingStorage::open(const std::string& path, NameOrigin origin, Caching caching) {
   if (!is_url(path)) return LocalStorage::open(path, origin, caching);
   const std::string url = full_url(path);
-  return module_->storage().open(url, origin, caching);
+  return adopt(module_->storage().open(url, origin, caching));
 }
 
 Opened RoutingStorage::open_whole(const FileRequest& file, Caching caching) {
@@ -39,7 +39,7 @@ Opened RoutingStorage::open_whole(const FileRequest& file, Caching caching) {
                           .origin = file.origin,
                           .version = file.version,
                           .has_expected_digest = file.has_expected_digest};
-  return module_->storage().open_whole(there, caching);
+  return adopt(module_->storage().open_whole(there, caching));
 }
 
 Opened RoutingStorage::open_backing(const std::string& path, const Opened* image,

@@ -5,6 +5,7 @@
 #include "hopsum/job.h"
 #include "storage/daemons.h"
 #include "storage/progress_scope.h"
+#include "storage/read_limit.h"
 #include "storage/routing_storage.h"
 #include "storage/url_rules.h"
 
@@ -20,10 +21,14 @@ EngineOptions engine_options_of(const SessionOptions& options) {
 
 }  // namespace
 
-Session::Session(const SessionOptions& options) : Engine(engine_options_of(options)), files_(options.files) {
+Session::Session(const SessionOptions& options)
+    : Engine(engine_options_of(options)),
+      files_(options.files),
+      read_limit_(options.rate ? std::make_shared<ReadLimit>(*this, *options.rate) : nullptr) {
   if (options.server_folder && (!options.daemons || !options.server_folder->starts_with('/')))
     throw RequestError("reading on the server needs a daemon, and an absolute folder there");
   if (options.daemons) daemons_ = &options.daemons(*this);
+  if (options.daemons && options.rate) daemons_->limit_reading(*options.rate);
   if (options.server_folder) {
     std::unique_ptr<ServerStorage> there =
         daemons_->storage(std::filesystem::path(*options.server_folder).lexically_normal());
@@ -31,7 +36,7 @@ Session::Session(const SessionOptions& options) : Engine(engine_options_of(optio
     storage_ = std::move(there);
   } else {
     storage_ = std::make_unique<RoutingStorage>(*this, files_ ? *files_ : FileSystem::of_this_process(),
-                                                std::make_shared<UrlModule>(options.urls, *this));
+                                                std::make_shared<UrlModule>(options.urls, *this), read_limit_);
   }
   for (const std::string& location : options.urls.allowed) {
     if (!is_url(location)) throw RequestError("an allowed location starts with s3://, http:// or https://");

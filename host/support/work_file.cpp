@@ -44,11 +44,12 @@ bool is_file_with_magic(const std::string& path, std::string_view magic, const F
 bool is_work_file(const std::string& path, const FileSystem& files) {
   const std::string_view name = std::string_view(path).substr(path.rfind('/') + 1);
   const std::string_view stem = name.substr(0, name.size() - std::min(name.size(), kNameChecksumSize));
-  return std::ranges::any_of(
-      std::array{kMapPart, kJournalWork, kLeavesWork, kVersionsWork, kSavedWork}, [&](const WorkKind& kind) {
-        return name.ends_with(kind.suffix) ? is_file_with_magic(path, kind.magic, files)
-                                           : stem.ends_with(kind.suffix) && name.ends_with(checksum_of(stem));
-      });
+  return std::ranges::any_of(std::array{kMapPart, kJournalWork, kLeavesWork, kVersionsWork, kSavedWork, kScrubWork},
+                             [&](const WorkKind& kind) {
+                               return name.ends_with(kind.suffix)
+                                          ? is_file_with_magic(path, kind.magic, files)
+                                          : stem.ends_with(kind.suffix) && name.ends_with(checksum_of(stem));
+                             });
 }
 
 std::string checked_work_path(const std::string& output, const WorkKind& kind) {

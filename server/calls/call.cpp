@@ -62,7 +62,16 @@ Status Status::of(const std::exception_ptr& error) {
   }
 }
 
-void Call::start() { proceed(Lock(mutex_)); }
+void Call::start(const std::optional<std::string>& rate) {
+  if (rate) {
+    guard([&] {
+      const auto membership = context_.rates.join(*rate);
+      read_limit_ = *membership;
+      at_end([membership] {});
+    });
+  }
+  proceed(Lock(mutex_));
+}
 
 void Call::on_request(Range request) {
   {

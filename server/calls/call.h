@@ -7,6 +7,7 @@
 
 #include "calls/call_limits.h"
 #include "calls/passed_files.h"
+#include "calls/rate_table.h"
 #include "calls/roots.h"
 #include "engine/runtime.h"
 #include "hopsum/v1/hash.pb.h"
@@ -62,6 +63,7 @@ struct Context {
   GpuGrouping gpu_grouping = {};
   Budget held{limits.held_memory()}, grouped{limits.grouping_memory()};
   PassedFiles passed{limits.descriptors()};
+  RateTable rates{engine};
   std::atomic<int> live_calls = 0;
 };
 
@@ -74,7 +76,8 @@ class Call : public std::enable_shared_from_this<Call> {
   Call(Context& context, Port& port) : context_(context), port_(port) { ++context.live_calls; }
   virtual ~Call() { --context_.live_calls; }
 
-  void start();
+  // `rate` is the call's "hopsum-rate" metadata, if it has any.
+  void start(const std::optional<std::string>& rate = {});
   void on_request(Range request);
   void on_half_close();
   void on_written(bool ok);
@@ -119,6 +122,7 @@ class Call : public std::enable_shared_from_this<Call> {
   void run_on_own_thread(std::function<void()> work);
 
   Context& context_;
+  std::shared_ptr<ReadLimit> read_limit_;  // null unless the client asked for one
 
  private:
   using Lock = std::unique_lock<std::mutex>;

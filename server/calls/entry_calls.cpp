@@ -15,8 +15,6 @@ constexpr uint64_t kMaxPatterns = 4096;
 // About what a queue of files and the folders that are being listed take.
 constexpr uint64_t kWalkMemory = 2 * Limits::kMiB;
 
-Caching caching_of(bool direct) { return direct ? Caching::kDirect : Caching::kAuto; }
-
 WalkOptions walk_options_of(const v1::Folder& folder, Links by_default) {
   check_limit(folder.includes_size() + folder.excludes_size(), kMaxPatterns, "patterns");
   if (!v1::Links_IsValid(folder.links())) refuse("there is no such value of links");
@@ -33,7 +31,7 @@ class GatheringCall : public ThreadedCall {
 
  protected:
   std::unique_ptr<FileQueue> make_queue(const auto& request, Storage& storage) {
-    return storage.queue({.caching = caching_of(request.direct()),
+    return storage.queue({.caching = wire::caching_of(request),
                           .before_waiting = [this] { flush(); },
                           .on_progress = [this](uint64_t bytes) { note_progress<Response>(bytes); },
                           .watches_writes = request.watch_writes()});
@@ -85,7 +83,7 @@ class WalkCall : public GatheringCall<v1::WalkResponse> {
     prefix_size_ = with_slash(folder).size();
 
     const std::unique_ptr<FileSystem> files = context_.roots.for_walk_of(folder);
-    LocalStorage storage(context_.engine, *files);
+    LocalStorage storage(context_.engine, *files, read_limit_);
     const std::unique_ptr<FileQueue> queue = make_queue(request, storage);
     bool follows_failed_folder = false;  // the walk then repeats the error that the folder's own entry has
     const auto visit = [&](const WalkEntry& found) {
@@ -159,7 +157,8 @@ class DescribeCall : public GatheringCall<v1::DescribeFilesResponse> {
 
   void hash_all() {
     const auto function = std::make_shared<const HashFunction>(parameters_of(request_.function()));
-    const std::unique_ptr<FileQueue> queue = make_queue(request_, storage_);
+    LocalStorage storage(context_.engine, context_.roots, read_limit_);
+    const std::unique_ptr<FileQueue> queue = make_queue(request_, storage);
     const auto done = [&](const std::string& /*path*/, FileOutcome& outcome) {
       put_outcome(outcome, *function, *with_room_for(function->parameters().length).add_files()->mutable_entry());
     };
@@ -216,9 +215,10 @@ class TreeCall : public ThreadedCall {
     TreeDigest tree(std::make_shared<const HashFunction>(parameters));
     const std::string& folder = request.folder().path();
     const std::unique_ptr<FileSystem> files = context_.roots.for_walk_of(folder);
-    LocalStorage storage(context_.engine, *files);
-    const std::unique_ptr<FileQueue> queue = storage.queue(
-        {.caching = caching_of(request.direct()), .on_progress = [this](uint64_t /*bytes*/) { check_running(); }});
+    LocalStorage storage(context_.engine, *files, read_limit_);
+    const std::unique_ptr<FileQueue> queue =
+        storage.queue({.caching = request.direct() ? Caching::kDirect : Caching::kAuto,
+                       .on_progress = [this](uint64_t /*bytes*/) { check_running(); }});
     const auto fail = [](const std::string& path, const Error& error) {
       throw error.ends_the_job() ? error : error.about(path);
     };

@@ -73,7 +73,8 @@ class MapCall : public ThreadedCall {
         (has_leaves || !sends_leaves))
       refuse("a part, a selection, an overlay or a list of holes takes no leaves, and has no digest");
     // Two steps' chaining values may wait, which is at most 1/32 of a step.
-    const uint64_t step_size = std::min(std::bit_floor(context_.limits.memory / 4), Limits::kGiB);
+    const uint64_t step_size = std::min(
+        {std::bit_floor(context_.limits.memory / 4), Limits::kGiB, read_limit_ ? 8 * read_limit_->step() : UINT64_MAX});
     const Hold memory = keep(context_.held, parameters_.customization.size() + (sends_leaves ? step_size / 32 : 0));
 
     // This thread has the last hold on the file, so it is the one that closing may hang.
@@ -83,8 +84,9 @@ class MapCall : public ThreadedCall {
     const std::shared_ptr<File> file = header_.has_ticket() ? File::borrowed(std::move(passed.descriptor))
                                                             : context_.roots.open_file(header_.path(), caching());
     if (header_.has_version()) check_version(file->version(), header_.version());
-    LocalStorage storage(context_.engine, context_.roots);
-    LocalImage image(context_.engine, open_disk(Opened::of(file), header_.path(), view(), storage, caching()));
+    LocalStorage storage(context_.engine, context_.roots, read_limit_);
+    LocalImage image(context_.engine,
+                     open_disk(storage.adopt(Opened::of(file)), header_.path(), view(), storage, caching()));
     check_layers(image);
     const std::optional<uint64_t> whole_size = image.size;
     if (header_.has_range()) image.narrow_to(byte_range_of(header_.range()));
@@ -100,7 +102,7 @@ class MapCall : public ThreadedCall {
     send_end(report, file->version(), whole_size, image.layers);
   }
 
-  Caching caching() const { return header_.direct() ? Caching::kDirect : Caching::kAuto; }
+  Caching caching() const { return wire::caching_of(header_); }
 
   ImageView view() const {
     if (!v1::ImageFormat_IsValid(header_.format())) refuse("the image format is unknown");

@@ -48,7 +48,7 @@ class PiecesCall : public ThreadedCall, dedup::PieceSink {
       non_negative(file.version().size_bytes(), "size_bytes");
       files.push_back({file.path(), wire::version_of(file.version()), dedup::kNoFolder, NameOrigin::kFoundLink});
     }
-    LocalStorage storage(context_.engine, context_.roots);
+    LocalStorage storage(context_.engine, context_.roots, read_limit_);
     dedup::LocalCutter(storage).cut(files, options, *this);
     send(response_);
   }

@@ -12,12 +12,14 @@
 #include <map>
 
 #include "dedup/files/find.h"
+#include "storage/read_limit.h"
 
 namespace hopsum::dedup {
 namespace {
 
 // Both files are locked during a call, and older kernels do no more than this in one.
 constexpr uint64_t kMaxRange = uint64_t{16} << 20;
+constexpr uint64_t kLargestBlock = uint64_t{64} << 10;
 
 int call_dedupe(int source, file_dedupe_range& range) { return ioctl(source, FIDEDUPERANGE, &range); }
 
@@ -255,6 +257,11 @@ class ReclaimJob {
     };
     const auto call = [&](int descriptor, file_dedupe_range& range) {
       context_.session.check_not_cancelled();
+      if (ReadLimit* limit = context_.session.read_limit().get()) {
+        // The kernel reads both files, in whole blocks.
+        range.src_length = std::min<uint64_t>(range.src_length, round_up(limit->step() / 2, kLargestBlock));
+        limit->wait_for(2 * range.src_length);
+      }
       return call_dedupe(descriptor, range);
     };
     try {

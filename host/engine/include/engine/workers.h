@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <condition_variable>
 #include <functional>
 #include <list>
@@ -31,6 +32,9 @@ class Workers {
   // Calls `work` for each index below `count`, on all threads, and waits. Rethrows what any call threw.
   void for_each(size_t count, const std::function<void(size_t)>& work);
 
+  // Any thread may call it. If that thread is running a task, another task may run meanwhile.
+  void sleep_until(std::chrono::steady_clock::time_point time);
+
   // Waits for the running tasks, and runs no more.
   void stop();
 
@@ -53,7 +57,7 @@ class Workers {
   Tasks tasks_;
   std::vector<Sleeper*> sleepers_;
   std::vector<std::thread> own_threads_;
-  unsigned running_ = 0, waking_ = 0;
+  unsigned running_ = 0, waking_ = 0, asleep_in_tasks_ = 0;
   bool stopping_ = false;
 };
 

@@ -118,6 +118,9 @@ class Engine {
   void work_until(const std::function<bool()>& is_done);                 // which only a task may make true
   void for_each(size_t count, const std::function<void(size_t)>& work);  // waits, and rethrows what `work` threw
 
+  // For any thread. A task that sleeps in this way leaves its core to other tasks.
+  void sleep_until(std::chrono::steady_clock::time_point time);
+
   // For code that feeds the engine: its buffers, how many slices keep it busy, and how many of those are on the way to
   // distant daemons.
   BufferPool& buffers();

@@ -82,6 +82,9 @@ class Source {
 
   // How many of its bytes make a good unit of work.
   virtual uint64_t slice_size() const { return kSliceSize; }
+
+  // The most that a reader should ask of it at once, in whole chunks.
+  virtual uint64_t longest_read() const { return std::numeric_limits<uint64_t>::max(); }
 };
 
 // Part of a source, which it keeps alive.
@@ -103,8 +106,9 @@ struct Range {
 };
 
 enum class Caching {
-  kAuto,    // what is in the page cache is read from it, and most of the rest bypasses it
-  kDirect,  // nothing goes through the page cache, or reading fails
+  kAuto,          // what is in the page cache is read from it, and most of the rest bypasses it
+  kDirect,        // nothing goes through the page cache, or reading fails
+  kDirectIfAble,  // the same, but a file system that has no direct I/O is read as it allows
 };
 
 // A file, a block device or a pipe.

@@ -69,6 +69,7 @@ class File : public Source {
   // Worked out on first use, since a small file that is read in one go needs none of it.
   const Layout& layout() const;
   std::optional<uint64_t> true_size() const;
+  bool is_direct() const { return caching_ != Caching::kAuto && layout().is_direct; }
   bool is_remote() const;
   void check_ends_at(uint64_t offset) const;
   int direct_descriptor() const;

@@ -9,6 +9,7 @@ namespace hopsum {
 class Daemons;
 class FileSystem;
 class ProgressScope;
+class ReadLimit;
 class ServerStorage;
 class Storage;
 
@@ -37,6 +38,9 @@ struct SessionOptions {
   std::shared_ptr<const FileSystem> files = {};
 
   UrlOptions urls = {};
+
+  // The most bytes of data that are read in a second, here or on the server. It is at least 64 KiB.
+  std::optional<uint64_t> rate = {};
 };
 
 // How far a job has read.
@@ -61,10 +65,14 @@ class Session : public Engine {
   Daemons* daemons() { return daemons_; }
   ServerStorage* server_storage() { return server_storage_; }
 
+  // Null without a rate. What the storage opens keeps to it already.
+  const std::shared_ptr<ReadLimit>& read_limit() const { return read_limit_; }
+
  private:
   friend ProgressScope;
 
   const std::shared_ptr<const FileSystem> files_;
+  const std::shared_ptr<ReadLimit> read_limit_;
   std::unique_ptr<Storage> storage_;
   Daemons* daemons_ = nullptr;
   ServerStorage* server_storage_ = nullptr;

@@ -27,6 +27,9 @@ class Daemons {
  public:
   virtual ~Daemons() = default;
 
+  // Before any work. From then on they are passed no files, and their storage keeps to this many bytes a second.
+  virtual void limit_reading(uint64_t rate) = 0;
+
   // Relative names start at `folder`.
   virtual std::unique_ptr<ServerStorage> storage(const std::string& folder) = 0;
 

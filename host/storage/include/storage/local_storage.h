@@ -1,5 +1,6 @@
 #pragma once
 
+#include "storage/read_limit.h"
 #include "storage/storage.h"
 
 namespace hopsum {
@@ -7,8 +8,9 @@ namespace hopsum {
 // This machine's files, as this process sees them or within a daemon's roots.
 class LocalStorage : public Storage {
  public:
-  explicit LocalStorage(Engine& engine, const FileSystem& files = FileSystem::of_this_process())
-      : Storage(engine), files_(files) {}
+  explicit LocalStorage(Engine& engine, const FileSystem& files = FileSystem::of_this_process(),
+                        std::shared_ptr<ReadLimit> limit = nullptr)
+      : Storage(engine), files_(files), limit_(std::move(limit)) {}
 
   Opened open(const std::string& path, NameOrigin origin = NameOrigin::kGiven,
               Caching caching = Caching::kAuto) override;
@@ -23,8 +25,12 @@ class LocalStorage : public Storage {
     hopsum::walk(folder, options, engine(), visit, files_);
   }
 
+  // For a file that was opened in another way: its reads then keep to the limit.
+  Opened adopt(Opened file) const;
+
  private:
   const FileSystem& files_;
+  const std::shared_ptr<ReadLimit> limit_;
   const std::shared_ptr<IoTasks> prefetchers_ = std::make_shared<IoTasks>(engine());
 };
 

@@ -27,8 +27,9 @@ class UrlModule {
 // Local files, and the URLs that its rules allow.
 class RoutingStorage : public LocalStorage {
  public:
-  RoutingStorage(Engine& engine, const FileSystem& files, std::shared_ptr<UrlModule> module)
-      : LocalStorage(engine, files), module_(std::move(module)) {}
+  RoutingStorage(Engine& engine, const FileSystem& files, std::shared_ptr<UrlModule> module,
+                 std::shared_ptr<ReadLimit> limit = nullptr)
+      : LocalStorage(engine, files, std::move(limit)), module_(std::move(module)) {}
 
   Opened open(const std::string& path, NameOrigin origin = NameOrigin::kGiven,
               Caching caching = Caching::kAuto) override;

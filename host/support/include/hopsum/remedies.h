@@ -32,6 +32,7 @@ inline constexpr const char* kRecursive = "recursive";
 inline constexpr const char* kRestoreMissing = "restore_missing";
 inline constexpr const char* kResume = "resume";
 inline constexpr const char* kSaveFolder = "save_folder";
+inline constexpr const char* kScrubState = "scrub_state";
 inline constexpr const char* kSync = "sync";
 inline constexpr const char* kTemporaryFolder = "temporary_folder";
 inline constexpr const char* kTensors = "tensors";

@@ -7,7 +7,7 @@
 namespace hopsum {
 
 inline constexpr std::string_view kMapMagic = "\x89HOPMAP\n", kJournalMagic = "hopsum journal 1\n",
-                                  kVersionsMagic = "hopsum versions 1\n";
+                                  kVersionsMagic = "hopsum versions 1\n", kScrubMagic = "hopsum scrub 1\n";
 
 struct WorkKind {
   std::string_view suffix;
@@ -16,7 +16,7 @@ struct WorkKind {
 
 inline constexpr WorkKind kTextPart{".hopsum-part", ""}, kMapPart{".hopsum-part", kMapMagic},
     kJournalWork{".hopsum-journal", kJournalMagic}, kLeavesWork{".hopsum-leaves", kMapMagic},
-    kVersionsWork{".hopsum-versions", kVersionsMagic};
+    kVersionsWork{".hopsum-versions", kVersionsMagic}, kScrubWork{".hopsum-scrub", kScrubMagic};
 
 // What a repair overwrote. It always goes by its checked name, so that a walk knows it without having to read it.
 inline constexpr WorkKind kSavedWork{".hopsum-saved", "hopsum saved 1\n"};
