@@ -38,7 +38,7 @@ add_suite(hopsum-image-tests SOURCES image/map_test.cpp image/map_update_test.cp
 add_suite(hopsum-manifest-tests
   SOURCES manifest/audit_test.cpp manifest/check_test.cpp manifest/checkpoint_test.cpp manifest/reader_test.cpp
           manifest/list_formats_test.cpp manifest/tensor_test.cpp manifest/update_test.cpp storage/walk_test.cpp
-          manifest/bag_test.cpp manifest/hub_cache_test.cpp
+          manifest/bag_test.cpp manifest/compare_test.cpp manifest/hub_cache_test.cpp
   LIBRARIES nlohmann_json::nlohmann_json hopsum_checkpoint hopsum_manifest)
 if(HOPSUM_CUDA)
   target_sources(hopsum-core-tests PRIVATE cuda/device_memory_test.cpp)

@@ -84,9 +84,9 @@ void run_audit(const Options& options, Console& console) {
 }
 
 void run_compare(const Options& options, Console& console) {
-  const CompareRequest request{options.inputs[0], options.inputs[1], options.zero, options.selection.filter,
-                               options.keyed_function()};
-  run_job(compare_manifests, request, Style::kDifferences, options, console);
+  const CompareRequest request{options.inputs[0],        options.inputs[1], options.zero,    options.selection,
+                               options.keyed_function(), options.caching(), options.download};
+  run_job(compare_copies, request, Style::kDifferences, options, console);
 }
 
 }  // namespace hopsum::cli

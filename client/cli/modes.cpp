@@ -1,5 +1,7 @@
 #include "cli/modes.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 
 #include "cli/commands.h"
@@ -25,13 +27,17 @@ constexpr std::string_view kVerdict = "--json --quiet --status";
 constexpr std::string_view kVerdictOnLists = "--json --quiet --status --zero --warn";
 
 // Stand for what is not an option by itself.
-constexpr std::string_view kSeveral = "several-functions", kMaps = "MAP";
+constexpr std::string_view kSeveral = "several-functions", kMaps = "MAP", kLists = "LIST";
 
 constexpr Mode kModes[] = {
     {"--devices", {"--json --backend --num-threads", kDaemon}, Files::kNone, list_devices},
     {"--self-test", {"--json --backend"}, Files::kNone, run_self_test},
     {"--compare MAP", {kVerdict}, Files::kTwo, run_compare_maps},
-    {"--compare", {kVerdictOnLists, "--algorithm --length --include --exclude"}, Files::kTwo, run_compare},
+    {"--compare LIST", {kVerdictOnLists, "--algorithm --length --include --exclude"}, Files::kTwo, run_compare},
+    {"--compare",
+     {kFunction, kReading, kVerdictOnLists, "--include --exclude --dereference --no-dereference --download"},
+     Files::kTwo,
+     run_compare},
     {"--tensors --audit", {kFunction, kReading, kVerdictOnLists}, Files::kOne, run_check_tensors, "--check"},
     {"--tensors --check", {kFunction, kReading, kVerdictOnLists}, Files::kAny, run_check_tensors},
     {"--tensors", {kFunction, kReading, kLines, "--output --force"}, Files::kAny, run_hash_tensors},
@@ -78,6 +84,11 @@ constexpr std::pair<std::string_view, std::string_view> kCompanions[] = {{"--for
 
 std::vector<std::string_view> names_in(std::string_view list) { return split_words(list, " "); }
 
+bool is_local_list(const std::string& name) {
+  struct stat status{};
+  return name == "-" || (stat(name.c_str(), &status) == 0 && !S_ISDIR(status.st_mode));
+}
+
 }  // namespace
 
 bool Mode::takes_option(std::string_view option) const {
@@ -93,6 +104,7 @@ const Mode& choose_mode(const CLI::App& app, const Options& options) {
   }
   if (options.algorithms.size() > 1) given.emplace_back(kSeveral);
   const auto is_given = [&](std::string_view name) {
+    if (name == kLists) return options.inputs.size() == 2 && std::ranges::all_of(options.inputs, is_local_list);
     return name == kMaps ? std::ranges::any_of(options.inputs, is_leaf_map) : std::ranges::count(given, name) > 0;
   };
   const Mode& mode = *std::ranges::find_if(

@@ -18,7 +18,7 @@ constexpr const char* kIntroduction = R"(Prints or checks KangarooTwelve, MD5 an
   hopsum -r data -o data.k12 --update       bring it up to date
   hopsum -c data.k12                        check the files that it lists
   hopsum -c data.k12 --audit data           also find what is new or has moved
-  hopsum --compare old.k12 new.k12          compare two manifests
+  hopsum --compare data s3://bucket/data/   compare two folders, prefixes or manifests
   hopsum -r data -a md5,sha256,kt128        several functions from one read
   hopsum --tree data                        print one digest for a folder
   hopsum disk.img --write-map disk.map      save a map of a large file
@@ -59,7 +59,8 @@ void add_options(CLI::App& app, Options& options) {
        "manifest");
   option("--audit", options.audit, "DIR", "With -c: hold the list against all of DIR");
   option("--expect", options.expect, "HEX", "Check one input against this digest, which may be written as sha256:HEX");
-  mode("--compare", "Compare two manifests or two leaf maps, without the data");
+  mode("--compare", "Compare two copies, each a folder, a bucket's prefix or a manifest; or two leaf maps");
+  flag("--download", options.download, "With --compare: read a bucket's objects, and trust none of its checksums");
   flag("--quiet", options.quiet, "Print nothing for what is OK");
   flag("--status", options.status, "Print no results; the exit status tells");
   flag("--ignore-missing", options.ignore_missing, "Pass over listed files that do not exist");

@@ -16,7 +16,7 @@ struct Options : SharedOptions {
   std::optional<std::string> image, range, write_map, check_map, base_map, changed;
   bool no_names = false, raw = false, tag = false, zero = false, json = false, binary = false;
   bool recursive = false, direct = false, resume = false, force = false, drop_absent = false;
-  bool quiet = false, status = false, ignore_missing = false;
+  bool quiet = false, status = false, ignore_missing = false, download = false;
 
   // Makes --expect sha256:HEX the same as -a sha256 --expect HEX.
   void take_function_of_expected();

@@ -102,7 +102,18 @@ void Report::finish(const Totals& totals) {
                             if_any(kUnexplained, "different for no known cause")),
             {});
   }
+  print_store_totals(totals);
   print_functions(totals);
+}
+
+void Report::print_store_totals(const Totals& totals) {
+  if (options_.quiet || totals.judged_by_store + totals.downloaded == 0) return;
+  on_note(fmt::format("{} {} judged by a stored checksum, {} read{}", totals.judged_by_store,
+                      totals.judged_by_store == 1 ? "object" : "objects", totals.downloaded,
+                      totals.judged_by_store > 0 ? "; a stored checksum proves the upload, and not what the store "
+                                                   "holds today, so give --download to read them all"
+                                                 : ""),
+          {});
 }
 
 // The default, and a function that was asked for, go without saying.
@@ -116,8 +127,9 @@ void Report::print_functions(const Totals& totals) {
       on_note(fmt::format("{} runs only on the CPU, so no GPU was used for it", algorithm.tag), {});
   }
   if (totals.weakly_proved == 0) return;
-  on_note(fmt::format("{} proved only by MD5 or SHA-1, which show accidental damage but not forgery",
-                      totals.weakly_proved == 1 ? "1 file was" : fmt::format("{} files were", totals.weakly_proved)),
+  on_note(fmt::format("{} proved only by {}MD5 or SHA-1, which show accidental damage but not forgery",
+                      totals.weakly_proved == 1 ? "1 file was" : fmt::format("{} files were", totals.weakly_proved),
+                      totals.judged_by_store > 0 ? "a CRC, " : ""),
           {});
 }
 

@@ -32,6 +32,7 @@ class Report : public ConsoleListener<ManifestListener> {
  private:
   void print_verdict(const Finding& finding);
   void print_difference(const Finding& finding);
+  void print_store_totals(const Totals& totals);
   void print_functions(const Totals& totals);
 
   const Options& options_;

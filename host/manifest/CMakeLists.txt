@@ -3,6 +3,7 @@ add_layer(manifest STATIC
   list_formats.cpp list_loader.cpp file_versions.cpp hash_job.cpp inventory.cpp journal.cpp line_format.cpp
   respelling.cpp resumption.cpp root.cpp tensor_jobs.cpp tree_digest.cpp update_job.cpp update_verdict.cpp
   writer.cpp
+  checksum_batch.cpp folder_comparison.cpp store_match.cpp store_queries.cpp
   bag.cpp bag_contents.cpp bag_tag_file.cpp hub_cache.cpp)
 target_link_libraries(hopsum_manifest PUBLIC hopsum_manifest_bare hopsum_image
                                       PRIVATE hopsum_checkpoint nlohmann_json::nlohmann_json utf8proc::utf8proc)

@@ -1,11 +1,14 @@
 // Holds a manifest against all of a folder.
 #include <algorithm>
+#include <set>
 
+#include "comparisons.h"
 #include "hopsum/hopmac.h"
 #include "manifest/digest_layout.h"
 #include "manifest/function_guess.h"
 #include "manifest/list_loader.h"
 #include "storage/progress_scope.h"
+#include "store_queries.h"
 #include "support/records.h"
 
 namespace hopsum {
@@ -19,10 +22,17 @@ std::string identity_of(uint32_t layout, ByteView claim) {
 }
 uint32_t layout_of(const InventoryEntry& entry) { return Unpacker{bytes_of(entry.identity)}.number<uint32_t>(); }
 
+// How a comparison differs from an audit.
+struct AuditVariant {
+  bool is_list_earlier = true;
+  std::shared_ptr<StoredChecksums> store = {};  // if the folder's files are its objects
+  bool asks_store = false;
+};
+
 class AuditJob {
  public:
-  AuditJob(Session& session, const AuditRequest& request, ManifestListener& listener)
-      : session_(session), request_(request), tally_(listener) {}
+  AuditJob(Session& session, const AuditRequest& request, ManifestListener& listener, AuditVariant variant = {})
+      : session_(session), request_(request), variant_(std::move(variant)), tally_(listener) {}
 
   Totals run() {
     if (!S_ISDIR(with_error_prefix(folder_, [&] { return storage_.status(folder_); }).mode))
@@ -32,17 +42,25 @@ class AuditJob {
     const ProgressScope progress(
         session_, [&](const std::atomic<bool>& stop) { return storage_.measure({folder_}, walk, stop); });
     WalkOptions hashing = walk;
+    hashing.with_versions = variant_.asks_store;
     if (layouts_.size() == 1) hashing.hash_ahead = {layouts_[0].function->unkeyed(), request_.caching};
     storage_.walk(folder_, hashing, [&](const WalkEntry& entry) { visit(entry); });
+    if (variant_.asks_store) judge_objects();
     queue_->finish();
     std::ranges::stable_sort(found_, {}, &InventoryEntry::name);
     found_.erase(std::ranges::unique(found_, {}, &InventoryEntry::name).begin(), found_.end());
-    tally_.add(compare_inventories(listed_, found_));
+    tally_.add(variant_.is_list_earlier ? compare_inventories(listed_, found_) : compare_inventories(found_, listed_));
     if (guess_ && tally_.has_only_mismatches()) tally_.note(other_function_error("no digest matches", untagged_size_));
     return tally_.totals;
   }
 
  private:
+  struct Object {
+    std::string name;
+    Version version;
+    const InventoryEntry* listed;
+  };
+
   bool load() {
     const auto identity = [&](const ListedFile& file) {
       if (untagged_size_ == 0 && file.digests[0].tag.empty()) untagged_size_ = file.digests[0].digest.size();
@@ -52,7 +70,10 @@ class AuditJob {
         load_list({list_, request_.zero_terminated, policy_.is_plain()}, session_, tally_, identity);
     if (!loaded) return false;
     const ManifestRoot root = with_error_prefix(list_, [&] { return take_off_root(*loaded, folder_, storage_); });
-    if (root.is_another_folder) tally_.listener.on_copy(root.prefix, folder_);
+    if (root.is_another_folder) {
+      variant_.is_list_earlier ? tally_.listener.on_copy(root.prefix, folder_)
+                               : tally_.listener.on_copy(folder_, root.prefix);
+    }
     if (root.names_elsewhere > 0) {
       tally_.note(list_ + ": not audited, since they are not under " + folder_ + ": " +
                   std::to_string(root.names_elsewhere) + " of its names");
@@ -72,8 +93,6 @@ class AuditJob {
 
   // By listed names from all over the list, and then by the folder's first files, in case all have moved.
   void guess_function() {
-    guess_.emplace(session_, FunctionGuess::Settings{
-                                 policy_.candidates_for(untagged_size_, list_), untagged_size_, {}, request_.caching});
     const auto is_listed = [&](size_t /*index*/, ByteView digest) {
       return std::ranges::any_of(
           listed_, [&](const InventoryEntry& entry) { return entry.identity.ends_with(chars_of(digest)); });
@@ -81,6 +100,9 @@ class AuditJob {
     std::vector<std::string> paths;
     for (size_t index = 0; index < listed_.size(); index += listed_.size() / FunctionGuess::kFilesAtOnce + 1)
       paths.push_back(with_slash(folder_) + listed_[index].name);
+    std::vector<Algorithm> candidates = policy_.candidates_for(untagged_size_, list_);
+    if (variant_.asks_store) guess_from_store(*variant_.store, session_, paths, is_listed, candidates);
+    guess_.emplace(session_, FunctionGuess::Settings{candidates, untagged_size_, {}, request_.caching});
     guess_->try_files(paths, is_listed, true);
     if (!guess_->is_settled() &&
         std::ranges::none_of(paths, [&](const std::string& path) { return storage_.find(path).has_value(); })) {
@@ -110,7 +132,9 @@ class AuditJob {
   }
 
   void visit(const WalkEntry& entry) {
-    if (entry.kind == Kind::kFile) {
+    if (entry.kind == Kind::kFile && variant_.asks_store) {
+      objects_.push_back({std::string(entry.relative), entry.version, find_listed(entry.relative)});
+    } else if (entry.kind == Kind::kFile) {
       const InventoryEntry* listed = find_listed(entry.relative);
       if (listed != nullptr || !own_list_.is(entry, storage_))
         hash(std::string(entry.relative), FileRequest::of(entry, nullptr, nullptr), listed);
@@ -137,8 +161,47 @@ class AuditJob {
     }
   }
 
+  uint32_t layout_for(const InventoryEntry* listed) const {
+    return layout_of(listed != nullptr ? *listed : listed_[0]);
+  }
+
+  // Downloads only the objects whose stored checksums cannot decide. A new one matters only if it may have moved.
+  void judge_objects() {
+    std::vector<bool> is_found(listed_.size());
+    for (const Object& object : objects_) {
+      if (object.listed != nullptr) is_found[object.listed - listed_.data()] = true;
+    }
+    std::set<std::string_view> gone;
+    for (size_t index = 0; index < listed_.size(); ++index) {
+      if (!is_found[index]) gone.insert(listed_[index].identity);
+    }
+    const auto matters = [&](const Object& object) { return object.listed != nullptr || !gone.empty(); };
+    std::vector<std::optional<StoredClaim>> claims(objects_.size());
+    for_each_query(session_, objects_.size(), [&](size_t index) {
+      const Object& object = objects_[index];
+      if (!matters(object)) return;
+      claims[index] = ask_for_claim(*variant_.store, with_slash(folder_) + object.name, object.version.size(),
+                                    layouts_[layout_for(object.listed)]);
+    });
+    for (size_t index = 0; index < objects_.size(); ++index) {
+      const auto& [name, version, listed] = objects_[index];
+      const std::optional<StoredClaim>& stored = claims[index];
+      const std::string identity = identity_of(layout_for(listed), stored ? stored->claim : Bytes());
+      const bool matches = stored && (listed != nullptr ? identity == listed->identity : gone.contains(identity));
+      if (matters(objects_[index]) && !matches && !(stored && stored->is_certain)) {
+        hash(name, {.path = with_slash(folder_) + name, .origin = NameOrigin::kFound, .version = version}, listed);
+        continue;
+      }
+      if (stored) ++tally_.totals.judged_by_store;
+      if (matches && listed != nullptr) tally_.count_proof(layouts_[layout_for(listed)].parts);
+      tally_.count_file(version.size());
+      session_.count_done(static_cast<int64_t>(version.size()));
+      found_.push_back({name, identity, version.size() == 0});
+    }
+  }
+
   void hash(const std::string& name, FileRequest file, const InventoryEntry* listed) {
-    const uint32_t number = layout_of(listed != nullptr ? *listed : listed_[0]);
+    const uint32_t number = layout_for(listed);
     const DigestLayout& layout = layouts_[number];
     file.function = layout.function;
     file.done = [this, name, listed, number, &layout](const std::string& path, FileOutcome& outcome) {
@@ -153,6 +216,7 @@ class AuditJob {
       const bool is_unchanged =
           listed != nullptr && equal_in_constant_time(bytes_of(identity), bytes_of(listed->identity));
       tally_.count_file(size);
+      if (variant_.store) ++tally_.totals.downloaded;
       if (is_unchanged) tally_.count_proof(layout.parts);
       // A tag that differs is dropped here, so that the time of later comparisons says nothing of it.
       if (request_.function.key && listed != nullptr && !is_unchanged) identity = "mismatch";
@@ -166,6 +230,7 @@ class AuditJob {
   Session& session_;
   Storage& storage_ = session_.storage();
   const AuditRequest& request_;
+  const AuditVariant variant_;
   const std::string &folder_ = request_.folder, &list_ = request_.manifest;
   Tally tally_;
   const OwnFile own_list_{list_ == "-" ? "/dev/stdin" : list_};
@@ -174,6 +239,7 @@ class AuditJob {
   std::optional<FunctionGuess> guess_;
   size_t untagged_size_ = 0;
   std::vector<InventoryEntry> listed_, found_;
+  std::vector<Object> objects_;  // of a store that is to be asked about them
   const std::unique_ptr<FileQueue> queue_ = storage_.queue({request_.caching});
 };
 
@@ -181,6 +247,18 @@ class AuditJob {
 
 Totals audit_folder(Session& session, const AuditRequest& request, ManifestListener& listener) {
   return AuditJob(session, request, listener).run();
+}
+
+Totals compare_list_and_folder(Session& session, const CompareRequest& request, bool is_list_earlier,
+                               ManifestListener& listener) {
+  const AuditRequest audit{is_list_earlier ? request.earlier : request.later,
+                           is_list_earlier ? request.later : request.earlier,
+                           request.zero_terminated,
+                           request.selection,
+                           request.function,
+                           request.caching};
+  const std::shared_ptr<StoredChecksums> store = session.storage().stored_checksums(audit.folder);
+  return AuditJob(session, audit, listener, {is_list_earlier, store, store && !request.downloads}).run();
 }
 
 }  // namespace hopsum

@@ -1,8 +1,10 @@
-// Compares two lists, without their data.
+// Compares two copies. If both are lists, no data is read.
 #include <algorithm>
 
+#include "comparisons.h"
 #include "manifest/list_loader.h"
 #include "storage/function_policy.h"
+#include "storage/url_rules.h"
 #include "support/records.h"
 
 namespace hopsum {
@@ -75,9 +77,7 @@ void choose_digests(ComparedList& list, const ComparedList& other) {
   }
 }
 
-}  // namespace
-
-Totals compare_manifests(Session& session, const CompareRequest& request, ManifestListener& listener) {
+Totals compare_lists(Session& session, const CompareRequest& request, ManifestListener& listener) {
   Tally tally(listener);
   std::optional<ComparedList> earlier = load_compared(request.earlier, request, session, tally);
   std::optional<ComparedList> later = earlier ? load_compared(request.later, request, session, tally) : std::nullopt;
@@ -88,11 +88,22 @@ Totals compare_manifests(Session& session, const CompareRequest& request, Manife
   for (ListedFiles* listed : {&before, &after}) filter_and_sort(*listed, {});
   if (const auto [original, copy] = take_off_roots(before, after); original != copy)
     listener.on_copy(original.empty() ? "./" : original, copy.empty() ? "./" : copy);
-  for (ListedFiles* listed : {&before, &after}) filter_and_sort(*listed, request.filter);
+  for (ListedFiles* listed : {&before, &after}) filter_and_sort(*listed, request.selection.filter);
   tally.add(compare_inventories(before.entries, after.entries));
   if (tally.has_only_mismatches())
     tally.note("no digest matches: either all the files differ, or the two lists are of different functions");
   return tally.totals;
+}
+
+}  // namespace
+
+Totals compare_copies(Session& session, const CompareRequest& given, ManifestListener& listener) {
+  CompareRequest request = given;
+  for (std::string* side : {&request.earlier, &request.later}) *side = session.storage().urls().take(*side);
+  const auto is_list = [&](const std::string& path) { return path == "-" || !session.storage().is_folder(path); };
+  const bool is_list_earlier = is_list(request.earlier), is_list_later = is_list(request.later);
+  if (is_list_earlier != is_list_later) return compare_list_and_folder(session, request, is_list_earlier, listener);
+  return is_list_earlier ? compare_lists(session, request, listener) : compare_folders(session, request, listener);
 }
 
 }  // namespace hopsum

@@ -12,7 +12,7 @@ namespace {
 using Entries = std::vector<const InventoryEntry*>;
 
 void compare_one(const InventoryEntry& then, const InventoryEntry& now, Comparison& comparison) {
-  if (now.identity.empty()) {
+  if (then.identity.empty() || now.identity.empty()) {
     comparison.differences.push_back({Status::kUnreadable, now.name});
   } else if (now.identity == then.identity) {
     ++comparison.unchanged;

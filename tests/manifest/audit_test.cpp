@@ -17,7 +17,7 @@ class Audit : public ManifestJobTest {
   }
 
   std::string audit(const std::string& folder) { return told_by(audit_folder, {"before", folder}); }
-  std::string compare() { return told_by(compare_manifests, {"before", "after"}); }
+  std::string compare() { return told_by(compare_copies, {"before", "after"}); }
 };
 
 TEST_F(Audit, AndAComparisonFindTheSameDifferences) {

@@ -114,8 +114,8 @@ TEST_F(ForeignList, WithAFunctionThatWeLackPassesOnlyIfAnotherWasAskedFor) {
 
 TEST_F(ForeignList, IsComparedByEveryFunctionThatBothHave) {
   output_of("(md5sum --tag a b; sha256sum --tag a b) >old; sed '1s/= ../= 00/' old >new; sha256sum a b >plain");
-  EXPECT_EQ(told_by(compare_manifests, {"old", "new"}), "changed: a\nfailed");
-  EXPECT_EQ(told_by(compare_manifests, {"plain", "new"}), "");
+  EXPECT_EQ(told_by(compare_copies, {"old", "new"}), "changed: a\nfailed");
+  EXPECT_EQ(told_by(compare_copies, {"plain", "new"}), "");
 }
 
 TEST_F(ForeignList, IsReadOnlyWhereItIsSigned) {
@@ -163,10 +163,10 @@ TEST_F(ForeignList, IsAuditedComparedUpdatedAndConverted) {
   output_of("cp old new; echo >d/c");
   told_by(update_manifest, {.paths = {"d"}, .manifest = {"new"}, .function = {.algorithm = kSha256}});
   EXPECT_EQ(scratch_.read("new"), output_of("sha256sum d/*"));
-  EXPECT_THAT(told_by(compare_manifests, {"old", "new"}), fails_and_tells("c\n"));
+  EXPECT_THAT(told_by(compare_copies, {"old", "new"}), fails_and_tells("c\n"));
   EXPECT_EQ(totals_.count(Status::kUnchanged), 2);
   output_of("md5sum d/* >weak");
-  told_by(compare_manifests, {"weak", "new"});
+  told_by(compare_copies, {"weak", "new"});
   EXPECT_FALSE(totals_.ok);
   EXPECT_EQ(totals_.count(Status::kUnchanged), 0);
 }

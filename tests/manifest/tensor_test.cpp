@@ -70,9 +70,8 @@ TEST_F(Tensors, OfTwoCopiesAreComparedByTheirOwnNames) {
   save("other", {{"a", "changed"}, {"b#%", "two"}});
   for (const std::string path : {"shards", "whole#1.safetensors", "other"})
     EXPECT_EQ(told_by(hash_tensors, {{path}, {{path + ".k12"}}}), "");
-  EXPECT_EQ(told_by(compare_manifests, {"shards.k12", "whole#1.safetensors.k12"}),
-            "copy: shards# whole#1.safetensors#\n");
-  EXPECT_EQ(told_by(compare_manifests, {"shards.k12", "other.k12"}), "copy: shards# other#\nchanged: a\nfailed");
+  EXPECT_EQ(told_by(compare_copies, {"shards.k12", "whole#1.safetensors.k12"}), "copy: shards# whole#1.safetensors#\n");
+  EXPECT_EQ(told_by(compare_copies, {"shards.k12", "other.k12"}), "copy: shards# other#\nchanged: a\nfailed");
 }
 
 TEST_F(Tensors, NeverPassByAccident) {

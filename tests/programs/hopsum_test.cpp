@@ -115,7 +115,7 @@ TEST_F(Hopsum, IgnoresNoOptionAndNamesTheModeThatRefusesIt) {
       {"--devices --direct", "--devices does not take --direct"},
       {"--self-test -z", "--self-test does not take --zero"},
       {"--devices a", "--devices takes no FILE"},
-      {"--compare m m --num-threads 2", "--compare does not take --num-threads"},
+      {"--compare m m --num-threads 2", "--compare LIST does not take --num-threads"},
       {"--compare map map --exclude x", "--compare MAP does not take --exclude"},
       {"--compare m", "--compare takes two FILEs"},
       {"-c m --tree", "--check does not take --tree"},

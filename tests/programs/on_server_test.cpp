@@ -75,6 +75,7 @@ TEST_F(OnServer, EveryModeGivesWhatALocalRunDoes) {
         "grep -av '^\\\\' ../m | cut -c67- | hopsum @ --files-from -",
         "exits 1 hopsum @ -c ../off; exits 1 hopsum @ -c --json --ignore-missing <../off",
         "hopsum @ -c ../m --audit d; exits 1 hopsum @ -c ../off --audit d",
+        "hopsum @ --compare d ../m; exits 1 hopsum @ --compare d/1 d/2; exits 1 hopsum @ --compare linked d",
         "hopsum @ --direct image -r d/1",
         "hopsum @ image --write-map ../out/map; hopsum --compare ../map ../out/map",
         "head -c 5000 ../map >../out/new.hopsum-part; hopsum @ image --write-map ../out/new --resume",

@@ -38,6 +38,8 @@ Job start(Totals (*job)(Session&, const Request&, ManifestListener&), Request re
       fields["files"] = totals.files;
       fields["bytes"] = totals.bytes;
       fields["weakly_proved"] = totals.weakly_proved;
+      fields["judged_by_store"] = totals.judged_by_store;
+      fields["downloaded"] = totals.downloaded;
       nb::list functions;
       for (const Algorithm& algorithm : totals.functions)
         functions.append(nb::str(algorithm.name.data(), algorithm.name.size()));
@@ -118,12 +120,14 @@ Job start_auditing(nb::handle manifest, nb::handle folder, const Options& option
 }
 
 Job start_comparing(nb::handle earlier, nb::handle later, const Options& options) {
-  return start(compare_manifests,
+  return start(compare_copies,
                CompareRequest{.earlier = path_of(earlier),
                               .later = path_of(later),
                               .zero_terminated = options.flag("zero_terminated"),
-                              .filter = options.selection().filter,
-                              .function = options.function()},
+                              .selection = options.selection(),
+                              .function = options.function(),
+                              .caching = options.caching(),
+                              .downloads = options.flag("download")},
                options);
 }
 

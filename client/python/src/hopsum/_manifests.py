@@ -59,11 +59,8 @@ class CheckOptions(FileOptions, total=False):
     overwrite: bool
 
 
-class CompareOptions(FilterOptions, total=False):
-    algorithm: str
-    length: int | None
-    zero_terminated: bool
-    progress: Progress | None
+class CompareOptions(AuditOptions, total=False):
+    download: bool
 
 
 @overload
@@ -174,8 +171,13 @@ def audit(manifest: AnyPath, folder: AnyPath, **options: Unpack[AuditOptions]) -
 
 
 def compare(old: AnyPath, new: AnyPath, **options: Unpack[CompareOptions]) -> Report:
-    """Gives the report of `audit` from two manifests, without reading the data."""
-    job = jobs.compare(old, new, native_options(options, CompareOptions, server=False, backend="cpu"))
+    """Gives the report of `audit` from two copies, each a folder, a bucket's prefix or a manifest.
+
+    A bucket's objects are judged by the store's checksums where those can decide, unless `download` is true.
+    """
+    reads_nothing = all(os.path.exists(side) and not os.path.isdir(side) for side in (old, new))
+    route = {"server": False, "backend": "cpu"} if reads_nothing and options.get("server") is None else {}
+    job = jobs.compare(old, new, native_options(options, CompareOptions, **route))
     return _gather(Report(), job, options.get("progress"))
 
 

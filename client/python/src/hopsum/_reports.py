@@ -67,14 +67,23 @@ class Report(_Outcome):
     functions: list[str] = field(default_factory=list)
     """The algorithms by which files were found unchanged."""
     weakly_proved: int = 0
-    """How many of those files have only MD5 or SHA-1 digests."""
+    """How many of the unchanged files have only a CRC, MD5 or SHA-1."""
+    judged_by_store: int = 0
+    """The objects that a stored checksum decided. That proves the upload, and not what the store holds today."""
+    downloaded: int = 0
+    """The objects that a comparison read."""
 
     def __bool__(self) -> bool:
         return self.ok
 
     def __str__(self) -> str:
         lists = "changed", "missing", "unreadable", "malformed", "new", "moved"
-        counts = {"unchanged": self.unchanged, "proved only by MD5 or SHA-1": self.weakly_proved}
+        counts = {
+            "unchanged": self.unchanged,
+            f"proved only by {'a CRC, ' if self.judged_by_store else ''}MD5 or SHA-1": self.weakly_proved,
+            "judged by a checksum stored at upload": self.judged_by_store,
+            "downloaded": self.downloaded,
+        }
         return self._text("OK" if self.ok else "FAILED", counts, lists)
 
 

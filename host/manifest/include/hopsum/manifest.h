@@ -59,7 +59,10 @@ struct Totals {
   std::array<uint64_t, kStatusNames.size()> findings{};
 
   std::vector<Algorithm> functions = {};  // by which files were found unchanged
-  uint64_t weakly_proved = 0;             // of those files, the ones that have only MD5 or SHA-1 digests
+  uint64_t weakly_proved = 0;             // of the unchanged files, those that have only a CRC, MD5 or SHA-1
+
+  // Of a bucket's objects in a comparison. A stored checksum proves the upload, and not what the store holds today.
+  uint64_t judged_by_store = 0, downloaded = 0;
 
   uint64_t count(Status status) const { return findings[static_cast<size_t>(status)]; }
 };
@@ -145,14 +148,16 @@ struct AuditRequest {
 Totals audit_folder(Session& session, const AuditRequest& request, ManifestListener& listener);
 
 struct CompareRequest {
-  std::string earlier, later;
+  std::string earlier, later;  // each is a manifest, a folder or a bucket's prefix
   bool zero_terminated = false;
-  Filter filter = {};
+  Selection selection = {};
   FunctionChoice function = {};
+  Caching caching = Caching::kAuto;
+  bool downloads = false;  // reads a bucket's objects even where the store's checksums could decide
 };
 
-// The same findings from two manifests, without the data.
-Totals compare_manifests(Session& session, const CompareRequest& request, ManifestListener& listener);
+// The same findings from any two copies.
+Totals compare_copies(Session& session, const CompareRequest& request, ManifestListener& listener);
 
 // Each checkpoint is a safetensors file, an index or a folder. Its tensors are named CHECKPOINT#TENSOR.
 struct TensorRequest {
