@@ -1,7 +1,10 @@
 // The inner loops, one at a time, for tuning.
 #include <benchmark/benchmark.h>
 
+#include <fstream>
+
 #include "dedup/chunks/chunker.h"
+#include "dedup/decide/sketcher.h"
 #include "hopsum/engine.h"
 #include "hopsum/hopmac.h"
 #include "hopsum/koala.h"
@@ -34,7 +37,19 @@ void hash_million_items(benchmark::State& state) {
   while (state.KeepRunning()) engine.hash_batch(items);
 }
 
+// bench/near.py gives it a file of texts with a zero byte between them.
+void sign_texts(benchmark::State& state, const char* path) {
+  std::ifstream file(path);
+  std::vector<std::string> texts;
+  for (std::string text; std::getline(file, text, '\0');) texts.push_back(text);
+  dedup::Sketcher sketcher({.near = 0.8}, nullptr);
+  for (Bytes sketches; state.KeepRunning(); sketches.clear()) {
+    for (const std::string& text : texts) sketcher.append(text, {}, sketches);
+  }
+}
+
 void add_all() {
+  if (const char* path = std::getenv("HOPSUM_TEXTS")) benchmark::RegisterBenchmark("signatures", sign_texts, path);
   benchmark::RegisterBenchmark("million-items", hash_million_items)->Iterations(1)->UseRealTime();
   const std::vector<int64_t> sizes{64, 1024, 8000, 32768, 1 << 20};
   for (const Algorithm& algorithm : std::span(kAlgorithms).first(5)) {

@@ -35,7 +35,7 @@ if(HOPSUM_PROGRAMS)
 endif()
 
 if(TARGET hopsum-program-tests)
-  install(TARGETS hopsum-core-tests hopsum-tools-tests hopsum-image-tests hopsum-manifest-tests hopsum-call-tests hopsum-program-tests COMPONENT tests EXCLUDE_FROM_ALL)
+  install(TARGETS hopsum-core-tests hopsum-tools-tests hopsum-near-tests hopsum-image-tests hopsum-manifest-tests hopsum-call-tests hopsum-program-tests COMPONENT tests EXCLUDE_FROM_ALL)
   install(PROGRAMS packaging/hopsum-check-gpu TYPE BIN COMPONENT tests EXCLUDE_FROM_ALL)
   install(DIRECTORY tests/data/ DESTINATION share/hopsum/test-data COMPONENT tests EXCLUDE_FROM_ALL)
 endif()

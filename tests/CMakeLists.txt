@@ -34,6 +34,8 @@ add_suite(hopsum-tools-tests
           dedup/index_test.cpp dedup/records_test.cpp
           dedup/repeats_test.cpp support/text_test.cpp dedup/corpus_scan_test.cpp dedup/output_folder_test.cpp
   LIBRARIES nlohmann_json::nlohmann_json hopsum_bench_report hopsum_image hopsum_dedup hopsum_cuda_grouping)
+add_suite(hopsum-near-tests SOURCES dedup/near_test.cpp dedup/words_test.cpp
+  LIBRARIES nlohmann_json::nlohmann_json utf8proc::utf8proc hopsum_dedup)
 add_suite(hopsum-image-tests SOURCES image/map_test.cpp image/map_update_test.cpp image/qcow2_test.cpp LIBRARIES hopsum_image)
 add_suite(hopsum-manifest-tests
   SOURCES manifest/audit_test.cpp manifest/check_test.cpp manifest/checkpoint_test.cpp manifest/reader_test.cpp

@@ -28,6 +28,25 @@ const GpuGrouping* gpu() {
   return &kGrouping;
 }
 
+Json json_of(const RepeatTotals& totals, const RepeatsRequest& request) {
+  Json object{{"records", totals.lines},
+              {"repeats", totals.repeats},
+              {"known", totals.known},
+              {"bytes", totals.repeat_bytes},
+              {"keyless", totals.keyless},
+              {"bad_rows", totals.bad_rows},
+              {"absent_fields", totals.absent_fields}};
+  if (request.near || request.overlap) object["textless"] = totals.textless;
+  if (request.near) object.update({{"near", totals.near}, {"crowded", totals.crowded}});
+  if (request.overlap) object.update({{"overlapping", totals.overlapping}, {"test_files", Json::array()}});
+  for (const TestFileTotals& file : totals.test_files) {
+    Json& entry = object["test_files"].emplace_back();
+    put_name(entry, "path", file.path);
+    entry.update({{"records", file.records}, {"found", file.found}, {"too_short", file.too_short}});
+  }
+  return object;
+}
+
 class Printer : public ConsoleListener<DedupListener> {
  public:
   Printer(const DedupOptions& options, Console& console) : ConsoleListener(console), options_(options) {}
@@ -70,9 +89,9 @@ class Printer : public ConsoleListener<DedupListener> {
 
   void on_repeats(const RepeatGroup& group) override {
     is_cut_short_ = group.count > kShownPlaces;
-    console_.print(options_.json
-                       ? fmt::format(R"({{"digest":"{}","size":{},"lines":[)", to_hex(group.digest), group.size)
-                       : fmt::format("{} wasted: {} times\n", human_size(group.waste), group.count));
+    const std::string digest = group.digest.empty() ? "" : fmt::format(R"("digest":"{}",)", to_hex(group.digest));
+    console_.print(options_.json ? fmt::format(R"({{{}"size":{},"lines":[)", digest, group.size)
+                                 : fmt::format("{} wasted: {} times\n", human_size(group.waste), group.count));
   }
 
   void on_place(const LinePlace& place, bool is_last) override {
@@ -81,7 +100,12 @@ class Printer : public ConsoleListener<DedupListener> {
       speller_.append(place, text);
       text += is_last ? "}]}\n" : "},";
     } else {
-      text += place.line > 0 ? fmt::format(":{}\n", place.line) : "\n";
+      if (place.line > 0) text += fmt::format(":{}", place.line);
+      if (place.field != nullptr) text += " (" + console_.shown(*place.field) + ")";
+      // Rounded down, so that only equal sets show as 1.
+      if (place.similarity)
+        text += fmt::format(" (similarity {})", static_cast<int>(*place.similarity * 1000 + 1e-9) / 1000.0);
+      text += place.is_overlap ? " (overlap)\n" : "\n";
       if (is_last) text += is_cut_short_ ? "  and so on\n\n" : "\n";
     }
     console_.print(text);
@@ -179,20 +203,29 @@ void run_find_repeats(const DedupOptions& options, Console& console) {
                         ", for not being JSON",
                     {});
   }
-  if (options.quiet && options.json) {
-    print_json(console, {{"records", totals.lines},
-                         {"repeats", totals.repeats},
-                         {"known", totals.known},
-                         {"bytes", totals.repeat_bytes},
-                         {"keyless", totals.keyless},
-                         {"bad_rows", totals.bad_rows},
-                         {"absent_fields", totals.absent_fields}});
+  const char* noun = request.records ? "record" : "line";
+  if (totals.textless > 0)
+    printer.on_note(counted(totals.textless, noun) + " compared only exactly, for holding other values than strings",
+                    {});
+  if (totals.crowded > 0) {
+    printer.on_note(
+        counted(totals.crowded, noun) +
+            " kept after a comparison with only some of very many candidates, so a few may be near-duplicates",
+        {});
   }
-  printer.print_total(
-      fmt::format("{} among {}{}; {} ({} bytes) could be freed", counted(totals.repeats, "repeat"),
-                  counted(totals.lines, request.records ? "record" : "line"),
-                  request.against.empty() ? "" : fmt::format(", {} of them in the other data", totals.known),
-                  human_size(totals.repeat_bytes), totals.repeat_bytes));
+  if (options.quiet && options.json) print_json(console, json_of(totals, request));
+  for (const TestFileTotals& file : totals.test_files) {
+    printer.print_total(fmt::format(
+        "{}: {} of {} found{}", console.shown(file.path), file.found, counted(file.records, "test record"),
+        file.too_short == 0 ? ""
+                            : fmt::format("; {} too short to be looked for within a longer text", file.too_short)));
+  }
+  std::string kinds;
+  if (request.near) kinds += fmt::format(", {} of them near", totals.near);
+  if (!request.against.empty()) kinds += fmt::format(", {} of them in the other data", totals.known);
+  printer.print_total(fmt::format("{} among {}{}; {} ({} bytes) could be freed", counted(totals.repeats, "repeat"),
+                                  counted(totals.lines, noun), kinds, human_size(totals.repeat_bytes),
+                                  totals.repeat_bytes));
 }
 
 void run_reclaim(const DedupOptions& options, Console& console) {

@@ -17,6 +17,8 @@ constexpr const char* kDedupIntroduction =
   hopsum-dedup find --lines big.txt -o new.txt  write a file without its repeated lines
   hopsum-dedup find --records --field text corpus --against test --output-dir clean
                                                 clean a corpus of JSON Lines
+  hopsum-dedup find --records --field text corpus --near 0.8 --output-dir clean
+                                                drop its near-duplicates too
   hopsum-dedup reclaim /srv/models              have identical files share their storage
   hopsum-dedup estimate backups                 see what blocks or chunks would save
   hopsum-dedup index photos --index photos.db   keep the digests for later runs)";
@@ -33,11 +35,14 @@ constexpr std::string_view kEverywhere =
 constexpr std::string_view kOnData = "PATH --streams --on-server --server-dir --rate --no-sign-request";
 constexpr std::string_view kOnCorpus =
     "--against --against-exclude --save-digests --output --output-dir --removed --memory --temp-dir --quiet "
-    "--dereference";
+    "--dereference --near --shingle --overlap --against-field";
 
 // The first that fits is used.
 constexpr DedupMode kDedupModes[] = {
-    {"find --records", "--records", {kOnData, kOnCorpus, "--field --allow-absent-fields --bad-rows"}, run_find_repeats},
+    {"find --records",
+     "--records",
+     {kOnData, kOnCorpus, "--field --allow-absent-fields --bad-rows --keep-highest --keep-lowest"},
+     run_find_repeats},
     {"find --lines", "--lines", {kOnData, kOnCorpus}, run_find_repeats},
     {"find --folders", "--folders", {kOnData, "--index --fdupes --quiet"}, run_find_files},
     {"find --save-digests",
@@ -83,6 +88,15 @@ void add_find_options(CLI::App& find, DedupOptions& options) {
     return find.add_option(name, value, help)->type_name(type)->allow_extra_args(false)->group(group);
   };
   const CLI::Validator is_name([](const std::string& path) { return path == "-" ? "it needs a name" : ""; }, "");
+  // Bound to a vector, "[a,b]" would be taken for a list.
+  const auto names = [&](const char* name, std::vector<std::string>& values, const char* help) {
+    return find
+        .add_option_function<std::string>(
+            name, [&values](const std::string& value) { values.push_back(value); }, help)
+        ->trigger_on_parse()
+        ->type_name("NAME")
+        ->group(group);
+  };
   RepeatsRequest& repeats = options.repeats;
 
   group = "What to find";
@@ -108,13 +122,14 @@ void add_find_options(CLI::App& find, DedupOptions& options) {
       ->check(is_name);
 
   group = "Lines and records";
-  // Bound to a vector, "[a,b]" would be taken for a list.
-  auto* field = find.add_option_function<std::string>(
-                        "--field", [&repeats](const std::string& name) { repeats.fields.push_back(name); },
-                        "Compare records by this member alone; a.b is b within a. May be repeated")
-                    ->trigger_on_parse()
-                    ->type_name("NAME")
-                    ->group(group);
+  auto* field =
+      names("--field", repeats.fields, "Compare records by this member alone; a.b is b within a. May be repeated");
+  names("--against-field", repeats.against_fields,
+        "The member to compare in the other data. If repeated, each counts by itself")
+      ->needs(against);
+  auto* highest = option("--keep-highest", repeats.keep_highest, "NAME",
+                         "Keep the record with the highest number or date in this member, not the first");
+  option("--keep-lowest", repeats.keep_lowest, "NAME", "The same for the lowest")->excludes(highest);
   flag("--allow-absent-fields", repeats.allows_absent_fields, "Go on even if no record has a field")->needs(field);
   find.add_option_function<std::string>(
           "--bad-rows",
@@ -136,6 +151,20 @@ void add_find_options(CLI::App& find, DedupOptions& options) {
       ->transform(size_in_bytes(1));
   option("--temp-dir", repeats.temporary_folder, "DIR", "Where digests go past that (default: $TMPDIR, or /var/tmp)")
       ->check(CLI::ExistingDirectory.description(""));
+
+  group = "Near-duplicates and overlap";
+  // CLI11 takes an empty value for none, and the job would then quietly do less.
+  const CLI::Validator is_given([](const std::string& value) { return value.empty() ? "it needs a value" : ""; }, "");
+  auto* near = option("--near", repeats.near, "SIMILARITY",
+                      "Also drop what is at least this similar to a kept line or record, from 0.5 to 1");
+  option("--shingle", repeats.shingle, "WORDS",
+         "Similarity is the share of runs of this many words that both have (default 5)")
+      ->needs(near);
+  option("--overlap", repeats.overlap, "WORDS",
+         "Also drop what shares a run of this many words, such as 13, with the other data")
+      ->needs(against);
+  for (const char* name : {"--near", "--overlap", "--keep-highest", "--keep-lowest"})
+    find.get_option(name)->check(is_given);
 
   find.callback([&options] {
     refuse_usage_if(

@@ -29,15 +29,15 @@ void Context::cut(std::span<const ScannedFile> files, const CutOptions& options,
   LocalCutter(storage).cut(files, options, sink);
 }
 
-Groups Context::group(ByteView digests) {
+Groups Context::group_by(ByteView keys, size_t key_size) {
   session.check_not_cancelled();
   try {
-    if (session.daemons() != nullptr) return session.daemons()->find_duplicates(digests, parameters.length);
+    if (session.daemons() != nullptr) return session.daemons()->find_duplicates(keys, key_size);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kLimit) throw;
     listener.on_note(std::string("grouping here, since the daemon is ") + error.what(), {});
   }
-  return group_digests(session, digests, parameters.length, {gpu_ != nullptr ? *gpu_ : GpuGrouping()});
+  return group_digests(session, keys, key_size, {gpu_ != nullptr ? *gpu_ : GpuGrouping()});
 }
 
 }  // namespace hopsum::dedup

@@ -91,6 +91,34 @@ TEST_F(Corpus, CountsAndListsWhatItDrops) {
             "\n{oops\n");
 }
 
+TEST_F(Corpus, ReportsNearDuplicatesAndOverlap) {
+  scratch_.write("in", "a b c d e f g h i\nA b c d e f g h\nx 1 2 3 4 5 6 7 8 y\n");
+  scratch_.write("test", "{\"q\":\"1 2 3 4 5 6 7 8\"}\n{\"q\":\"short\"}\n");
+  const std::string find =
+      "hopsum-dedup find --lines - --near 0.8 --overlap 13 --against test --against-field q --json";
+  EXPECT_EQ(output_of("cat in | " + find),
+            R"({"size":19,"lines":[{"path":"test","line":1,"field":"q"},{"path":"-","line":3,"overlap":true}]}
+{"size":15,"lines":[{"path":"-","line":1},{"path":"-","line":2,"similarity":0.8}]}
+)");
+  EXPECT_THAT(output_of("cat in | " + find + " -q"),
+              HasSubstr(R"("textless":0,"near":1,"crowded":0,"overlapping":1,)"
+                        R"("test_files":[{"path":"test","records":2,"found":1,"too_short":1}]})"));
+  expect_failure("hopsum-dedup find --lines in --near 80", 2, "from 0.5 to 1");
+  expect_failure("hopsum-dedup find --lines in --near ''", 2, "--near");
+  expect_failure("hopsum-dedup find --lines in --shingle 3", 2, "requires --near");
+  expect_failure("hopsum-dedup find --lines in --overlap 13", 2, "requires --against");
+  expect_failure("hopsum-dedup find in --near 0.8", 2, "does not take --near");
+  expect_failure("hopsum-dedup find --lines in --keep-lowest x", 2, "does not take --keep-lowest");
+}
+
+TEST_F(Corpus, LeavesNothingWhenCandidatesFillTheDisk) {
+  const auto outcome = run_on("mount -t tmpfs -o size=64K none m", R"(
+      yes $(seq 500) | head -4000 >in; hopsum-dedup find --lines in --near 0.8 --memory 64M --temp-dir m -o m/out; ls -A m)");
+  if (!outcome) GTEST_SKIP() << "nothing can be mounted";
+  EXPECT_EQ(outcome->out, "");
+  EXPECT_THAT(outcome->err, HasSubstr("a temporary file in m: cannot write: No space left"));
+}
+
 TEST_F(Corpus, ShardsAndListsAreNoMoreOpenThanTheirInputs) {
   EXPECT_EQ(
       output_of(

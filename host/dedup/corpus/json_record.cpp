@@ -6,6 +6,8 @@
 #include <simdjson.h>
 
 #include <optional>
+#include <utility>
+#include <variant>
 
 #include "dedup/corpus/json_text.h"
 #include "hopsum/error.h"
@@ -26,6 +28,14 @@ struct StrictValue {
   bool append_utf8(std::string& into) const {
     if (element.is_string()) into += element.get_string().value_unsafe();
     return element.is_string();
+  }
+  bool append_string(std::string& into) const { return append_utf8(into); }
+  Score score() const {
+    if (element.is_int64()) return Score::of_integer(element.get_int64().value_unsafe());
+    if (element.is_uint64()) return Score::of_integer(element.get_uint64().value_unsafe());
+    if (element.is_bool()) return Score::of_integer(element.get_bool().value_unsafe());
+    if (element.is_double()) return Score::of_number(element.get_double().value_unsafe());
+    return Score::of_text(element.is_string() ? element.get_string().value_unsafe() : "{}");
   }
   bool append_canonical(std::string& into) const {
     if (element.is_string()) JsonText::append_canonical_string(element.get_string().value_unsafe(), into);
@@ -50,6 +60,17 @@ struct LenientValue {
     const bool is_valid = simdjson::validate_utf8(std::string_view(into).substr(start));
     if (!is_valid) into.resize(start);
     return is_valid;
+  }
+  bool append_string(std::string& into) const {
+    if (text->is_string(value)) text->append_string(value, into);
+    return text->is_string(value);
+  }
+  Score score() const {
+    std::string spelled;
+    if (append_string(spelled)) return Score::of_text(spelled);
+    append_canonical(spelled);
+    if (spelled.ends_with(';')) spelled.pop_back();
+    return spelled == "true" || spelled == "false" ? Score::of_integer(spelled == "true") : Score::of_text(spelled);
   }
   bool append_canonical(std::string& into) const {
     text->append_canonical(value, into);
@@ -105,6 +126,14 @@ std::optional<RecordKey> key_of(const Value& record, const std::vector<std::stri
   return RecordKey{kCanonical, fields_met};
 }
 
+// As JSON readers do, this takes the last if a name is repeated.
+template <class Value>
+std::optional<Value> value_of(const Value& record, std::string_view field) {
+  Matches<Value> matches;
+  find_field(record, field, matches);
+  return matches.empty() || matches.back().is_null_or_nan() ? std::nullopt : std::optional(matches.back());
+}
+
 }  // namespace
 
 Parameters canonical_parameters(Parameters for_strings) {
@@ -124,6 +153,7 @@ Parameters canonical_parameters(Parameters for_strings) {
 struct RecordKeys::Parsers {
   simdjson::dom::parser strict{kMaxStrictSize};
   JsonText lenient;
+  std::variant<StrictValue, LenientValue> last;
 };
 
 RecordKeys::RecordKeys(std::vector<std::string> fields)
@@ -138,10 +168,35 @@ RecordKey RecordKeys::append(std::string_view text, std::string& into) {
   if (!fields_.empty() &&
       parsers_->strict.parse(text.data(), text.size(), false).get(strict.element) == simdjson::SUCCESS) {
     const size_t start = into.size();
+    parsers_->last = strict;
     if (const std::optional<RecordKey> key = key_of(strict, fields_, into)) return *key;
     into.resize(start);
   }
-  return *key_of(LenientValue{&parsers_->lenient, parsers_->lenient.parse(text)}, fields_, into);
+  const LenientValue lenient{&parsers_->lenient, parsers_->lenient.parse(text)};
+  parsers_->last = lenient;
+  return *key_of(lenient, fields_, into);
+}
+
+bool RecordKeys::append_text(std::string& into) const {
+  const auto append_fields = [&](const auto& record) {
+    bool is_first = true;
+    for (const std::string& field : fields_) {
+      const auto value = value_of(record, field);
+      if (!value) continue;
+      if (!std::exchange(is_first, false)) into += '\n';
+      if (!value->append_string(into)) return false;
+    }
+    return true;
+  };
+  return std::visit(append_fields, parsers_->last);
+}
+
+Score RecordKeys::score(std::string_view field) const {
+  const auto score_of = [&](const auto& record) {
+    const auto value = value_of(record, field);
+    return value ? value->score() : Score();
+  };
+  return std::visit(score_of, parsers_->last);
 }
 
 }  // namespace hopsum::dedup

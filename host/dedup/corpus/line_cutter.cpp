@@ -10,6 +10,7 @@
 
 #include "dedup/corpus/json_record.h"
 #include "dedup/corpus/line_blocks.h"
+#include "dedup/decide/sketcher.h"
 
 namespace hopsum::dedup {
 namespace {
@@ -63,13 +64,21 @@ struct LineStream {
   bool is_busy = false, has_bad_row = false, has_ended = false, starts_as_array = false, starts_badly = false;
 };
 
+Error at_line(uint64_t number, const Error& error) {
+  return {error.kind(), "line " + std::to_string(number) + ": " + error.what()};
+}
+
 // What a thread reuses from block to block.
 struct Workspace {
-  explicit Workspace(const CutOptions& options) : parser(options.fields) {}
+  Workspace(const CutOptions& options, const CpuKernel& kernel) : parser(options.fields) {
+    if (options.sketching) sketcher.emplace(options.sketching->rules, options.sketching->tests, kernel);
+  }
 
   LineBlock block;  // first, so that the others are freed before it gives up its turn
   RecordKeys parser;
   Keys keys;
+  std::optional<Sketcher> sketcher;
+  std::string text;  // of a record whose key is not its text
 };
 
 class LineCutter {
@@ -127,7 +136,7 @@ class LineCutter {
   void work_on(LineStream& stream, std::optional<Workspace>& workspace) {
     Batch* batch = nullptr;
     try {
-      if (!workspace) workspace.emplace(options_);
+      if (!workspace) workspace.emplace(options_, *engine_.options().kernel);
       if (!stream.blocks) stream.blocks.emplace(files_[stream.file], options_, storage_, long_line_turn_);
       stream.starts_as_array = stream.blocks->starts_as_array();
       if (stream.blocks->next(workspace->block)) batch = &stream.batches.emplace_back(Batch{{options_.cuts[0]}});
@@ -139,7 +148,7 @@ class LineCutter {
     }
     release(stream, batch != nullptr);
     if (batch == nullptr) return;
-    cut(*workspace, *batch);
+    options_.wanted_lines ? copy_texts(stream.file, *workspace, *batch) : cut(*workspace, *batch);
     const std::lock_guard lock(mutex_);
     stream.has_bad_row = stream.has_bad_row || batch->error;
     round_text_ += workspace->block.starts.back();
@@ -166,21 +175,65 @@ class LineCutter {
     for (size_t index = 0; index < block.count() && !batch.error; ++index) {
       const std::string_view line = block.line(index);
       const uint64_t number = block.first_number + index;
+      const size_t key_start = workspace.keys.bytes.size();
       if (pieces.cut == Cut::kLines) workspace.keys.bytes += line;
       const RecordKey::Kind kind =
           pieces.cut == Cut::kLines ? RecordKey::Kind::kString : append_key(workspace, line, number, batch);
       if (kind == RecordKey::Kind::kNone) continue;
+      if (workspace.sketcher) sketch(workspace, kind, key_start, number, batch);
       workspace.keys.end_key(kind == RecordKey::Kind::kCanonical);
       pieces.lengths.push_back(line.size());
       pieces.line_numbers.push_back(number);
     }
-    batch.memory = sizeof batch + block.count() * (16 + options_.parameters.length);
+    batch.memory = sizeof batch + block.count() * (16 + options_.parameters.length) + pieces.sketches.capacity();
     if (hashes_here_) {
       pieces.digests = digests_of(workspace.keys);
     } else {
       batch.unhashed = std::exchange(workspace.keys, {});
       batch.memory += block.starts.back();
     }
+  }
+
+  void sketch(Workspace& workspace, RecordKey::Kind kind, size_t key_start, uint64_t number, Batch& batch) const {
+    const Sketching& sketching = *options_.sketching;
+    std::optional<std::string_view> text;
+    workspace.text.clear();
+    if (kind == RecordKey::Kind::kString) {
+      text = std::string_view(workspace.keys.bytes).substr(key_start);
+    } else if (sketching.rules.reads_text() && workspace.parser.append_text(workspace.text)) {
+      text = workspace.text;
+    }
+    try {
+      const Score score = sketching.score_field ? workspace.parser.score(*sketching.score_field) : Score();
+      workspace.sketcher->append(text, score, batch.pieces.sketches);
+    } catch (const Error& error) {
+      batch.error = at_line(number, error);
+    }
+    if (text && !sketching.needs_digests && number > 1) workspace.keys.bytes.resize(key_start);
+  }
+
+  void copy_texts(size_t file, Workspace& workspace, Batch& batch) const {
+    const LineBlock& block = workspace.block;
+    Pieces& pieces = batch.pieces;
+    pieces.line_numbers = options_.wanted_lines(file, block.first_number, block.first_number + block.count());
+    for (const uint64_t number : pieces.line_numbers) {
+      const std::string_view line = block.line(number - block.first_number);
+      const size_t start = pieces.texts.size();
+      if (pieces.cut == Cut::kLines) {
+        pieces.texts += line;
+      } else {
+        try {
+          if (workspace.parser.append(line, pieces.texts).kind != RecordKey::Kind::kString) {
+            pieces.texts.resize(start);
+            workspace.parser.append_text(pieces.texts);
+          }
+        } catch (const Error&) {
+          batch.error = file_changed();  // it was a record at the first reading
+        }
+      }
+      pieces.lengths.push_back(pieces.texts.size() - start);
+    }
+    batch.memory = sizeof batch + 16 * pieces.lengths.size() + pieces.texts.capacity();
   }
 
   RecordKey::Kind append_key(Workspace& workspace, std::string_view line, uint64_t number, Batch& batch) const {
@@ -195,8 +248,7 @@ class LineCutter {
       if (batch.rows == 1) batch.starts_badly = true;
       batch.pieces.bad_rows.push_back(number);
       // A row over a limit may be sound, so it is never dropped as bad.
-      if (!options_.lists_bad_rows || error.kind() == ErrorKind::kLimit)
-        batch.error = Error(error.kind(), "line " + std::to_string(number) + ": " + error.what());
+      if (!options_.lists_bad_rows || error.kind() == ErrorKind::kLimit) batch.error = at_line(number, error);
       return RecordKey::Kind::kNone;
     }
   }

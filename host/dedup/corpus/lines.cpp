@@ -3,58 +3,197 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "dedup/corpus/corpus_scan.h"
 #include "dedup/corpus/csv_check.h"
 
 namespace hopsum::dedup {
-namespace {
-
-constexpr uint64_t kNoPlace = UINT64_MAX;
-
-// The rest is for the program itself, and for reading.
-uint64_t memory_for_digests(const LineOptions& options) {
-  return options.cut.memory * 3 / 4 - std::min<uint64_t>(options.cut.memory / 2, uint64_t{24} << 20);
-}
-
-}  // namespace
-
-DigestKind LineOptions::digest_kind() const {
-  return {cut.cuts[0] == Cut::kRecords ? DigestKind::Unit::kRecords : DigestKind::Unit::kLines, cut.parameters,
-          cut.fields};
-}
 
 RepeatedLines::RepeatedLines(const Comparison& data, Context& context, const LineOptions& options)
     : data_(data),
       context_(context),
       options_(options),
-      partitions_(std::in_place, options.cut.parameters.length, options.temporary_folder,
-                  memory_for_digests(options) * 3 / 4),
-      drops_(options.temporary_folder, memory_for_digests(options) / 8),
-      groups_(options.temporary_folder, memory_for_digests(options) / 8),
-      starts_{options.digest_sets.size()} {
-  for (uint64_t set = 0; set < options.digest_sets.size(); ++set) {
-    bool is_empty = true;
-    read_digest_set(options.digest_sets[set], options.digest_kind(), [&](ByteView digest) {
-      context.session.check_not_cancelled();
-      partitions_->add(digest, {set, 0});
-      is_empty = false;
-    });
-    if (is_empty && !request_.allows_absent_fields)
-      refuse(options.digest_sets[set] + ": the set of digests is empty, so nothing can be compared against it");
+      decider_(context, {rules_, options.temporary_folder, options.cut.memory, options.lists_drops(),
+                         request_.listed_places, request_.output.has_value(), options.saved}) {
+  add_digest_sets();
+  for (size_t file = 0; file < data.scanned.files.size(); ++file) {
+    if (file >= data.first_input || against_fields_.empty()) {
+      parts_.push_back({file});
+    } else {
+      for (const std::string& field : against_fields_) parts_.push_back({file, &field});
+    }
   }
-  context.cut(data.scanned.files, options.cut, *this);
+  std::vector<size_t> parts(parts_.size());
+  std::iota(parts.begin(), parts.end(), 0);
+  read(std::span(parts).first(parts.size() - data.inputs().size()));
+  for (size_t index = 0; index < against_fields_.size() && context.is_ok() && !request_.allows_absent_fields; ++index) {
+    if ((against_fields_met_ >> index & 1) == 0)
+      refuse("no record of the other data has a value to be compared by in the field " + against_fields_[index]);
+  }
+  read(std::span(parts).last(data.inputs().size()));
   totals_ = {.lines = of_inputs_.lines,
              .keyless = of_inputs_.keyless,
              .bad_rows = of_inputs_.bad_rows,
              .absent_fields = absent_fields(of_inputs_)};
   check_inputs();
-  Partitions::Visitor visitor{std::bind_front(&Context::group, &context), nullptr,
-                              std::bind_front(&RepeatedLines::on_group, this), options.saved != nullptr};
-  if (std::ranges::count(has_failed_, true) > 0)
-    visitor.is_left_out = [&](uint64_t place) { return place >= starts_[0] && has_failed_[file_of(place)]; };
-  partitions_->visit(visitor);
-  partitions_.reset();
+
+  decider_.propose();
+  if (rules_.near) {
+    std::erase_if(parts, [&](size_t part) {
+      if (decider_.wants_rows_of(shard_of(part))) return false;
+      context.session.count_done(data.scanned.files[parts_[part].file].version.size());
+      return true;
+    });
+    reads_texts_ = true;
+    read(parts);
+  }
+  const Decisions decisions = decider_.decide();
+  totals_.repeats = decisions.repeats;
+  totals_.repeat_bytes = decisions.repeat_bytes;
+  totals_.known = decisions.known;
+  totals_.near = decisions.near;
+  totals_.overlapping = decisions.overlapping;
+  totals_.crowded = decisions.crowded;
+  totals_.textless = decisions.textless;
+  for (const Decisions::TestFile& file : decisions.test_files)
+    totals_.test_files.push_back({locate(RowId{file.shard, 0}).path, file.records, file.found, file.too_short});
+}
+
+void RepeatedLines::add_digest_sets() {
+  for (const std::string& path : options_.digest_sets) {
+    if (rules_.reads_text())
+      refuse(path + ": saved digests have no words, so they show only exact repeats; give the data itself");
+    decider_.begin_shard({.is_other_data = true});
+    bool is_empty = true;
+    read_digest_set(path, options_.digest_kind(), [&](ByteView digest) {
+      context_.session.check_not_cancelled();
+      decider_.add({std::array{uint64_t{0}}, {}, digest});
+      is_empty = false;
+    });
+    if (is_empty && !request_.allows_absent_fields)
+      refuse(path + ": the set of digests is empty, so nothing can be compared against it");
+    decider_.end_shard();
+  }
+}
+
+// Neighbours that are cut alike go to the cutter together, so that it can read them side by side.
+void RepeatedLines::read(std::span<const size_t> parts) {
+  const auto kind_of = [&](size_t part) {
+    return std::pair(parts_[part].file < data_.first_input, parts_[part].field);
+  };
+  for (; !parts.empty(); parts = parts.subspan(reading_.size())) {
+    reading_ = {parts.begin(),
+                std::ranges::find_if(parts, [&](size_t part) { return kind_of(part) != kind_of(parts[0]); })};
+    std::vector<ScannedFile> files(reading_.size());
+    std::ranges::transform(reading_, files.begin(),
+                           [&](size_t part) { return data_.scanned.files[parts_[part].file]; });
+    const CutOptions options = cut_options_for(parts_[parts[0]]);
+    options_.cutter != nullptr ? options_.cutter->cut(files, options, *this) : context_.cut(files, options, *this);
+  }
+}
+
+CutOptions RepeatedLines::cut_options_for(const Part& part) {
+  CutOptions options = options_.cut;
+  if (part.field != nullptr) {
+    options.cuts = {Cut::kRecords};
+    options.fields = {*part.field};
+  }
+  if (reads_texts_) {
+    options.wanted_lines = [this](size_t index, uint64_t begin, uint64_t end) {
+      return decider_.wanted_rows(shard_of(reading_[index]), begin, end);
+    };
+  } else if (part.file < data_.first_input) {
+    if (rules_.reads_text()) options.sketching = {.rules = rules_, .needs_digests = false};
+  } else if (rules_.needs_sketches()) {
+    options.sketching = {rules_, decider_.tests(), request_.keep_highest ? request_.keep_highest : request_.keep_lowest,
+                         !rules_.near || options_.saved != nullptr};
+  }
+  return options;
+}
+
+void RepeatedLines::begin(size_t part) {
+  if (std::exchange(begun_, part + 1) > part) return;
+  const ScannedFile& scanned = data_.scanned.files[parts_[part].file];
+  const bool is_input = parts_[part].file >= data_.first_input;
+  // By the name of its copy too, since the target of a link may have no suffix.
+  const bool has_header = is_input && !request_.records && !scanned.open_stream &&
+                          (has_csv_suffix(scanned.path) || has_csv_suffix(name_of_copy(scanned, data_.scanned.paths)));
+  decider_.begin_shard({!is_input, part > 0 && parts_[part - 1].file == parts_[part].file, has_header});
+}
+
+void RepeatedLines::on_pieces(size_t index, const Pieces& pieces) {
+  const size_t part = reading_[index];
+  if (pieces.line_numbers.size() != pieces.lengths.size()) refuse("each line needs its number");
+  if (reads_texts_) {
+    for (size_t line = 0, start = 0; line < pieces.lengths.size(); start += pieces.lengths[line++]) {
+      decider_.add_text({shard_of(part), pieces.line_numbers[line]},
+                        std::string_view(pieces.texts).substr(start, pieces.lengths[line]));
+    }
+    return;
+  }
+  begin(part);
+  decider_.add({pieces.line_numbers, pieces.lengths, pieces.digests, pieces.sketches});
+  if (request_.bad_rows == BadRows::kDrop && parts_[part].file >= data_.first_input) {
+    for (const uint64_t line : pieces.bad_rows) decider_.drop_bad_row(line);
+  }
+  of_part_.lines += pieces.lengths.size() + pieces.keyless_records;
+  of_part_.keyless += pieces.keyless_records;
+  of_part_.bad_rows += pieces.bad_rows.size();
+  of_part_.fields_met |= pieces.fields_met;
+}
+
+void RepeatedLines::on_end(size_t index, const std::optional<Error>& error) {
+  const Part& part = parts_[reading_[index]];
+  const ScannedFile& scanned = data_.scanned.files[part.file];
+  if (error && std::exchange(last_failed_, part.file) != part.file) context_.fail(scanned.path, *error);
+  if (reads_texts_) return;
+  begin(reading_[index]);
+  Counts found = std::exchange(of_part_, {});
+  found.textless = decider_.end_shard(error.has_value());
+  if (last_failed_ == part.file) return of_fields_.clear();
+  part.file < data_.first_input ? end_other_data(part, found) : end_input(scanned, found);
+}
+
+// Test files name their fields differently, so each needs only one of them.
+void RepeatedLines::end_other_data(const Part& part, const Counts& found) {
+  const std::string& path = data_.scanned.files[part.file].path;
+  if (part.field == nullptr) return check_comparable(path, nullptr, found, remedy::kOtherFilter);
+  of_fields_.push_back(found);
+  if (of_fields_.size() < against_fields_.size()) return;
+  const std::vector<Counts> counts = std::exchange(of_fields_, {});
+  if (std::ranges::none_of(counts, &Counts::comparable))
+    return check_comparable(path, against_fields_.data(), counts[0], remedy::kOtherFilter);
+  for (size_t index = 0; index < counts.size(); ++index) {
+    if (counts[index].comparable() > 0) {
+      against_fields_met_ |= uint64_t{1} << index;
+      check_comparable(path, &against_fields_[index], counts[index], remedy::kOtherFilter);
+    } else {
+      context_.listener.on_note(
+          fmt::format("{}: none of its records is compared by the field {}", path, against_fields_[index]), {});
+    }
+  }
+}
+
+void RepeatedLines::end_input(const ScannedFile& scanned, const Counts& found) {
+  // Saved digests are the other data of a later run. An empty shard hides no row from it.
+  if (options_.saved != nullptr && found.keyless == found.lines) {
+    if (found.lines + found.bad_rows > 0) {
+      check_comparable(scanned.path, nullptr, found, remedy::kFilter);
+    } else {
+      context_.listener.on_note(scanned.path + ": it is empty, so it adds nothing to the saved digests", {});
+    }
+  }
+  if (found.bad_rows > found.lines) {
+    context_.listener.on_note(fmt::format("{}: {} of its {} rows are not JSON, so it may be no shard", scanned.path,
+                                          found.bad_rows, found.bad_rows + found.lines),
+                              remedy::kFilter);
+  }
+  of_inputs_.lines += found.lines;
+  of_inputs_.keyless += found.keyless;
+  of_inputs_.textless += found.textless;
+  of_inputs_.bad_rows += found.bad_rows;
+  of_inputs_.fields_met |= found.fields_met;
 }
 
 std::vector<std::string> RepeatedLines::absent_fields(const Counts& counts) const {
@@ -66,163 +205,63 @@ std::vector<std::string> RepeatedLines::absent_fields(const Counts& counts) cons
 }
 
 void RepeatedLines::check_inputs() const {
+  if (of_inputs_.textless > 0 && of_inputs_.comparable() == 0)
+    refuse("no record can be compared by its words, since its fields hold other values than strings");
   if (request_.allows_absent_fields) return;
   if (totals_.lines == 0 && totals_.bad_rows > 0) refuse("no row is JSON");
   if (totals_.lines > 0 && !totals_.absent_fields.empty())
     refuse("no record has the field " + totals_.absent_fields[0]);
+  if (rules_.keep != MatchRules::Keep::kFirst && totals_.lines > totals_.keyless && !decider_.has_scores())
+    refuse("no record has a value in the field " + request_.keep_highest.value_or(request_.keep_lowest.value_or("")));
 }
 
 // The user takes the inputs to be clean of this file, so it must never be passed over in silence.
-void RepeatedLines::check_comparable(const std::string& path, const Counts& counts, std::string_view remedy) {
-  const uint64_t rows = counts.lines + counts.bad_rows, left_out = counts.keyless + counts.bad_rows;
+void RepeatedLines::check_comparable(const std::string& path, const std::string* field, const Counts& counts,
+                                     std::string_view remedy) {
+  const uint64_t rows = counts.lines + counts.bad_rows, left_out = rows - counts.comparable();
   if (left_out < rows || (request_.allows_absent_fields && counts.lines > 0)) {
     if (left_out == 0) return;
     return context_.listener.on_note(
-        fmt::format("{}: {} of its {} rows cannot be compared against, since they have no key", path, left_out, rows),
+        fmt::format("{}: {} of its {} rows cannot be compared against, since they have no {}{}", path, left_out, rows,
+                    rules_.reads_text() ? "text" : "key", field != nullptr ? " in the field " + *field : ""),
         {});
   }
-  const std::vector<std::string> absent = absent_fields(counts);
-  const std::string why = rows == 0           ? "it is empty"
-                          : counts.lines == 0 ? "none of its rows is JSON"
-                          : absent.empty()    ? "none of its records has a value to be compared by"
-                                              : "none of its records has the field " + absent[0];
+  const std::vector<std::string> absent = field == nullptr         ? absent_fields(counts)
+                                          : counts.fields_met == 0 ? std::vector{*field}
+                                                                   : std::vector<std::string>();
+  const std::string why = rows == 0             ? "it is empty"
+                          : counts.lines == 0   ? "none of its rows is JSON"
+                          : counts.textless > 0 ? "its records hold other values than strings"
+                          : absent.empty()      ? "none of its records has a value to be compared by"
+                                                : "none of its records has the field " + absent[0];
   context_.fail(path, {ErrorKind::kInvalidArgument, why + ", so nothing can be compared against it", remedy});
 }
 
-void RepeatedLines::on_pieces(size_t file, const Pieces& pieces) {
-  const size_t digest_size = options_.cut.parameters.length;
-  const auto place_of = [&](uint64_t line) {
-    last_line_ = std::max(last_line_, line);
-    return starts_.back() + line - 1;
-  };
-  for (size_t index = 0; index < pieces.lengths.size(); ++index) {
-    partitions_->add(ByteView(pieces.digests).subspan(index * digest_size, digest_size),
-                     {place_of(pieces.line_numbers.at(index)), static_cast<uint32_t>(pieces.lengths[index])});
-  }
-  if (request_.bad_rows == BadRows::kDrop && options_.lists_drops() && file >= data_.first_input) {
-    for (const uint64_t line : pieces.bad_rows) drops_.add({place_of(line), kNoPlace});
-  }
-  of_file_.lines += pieces.lengths.size() + pieces.keyless_records;
-  of_file_.keyless += pieces.keyless_records;
-  of_file_.bad_rows += pieces.bad_rows.size();
-  of_file_.fields_met |= pieces.fields_met;
+RepeatedLines::Place RepeatedLines::locate(RowId row) const {
+  if (row.shard < shard_of(0)) return {{options_.digest_sets[row.shard], 0}, SIZE_MAX};
+  const Part& part = parts_[row.shard - shard_of(0)];
+  return {{data_.scanned.files[part.file].path, row.row, part.field}, part.file};
 }
 
-void RepeatedLines::on_end(size_t file, const std::optional<Error>& error) {
-  starts_.push_back(starts_.back() + std::exchange(last_line_, 0));
-  has_failed_.push_back(error.has_value());
-  const Counts found = std::exchange(of_file_, {});
-  const ScannedFile& scanned = data_.scanned.files[file];
-  if (error) return context_.fail(scanned.path, *error);
-  if (file < data_.first_input) return check_comparable(scanned.path, found, remedy::kOtherFilter);
-  // Saved digests are the other data of a later run. An empty shard hides no row from it.
-  if (options_.saved != nullptr && found.keyless == found.lines) {
-    if (found.lines + found.bad_rows > 0) {
-      check_comparable(scanned.path, found, remedy::kFilter);
-    } else {
-      context_.listener.on_note(scanned.path + ": it is empty, so it adds nothing to the saved digests", {});
-    }
-  }
-  // By the name of its copy, since the target of a link may have no suffix.
-  if (!request_.records && found.lines > 0 && !scanned.open_stream &&
-      (has_csv_suffix(scanned.path) || has_csv_suffix(name_of_copy(scanned, data_.scanned.paths))))
-    headers_.push_back(starts_[file]);
-  if (found.bad_rows > found.lines) {
-    context_.listener.on_note(fmt::format("{}: {} of its {} rows are not JSON, so it may be no shard", scanned.path,
-                                          found.bad_rows, found.bad_rows + found.lines),
-                              remedy::kFilter);
-  }
-  of_inputs_.lines += found.lines;
-  of_inputs_.keyless += found.keyless;
-  of_inputs_.bad_rows += found.bad_rows;
-  of_inputs_.fields_met |= found.fields_met;
-}
-
-void RepeatedLines::on_group(ByteView digest, const Partitions::Members& members) {
-  const uint64_t first_input = starts_[data_.first_input];
-  uint64_t kept = kNoPlace, repeats = 0, waste = 0;
-  uint64_t copied = kNoPlace;    // the first among the inputs that stays
-  std::optional<uint64_t> size;  // of the first among the inputs
-  const auto is_header = [&](uint64_t place) { return std::ranges::binary_search(headers_, place); };
-  // Each copy needs its header, whatever the other data holds. One joined output needs it once.
-  const auto is_repeat = [&](uint64_t place) {
-    return place >= first_input && place != copied && (request_.output || !is_header(place));
-  };
-  members([&](std::span<const Partitions::Member> part) {
-    for (const Partitions::Member member : part) {
-      if (kept == kNoPlace) kept = member.place;
-      if (member.place < first_input) continue;
-      if (!size) size = uint64_t{member.size};
-      if (copied == kNoPlace && (member.place == kept || is_header(member.place))) copied = member.place;
-      if (!is_repeat(member.place)) continue;
-      const uint64_t original = is_header(member.place) ? copied : kept;
-      if (original < first_input) ++totals_.known;
-      ++repeats;
-      waste += member.size + 1;
-      if (options_.lists_drops()) drops_.add({member.place, original});
-    }
-  });
-  if (size && options_.saved != nullptr) options_.saved->add(digest);
-  totals_.repeats += repeats;
-  totals_.repeat_bytes += waste;
-  if (repeats == 0 || request_.listed_places == 0) return;
-
-  GroupPart part{waste, kept, 0, {}};
-  size_t words = 0;
-  const auto put = [&](uint64_t word) {
-    if (words == part.words.size()) {
-      groups_.add(part);
-      ++part.index;
-      words = 0;
-    }
-    part.words[words++] = word;
-  };
-  put(repeats + 1);
-  put(*size);
-  for (Unpacker rest{digest}; request_.lists_digests && !rest.bytes.empty();) put(rest.number<uint64_t>());
-  uint64_t listed = 0;
-  members([&](std::span<const Partitions::Member> some) {
-    for (const Partitions::Member member : some) {
-      if (listed == request_.listed_places || (listed > 0 && !is_repeat(member.place))) continue;
-      put(member.place);
-      ++listed;
-    }
-  });
-  groups_.add(part);
-}
-
-size_t RepeatedLines::file_of(uint64_t place) const {
-  return std::ranges::upper_bound(starts_, place) - starts_.begin() - 1;
-}
-
-RepeatedLines::Place RepeatedLines::locate(uint64_t place) const {
-  if (place < starts_[0]) return {{options_.digest_sets[place], 0}, SIZE_MAX};
-  const size_t file = file_of(place);
-  return {{data_.scanned.files[file].path, place - starts_[file] + 1}, file};
+RepeatedLines::Place RepeatedLines::locate(const DroppedRow& dropped) const {
+  Place place = locate(dropped.row);
+  place.similarity = dropped.similarity;
+  place.is_overlap = dropped.is_overlap;
+  return place;
 }
 
 void RepeatedLines::take_drops(const std::function<void(const Place&, const std::optional<Place>&)>& take) {
-  drops_.drain([&](const Drop& drop) {
-    context_.session.check_not_cancelled();
-    take(locate(drop.place), drop.kept == kNoPlace ? std::nullopt : std::optional(locate(drop.kept)));
+  decider_.take_drops([&](const DroppedRow& dropped) {
+    take(locate(dropped), dropped.kept ? std::optional(locate(*dropped.kept)) : std::nullopt);
   });
 }
 
 void RepeatedLines::take_groups(DedupListener& listener) {
-  const uint64_t head_words = 2 + (request_.lists_digests ? options_.cut.parameters.length / 8 : 0);
-  RepeatGroup group{};
-  groups_.drain([&](const GroupPart& part) {
-    context_.session.check_not_cancelled();
-    if (part.index == 0) group = {{}, part.words[1], part.words[0], part.waste};
-    const uint64_t end = head_words + std::min(group.count, request_.listed_places);
-    for (uint64_t at = part.index * part.words.size(); const uint64_t& word : part.words) {
-      if (at >= 2 && at < head_words)
-        std::ranges::copy(bytes_of_items<uint64_t>({&word, 1}), back_inserter(group.digest));
-      if (at == head_words) listener.on_repeats(group);
-      if (at >= head_words && at < end) listener.on_place(locate(word), at + 1 == end);
-      ++at;
-    }
-  });
+  decider_.take_groups(
+      [&](const RepeatGroup& group) {
+        listener.on_repeats(request_.lists_digests ? group : RepeatGroup{{}, group.size, group.count, group.waste});
+      },
+      [&](const DroppedRow& member, bool is_last) { listener.on_place(locate(member), is_last); });
 }
 
 }  // namespace hopsum::dedup

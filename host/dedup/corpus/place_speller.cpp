@@ -16,6 +16,13 @@ void PlaceSpeller::append(const LinePlace& place, std::string& into) {
   }
   into += name;
   if (place.line > 0) into.append(",\"line\":").append(fmt::format_int(place.line).c_str());
+  if (place.field != nullptr) {
+    std::string& field = names_[place.field];
+    if (field.empty()) field = json_text(*place.field, only_ascii_);
+    into.append(",\"field\":").append(field);
+  }
+  if (place.similarity) fmt::format_to(std::back_inserter(into), ",\"similarity\":{}", *place.similarity);
+  if (place.is_overlap) into += ",\"overlap\":true";
 }
 
 }  // namespace hopsum::dedup

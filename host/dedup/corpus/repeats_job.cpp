@@ -1,74 +1,26 @@
 // Finds the repeated lines or records of a corpus, and writes the corpus without them.
 #include <algorithm>
-#include <set>
 
 #include "dedup/corpus/corpus_scan.h"
 #include "dedup/corpus/line_copy.h"
-#include "dedup/corpus/memory_limit.h"
-#include "dedup/corpus/place_speller.h"
-#include "dedup/corpus/text_format.h"
+#include "dedup/corpus/removed_list.h"
 #include "dedup/corpus/unfinished_output.h"
 #include "dedup/outputs.h"
 #include "storage/progress_scope.h"
-#include "support/text.h"
 
 namespace hopsum::dedup {
 namespace {
 
 using Place = RepeatedLines::Place;
 
-void check_request(const RepeatsRequest& request, Session& session) {
-  const auto refuse_if = [](bool is_wrong, const std::string& why) {
-    if (is_wrong) throw RequestError(why);
-  };
-  refuse_if(request.paths.empty(), "no file or folder was given");
-  refuse_if(!request.records && (!request.fields.empty() || request.bad_rows != BadRows::kFail),
-            "only records have fields and bad rows");
-  refuse_if(request.fields.size() > kMaxFields, "there are at most 64 fields");
-  for (const std::string& field : request.fields)
-    refuse_if(field.empty() || !is_utf8(field), "a field needs a name, in UTF-8");
-  refuse_if(request.memory && *request.memory < uint64_t{64} << 20, "the memory must be at least 64 MiB");
-
-  refuse_if(request.output && request.output_folder, "the kept lines go to one file or to a folder, but not to both");
-  refuse_if((request.output || request.output_folder) && session.server_storage() != nullptr,
-            "the daemon never sends a file's bytes, so run this where the data is");
-  for (const std::string& path : {request.output.value_or(""), request.removed.value_or("")}) {
-    refuse_if(packed_format_named_by(path) != nullptr || path.ends_with(".parquet"),
-              path + ": an output is plain text, .gz or .zst, and its name says otherwise");
-  }
-  for (const auto& [a, b] : {std::tie(request.output, request.removed), std::tie(request.output, request.saved_digests),
-                             std::tie(request.removed, request.saved_digests)})
-    refuse_if(a && a == b, a.value_or("") + ": each output needs a name of its own");
-
-  refuse_if(std::ranges::count(request.against, "-") > 0,
-            "the other data cannot be standard input or a pipe; save it to a file");
-  const auto dashes = std::ranges::count(request.paths, "-");
-  refuse_if(dashes > 1, "standard input can be read only once");
-  refuse_if(dashes > 0 && request.output_folder, "standard input has no name in a folder, so write to one file");
-  refuse_if(dashes > 0 && session.server_storage() != nullptr, "the daemon cannot read standard input");
-}
-
-LineOptions line_options(const RepeatsRequest& request, const Parameters& parameters) {
-  // Sorted, so that their order changes no digest.
-  const std::set<std::string> fields(request.fields.begin(), request.fields.end());
-  // Not /tmp, which is often in memory itself.
-  const char* variable = std::getenv("TMPDIR");
-  return {request,
-          {.cuts = {request.records ? Cut::kRecords : Cut::kLines},
-           .parameters = parameters,
-           .fields = {fields.begin(), fields.end()},
-           .lists_bad_rows = request.bad_rows != BadRows::kFail,
-           .memory = request.memory.value_or(memory_limit() / 2)},
-          request.temporary_folder.value_or(variable != nullptr && *variable != 0 ? variable : "/var/tmp")};
-}
-
-// Writing a copy reads the inputs twice, so standard input is then kept in a temporary file.
+// Writing a copy, or verifying near-duplicates, reads the inputs again, so standard input is then kept in a temporary
+// file.
 void add_standard_input(const LineOptions& options, Storage& storage, Comparison& data) {
   const std::vector<std::string>& paths = options.request.paths;
   const size_t argument = std::ranges::find(paths, "-") - paths.begin();
   if (argument == paths.size()) return;
   ScannedFile input{"-", {}, kNoFolder, NameOrigin::kGiven, argument, [&] { return storage.open("-").source; }};
-  if (options.request.output) {
+  if (options.request.output || options.request.near) {
     const auto spool = std::make_shared<Spool>(options.temporary_folder, 0);
     const std::shared_ptr<Source> stream = input.open_stream();
     Bytes part(kSliceSize);
@@ -94,36 +46,6 @@ std::unique_ptr<OutputFolder> new_folder(const RepeatsRequest& request, std::spa
   return std::make_unique<OutputFolder>(*request.output_folder, std::move(entries));
 }
 
-// A line of JSON for each dropped line.
-class RemovedList {
- public:
-  explicit RemovedList(OutputFile& file)
-      : file_(file), encoder_(Encoder::make(compression_for_name(file.path()), file.work().descriptor())) {}
-
-  void add(const Place& dropped, const std::optional<Place>& kept) {
-    speller_.append(dropped, unwritten_ += '{');
-    if (kept) speller_.append(*kept, unwritten_ += R"(,"kept":{)");
-    unwritten_ += kept ? "}}\n" : ",\"kept\":null}\n";
-    if (unwritten_.size() >= kSliceSize) flush();
-  }
-
-  void finish() {
-    flush();
-    with_error_prefix(file_.path(), [&] { encoder_->finish(); });
-  }
-
- private:
-  void flush() {
-    with_error_prefix(file_.path(), [&] { encoder_->write(bytes_of(unwritten_)); });
-    unwritten_.clear();
-  }
-
-  OutputFile& file_;
-  std::unique_ptr<Encoder> encoder_;
-  PlaceSpeller speller_{false};
-  std::string unwritten_;
-};
-
 // All are opened before any data is read, and none gets its name until all are whole.
 class Outputs {
  public:
@@ -144,7 +66,7 @@ class Outputs {
     if (removed_) list.emplace(*removed_);
     repeated.take_drops([&](const Place& dropped, const std::optional<Place>& kept) {
       if (copy_ || folder_) copy.drop(dropped.file - data_.first_input, dropped.line);
-      if (list) list->add(dropped, kept);
+      if (list) list->add(dropped, kept ? &*kept : nullptr);
     });
     if (list) list->finish();
     if (writer_) writer_->finish();
@@ -177,7 +99,9 @@ RepeatTotals run_repeats_job(const RepeatsRequest& request, Context& context, De
   options.saved = outputs.saved();
 
   const uint64_t bytes_to_copy = request.output || request.output_folder ? total_size(data.inputs()) : 0;
-  std::optional<ProgressScope> progress(std::in_place, context.session, total_size(data.scanned.files) + bytes_to_copy);
+  const uint64_t other_bytes = total_size(std::span(data.scanned.files).first(data.first_input));
+  const uint64_t bytes = total_size(data.inputs()) + other_bytes * std::max<size_t>(options.against_fields().size(), 1);
+  std::optional<ProgressScope> progress(std::in_place, context.session, bytes * (request.near ? 2 : 1) + bytes_to_copy);
   RepeatedLines repeated(data, context, options);
   if (context.is_ok()) outputs.write(repeated, options, context.storage);
   progress.reset();

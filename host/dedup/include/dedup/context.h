@@ -19,7 +19,8 @@ class Context : public ScanContext {
 
   // These run on the session's daemons, if that is where the data or the hashing is.
   void cut(std::span<const ScannedFile> files, const CutOptions& options, PieceSink& sink);
-  Groups group(ByteView digests);
+  Groups group(ByteView digests) { return group_by(digests, parameters.length); }
+  Groups group_by(ByteView keys, size_t key_size);
 
   Session& session;
   const Parameters parameters;

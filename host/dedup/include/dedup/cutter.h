@@ -1,6 +1,7 @@
 // The part of deduplication that must run where the data is: cutting files into pieces, and hashing those.
 #pragma once
 
+#include "dedup/decide/rules.h"
 #include "dedup/scan.h"
 
 namespace hopsum::dedup {
@@ -15,6 +16,16 @@ enum class Cut {
 
 inline constexpr size_t kEndSize = 4096, kMaxFields = 64;
 
+class TestSet;
+
+// How lines or records get their sketches.
+struct Sketching {
+  MatchRules rules;
+  const TestSet* tests = nullptr;
+  std::optional<std::string> score_field = {};
+  bool needs_digests = true;  // of the rows that have text; the first line of a file gets one in any case
+};
+
 struct CutOptions {
   std::vector<Cut> cuts;  // one, or blocks and chunks
   Parameters parameters = {};
@@ -22,6 +33,11 @@ struct CutOptions {
   std::vector<std::string> fields = {};  // at most kMaxFields
   bool lists_bad_rows = false;           // instead of failing their file
   uint64_t memory = uint64_t{1} << 30;   // of the whole job, of which lines and records take a small share
+
+  // A daemon does neither of these. With the second, the pieces are only the texts of the lines that it gives, for a
+  // file and a range of line numbers. Any thread may call it.
+  std::optional<Sketching> sketching = {};
+  std::function<std::vector<uint64_t>(size_t file, uint64_t begin, uint64_t end)> wanted_lines = {};
 };
 
 // Neighbouring pieces of one file.
@@ -34,6 +50,8 @@ struct Pieces {
   uint64_t fields_met = 0;                // a bit for each field that some record has, even as null
   std::vector<uint64_t> bad_rows = {};    // their line numbers
   std::vector<uint64_t> hole_bytes = {};  // in each block or chunk; empty if the file has no holes
+  Bytes sketches = {};
+  std::string texts = {};  // of the wanted lines, one after another; `lengths` are then theirs
 };
 
 // It is called for the files in order, on the calling thread.

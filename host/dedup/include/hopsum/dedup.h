@@ -34,11 +34,17 @@ struct DuplicateGroup {
 struct LinePlace {
   const std::string& path;
   uint64_t line;  // from 1; 0 if `path` is a set of saved digests
+
+  const std::string* field = nullptr;  // of a record of the other data, if the request names fields for that
+
+  // Of a line that is dropped.
+  std::optional<double> similarity = {};  // to the one that is kept, in a search for near-duplicates
+  bool is_overlap = false;                // it shares a run of words with the one that is kept
 };
 
 // A line that is kept, and its repeats among the inputs.
 struct RepeatGroup {
-  Bytes digest;  // if the request asks for it
+  Bytes digest;  // if the request asks for it, and the group was found by its digest
   uint64_t size, count, waste;
 };
 
@@ -122,6 +128,24 @@ struct RepeatsRequest {
   Filter against_filter = {};
   FunctionChoice function = {};
   const GpuGrouping* gpu = nullptr;
+
+  // Also drops a line whose set of shingles has at least this Jaccard index with that of a kept one: from 0.5 to 1.
+  std::optional<double> near = {};
+  uint64_t shingle = 5;  // its words
+
+  std::optional<uint64_t> overlap = {};          // also drops a line that shares a run of so many words with `against`
+  std::vector<std::string> against_fields = {};  // of the other data's records, each of which is compared by itself
+
+  // The field whose number or date says which of the matching records is kept. With neither, the first is.
+  std::optional<std::string> keep_highest = {}, keep_lowest = {};
+};
+
+// A file of the other data, in a search for overlap.
+struct TestFileTotals {
+  std::string path;
+  uint64_t records = 0;
+  uint64_t found = 0;      // in the inputs
+  uint64_t too_short = 0;  // with a text that matches only the same text
 };
 
 // Of the inputs alone.
@@ -134,6 +158,12 @@ struct RepeatTotals {
   uint64_t bad_rows = 0;
   std::vector<std::string> absent_fields = {};
   Skipped skipped = {};
+
+  uint64_t near = 0;         // the repeats whose similarity is under 1
+  uint64_t overlapping = 0;  // the repeats that share a run of words with the other data
+  uint64_t crowded = 0;      // the lines that were kept without being held against every candidate
+  uint64_t textless = 0;     // the records that hold other values than strings, and so were only compared exactly
+  std::vector<TestFileTotals> test_files = {};
 };
 
 // Finds the repeated lines or records of a corpus, in bounded memory, and can write the corpus without them.

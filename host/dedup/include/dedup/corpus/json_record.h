@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "dedup/decide/rules.h"
 #include "hopsum/algorithm.h"
 
 namespace hopsum::dedup {
@@ -34,6 +35,11 @@ class RecordKeys {
 
   // Appends the key's bytes to `into`. kPadding readable bytes must follow `text`. Throws if it is not JSON.
   RecordKey append(std::string_view text, std::string& into);
+
+  // These are of the record that was last appended, whose bytes must still be there. The text is the strings of the
+  // fields, with newlines between. If a field holds another value than a string or null, the record has none.
+  bool append_text(std::string& into) const;
+  Score score(std::string_view field) const;
 
  private:
   struct Parsers;

@@ -26,18 +26,46 @@ class Spool {
   // Any number of threads may read at once.
   void read(uint64_t offset, MutableBytes into) const;
 
+  // Replaces bytes that were appended.
+  void write(uint64_t offset, ByteView bytes);
+
   // Of one that keeps nothing in memory: its bytes, from the start. Each call ends the use of the last result.
   std::shared_ptr<File> open();
 
  private:
-  static constexpr size_t kPartSize = size_t{1} << 20;
+  static constexpr size_t kPartSize = size_t{1} << 20, kTailSize = size_t{32} << 10;
 
   int descriptor();
+  void flush();
 
   std::string folder_;
   uint64_t memory_, size_ = 0;
   std::vector<Bytes> parts_;
   Descriptor file_;
+  Bytes tail_;  // what is yet to be written to the file
+};
+
+// A spool of items of one size.
+template <class Item>
+class SpooledItems {
+ public:
+  SpooledItems(std::string folder, uint64_t memory) : spool_(std::move(folder), memory) {}
+
+  uint64_t size() const { return spool_.size() / sizeof(Item); }
+  void push_back(const Item& item) { spool_.append(bytes_of_items<Item>({&item, 1})); }
+  void write(uint64_t first, std::span<const Item> items) { spool_.write(first * sizeof(Item), bytes_of_items(items)); }
+  void read(uint64_t first, std::span<Item> into) const {
+    spool_.read(first * sizeof(Item), {reinterpret_cast<uint8_t*>(into.data()), into.size_bytes()});
+  }
+  Item operator[](uint64_t index) const {
+    Item item;
+    read(index, {&item, 1});
+    return item;
+  }
+  auto cursor(uint64_t first, uint64_t end) const;
+
+ private:
+  Spool spool_;
 };
 
 // Reads the items between two offsets of a spool.
@@ -68,6 +96,11 @@ class SpoolCursor {
   size_t capacity_, at_ = 0;
   std::vector<Item> items_;
 };
+
+template <class Item>
+auto SpooledItems<Item>::cursor(uint64_t first, uint64_t end) const {
+  return SpoolCursor<Item>(spool_, first * sizeof(Item), end * sizeof(Item), 4 * kPageSize);
+}
 
 // Sorts more items than memory holds, by merging sorted runs.
 template <class Item>
