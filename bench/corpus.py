@@ -1,13 +1,14 @@
 """Times the deduplication of a corpus, each figure against a peer or a limit in the same run.
 
-usage: ./dev exec python bench/corpus.py [--duckdb PYTHON] [--scratch FOLDER] [WORKLOAD...]
-It needs about 8 GB in the scratch folder, which should be a tmpfs, and 6 GB in the temporary folder.
+usage: ./dev exec scripts/python-env python bench/corpus.py [--peers PYTHON] [--scratch FOLDER] [WORKLOAD...]
+It needs about 10 GB in the scratch folder, which should be a tmpfs, and 6 GB in the temporary folder.
 """
 
 import argparse
 import json
 import os
 import random
+import shlex
 import shutil
 import subprocess
 import sys
@@ -15,19 +16,28 @@ import tempfile
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, islice
 from pathlib import Path
+from typing import Any
 
 from workloads import output, peak_mib
 
 SHARDS = 16
 CORES = len(os.sched_getaffinity(0))
-QUERY = """
+# Each takes the folder of shards and the output, and then the codec if they are Parquet.
+DUCKDB = f"""
 import duckdb, sys
-rows = f"read_json('{sys.argv[1]}/*.jsonl', format='newline_delimited')"
-firsts = f"select min(id) from {rows} group by md5_number(text)"
-duckdb.sql(f"set threads={sys.argv[3]}")
-duckdb.sql(f"copy (select * from {rows} where id in ({firsts})) to '{sys.argv[2]}' (format json)")
+folder, out, *codec = sys.argv[1:]
+rows = f"read_parquet('{{folder}}/*')" if codec else f"read_json('{{folder}}/*.jsonl', format='newline_delimited')"
+form = f"parquet, compression {{codec[0]}}" if codec else "json"
+firsts = f"select min(id) from {{rows}} group by md5_number(text)"
+duckdb.sql("set threads={CORES}")
+duckdb.sql(f"copy (select * from {{rows}} where id in ({{firsts}})) to '{{out}}' (format {{form}})")
+"""
+POLARS = """
+import polars, sys
+rows = polars.scan_parquet(f"{sys.argv[1]}/*").unique("text", keep="first", maintain_order=True)
+rows.sink_parquet(sys.argv[2], compression=sys.argv[3])
 """
 
 
@@ -37,7 +47,7 @@ class Setting:
     size: int
     lines: int
     runs: int
-    duckdb: str
+    peers: str
 
 
 def texts() -> Iterator[str]:
@@ -70,6 +80,31 @@ def corpus(setting: Setting) -> Path:
     return folder
 
 
+def parquet_corpus(setting: Setting, codec: str) -> Path:
+    """As pyarrow writes it by default."""
+    import pyarrow.json
+    import pyarrow.parquet
+
+    folder = setting.scratch / f"{codec}-parquet"
+    if not folder.exists():
+        folder.mkdir()
+        for shard in corpus(setting).iterdir():
+            options: Any = {"compression": codec}
+            pyarrow.parquet.write_table(pyarrow.json.read_json(shard), folder / f"{shard.stem}.parquet", **options)
+    return folder
+
+
+def in_python(source: Path, **options: object) -> str:
+    script = f"import hopsum; hopsum.deduplicate('{source}', '.', 'text', **{options})"
+    return shlex.join([sys.executable, "-c", script])
+
+
+def has_peers(setting: Setting, modules: str) -> bool:
+    if lacks := subprocess.run([setting.peers, "-c", f"import {modules}"], capture_output=True, check=False).returncode:
+        print(f"not measured: {setting.peers} cannot import {modules}")
+    return not lacks
+
+
 def least_seconds(setting: Setting, *commands: str) -> list[float]:
     """Runs the commands in turns, and gives each one's best time. Command n writes into the empty folder out/n."""
     best = [float("inf")] * len(commands)
@@ -92,18 +127,22 @@ def ids(*paths: Path) -> list[int]:
     return found
 
 
+def parquet_ids(folder: Path) -> list[int]:
+    import pyarrow.parquet
+
+    return sorted(pyarrow.parquet.read_table(folder, columns=["id"]).to_pydict()["id"])
+
+
 def by_field(setting: Setting) -> None:
-    if subprocess.run([setting.duckdb, "-c", "import duckdb"], capture_output=True, check=False).returncode != 0:
-        print("by a field: not measured, no DuckDB")
+    if not has_peers(setting, "duckdb"):
         return
     plain, out = corpus(setting), setting.scratch / "out"
-    (setting.scratch / "query.py").write_text(QUERY)
     ours = f"hopsum-dedup find --records --field text {plain}"
     one, shards, theirs = least_seconds(
         setting,
         f"{ours} -o all.jsonl",
         f"{ours} --output-dir .",
-        f"{setting.duckdb} {setting.scratch}/query.py {plain} all.jsonl {CORES}",
+        shlex.join([setting.peers, "-c", DUCKDB, str(plain), "all.jsonl"]),
     )
     if not ids(out / "0/all.jsonl") == ids(*sorted(out.glob("1/*"))) == sorted(ids(out / "2/all.jsonl")):
         raise SystemExit("hopsum-dedup and DuckDB keep different records")
@@ -135,13 +174,54 @@ def many_lines(setting: Setting) -> None:
     print(f"{counts[1]} lines in 512M: {many / few:.1f}x the time of {counts[0]} ({many:.1f} s), {peak:.0f} MiB")
 
 
-WORKLOADS = {"field": by_field, "zstd": zstd_shards, "lines": many_lines}
+def parquet(setting: Setting) -> None:
+    if not has_peers(setting, "duckdb, polars"):
+        return
+    for codec in "zstd", "snappy":
+        source = parquet_corpus(setting, codec)
+        peers = (shlex.join([setting.peers, "-c", peer, str(source), "all", codec]) for peer in (POLARS, DUCKDB))
+        ours, polars, duckdb = least_seconds(setting, in_python(source), *peers)
+        if len({tuple(parquet_ids(folder)) for folder in setting.scratch.glob("out/*")}) > 1:
+            raise SystemExit("hopsum, Polars and DuckDB keep different rows")
+        print(f"Parquet in {codec}, against Polars: {polars / ours:.2f}x ({ours:.2f} s, {polars:.2f} s)")
+        print(f"Parquet in {codec}, against DuckDB: {duckdb / ours:.2f}x ({ours:.2f} s, {duckdb:.2f} s)", flush=True)
+
+
+def python_and_program(setting: Setting) -> None:
+    plain, packed, tests = corpus(setting), parquet_corpus(setting, "zstd"), setting.scratch / "tests.jsonl"
+    with tests.open("w") as file:  # one in a hundred is from the corpus
+        for number, text in enumerate(islice(texts(), 100_000)):
+            words = text.split()[:25] if number % 100 == 0 else text.split()[25:0:-1]
+            print(json.dumps({"text": " ".join(words)}), file=file)
+    jobs: list[dict[str, object]] = [{}, {"near": 0.8}, {"overlap": 13, "against": str(tests)}]
+    for options in jobs:
+        flags = " ".join(f"--{name} {value}" for name, value in options.items())
+        program, as_json, as_parquet = least_seconds(
+            setting,
+            f"hopsum-dedup find --records --field text {plain} --output-dir . {flags}",
+            in_python(plain, **options),
+            in_python(packed, **options),
+        )
+        kept = [ids(*sorted(setting.scratch.glob(f"out/{number}/*"))) for number in range(2)]
+        if not kept[0] == kept[1] == parquet_ids(setting.scratch / "out/2"):
+            raise SystemExit("the program and Python keep different records")
+        times = f"the program {program:.2f} s; Python {as_json:.2f} s, or {as_parquet:.2f} s for Parquet in zstd"
+        print(f"{next(iter(options), 'exact')}: {times}", flush=True)
+
+
+WORKLOADS = {
+    "field": by_field,
+    "zstd": zstd_shards,
+    "lines": many_lines,
+    "parquet": parquet,
+    "python": python_and_program,
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=f"any of {', '.join(WORKLOADS)}")
-    parser.add_argument("--duckdb", default=sys.executable, help="a Python that has DuckDB")
+    parser.add_argument("--peers", "--duckdb", default=sys.executable, help="a Python that has DuckDB and Polars")
     parser.add_argument("--scratch", default="/dev/shm", help="where the data goes")
     parser.add_argument("--size", type=int, default=2 * 10**9, help="of the corpus, in bytes")
     parser.add_argument("--lines", type=int, default=10**8)
@@ -151,7 +231,7 @@ def main() -> None:
         parser.error(f"there is no workload {min(unknown)}")
     os.environ["PATH"] = f"{Path(__file__).resolve().parents[1]}/build/bin:{os.environ['PATH']}"
     with tempfile.TemporaryDirectory(dir=arguments.scratch) as scratch:
-        setting = Setting(Path(scratch), arguments.size, arguments.lines, arguments.runs, arguments.duckdb)
+        setting = Setting(Path(scratch), arguments.size, arguments.lines, arguments.runs, arguments.peers)
         for name in arguments.workloads or WORKLOADS:
             WORKLOADS[name](setting)
             shutil.rmtree(setting.scratch / "out", ignore_errors=True)

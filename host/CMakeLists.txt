@@ -35,7 +35,8 @@ if(HOPSUM_PROGRAMS OR HOPSUM_PYTHON)
   add_bare_part(manifest hopsum_storage manifest_file.cpp reader.cpp tally.cpp)
   target_include_directories(hopsum_manifest_bare PUBLIC image/include)
   add_bare_part(dedup hopsum_storage scan.cpp scan_context.cpp
-    corpus/corpus_scan.cpp corpus/corpus_walk.cpp corpus/output_folder.cpp corpus/tables.cpp corpus/unfinished_output.cpp)
+    corpus/corpus_scan.cpp corpus/corpus_walk.cpp corpus/output_folder.cpp corpus/partitions.cpp corpus/spool.cpp
+    corpus/tables.cpp corpus/unfinished_output.cpp)
 
   # This also needs nlohmann's JSON header, which PyPI has.
   find_path(HOPSUM_JSON_INCLUDE nlohmann/json.hpp REQUIRED)

@@ -28,7 +28,8 @@ endfunction()
 function(add_module_objects objects python_headers)
   set(target hopsum_python_${objects})
   add_library(${target} OBJECT EXCLUDE_FROM_ALL ${module_SOURCES}
-    native/interpreter.cpp native/keywords.cpp ${nanobind}/src/nb_combined.cpp)
+    native/interpreter.cpp native/keywords.cpp native/python_workers.cpp native/shard_notes.cpp
+    ${nanobind}/src/nb_combined.cpp)
   target_include_directories(${target} PRIVATE native .. ../include)
   target_include_directories(${target} SYSTEM PRIVATE ${python_headers} ${nanobind}/include ${nanobind}/ext/robin_map/include)
   target_compile_options(${target} PRIVATE -fvisibility=hidden -fno-strict-aliasing)
@@ -62,12 +63,13 @@ add_custom_target(hopsum_python_cp311 ALL)
 add_custom_target(hopsum_python_abi3)
 
 add_python_module(native
-  SOURCES native/column.cpp native/corpus_parts.cpp native/hash_object.cpp native/items.cpp native/manifest_parts.cpp
+  SOURCES native/bare_repeats.cpp
+          native/column.cpp native/corpus_parts.cpp native/hash_object.cpp native/items.cpp native/manifest_parts.cpp
           native/module.cpp native/process_engine.cpp native/tensors.cpp native/view.cpp
   LIBRARIES hopsum_checkpoint hopsum_manifest_bare hopsum_dedup_bare)
 if(HOPSUM_PROGRAMS OR HOPSUM_PYTHON_JOBS)
   add_python_module(jobs
     SOURCES jobs/duplicates.cpp jobs/job.cpp jobs/manifests.cpp jobs/module.cpp jobs/options.cpp jobs/records.cpp
-            ../common/modules.cpp
+            jobs/shard_tasks.cpp ../common/modules.cpp
     LIBRARIES hopsum_manifest hopsum_dedup ${CMAKE_DL_LIBS})
 endif()

@@ -9,8 +9,8 @@ add_layer(dedup STATIC
   chunks/chunk_cutter.cpp chunks/chunker.cpp chunks/estimate.cpp
   corpus/csv_check.cpp corpus/decoder.cpp corpus/encoder.cpp corpus/lzw_codec.cpp
   corpus/json_record.cpp corpus/json_text.cpp corpus/line_blocks.cpp corpus/line_copy.cpp
-  corpus/line_cutter.cpp corpus/lines.cpp corpus/memory_limit.cpp corpus/partitions.cpp
-  corpus/place_speller.cpp corpus/repeats_job.cpp corpus/spool.cpp corpus/text_format.cpp
+  corpus/line_cutter.cpp corpus/lines.cpp corpus/memory_limit.cpp
+  corpus/place_speller.cpp corpus/repeats_job.cpp corpus/text_format.cpp
   corpus/line_options.cpp corpus/removed_list.cpp
   decide/decider.cpp decide/group_list.cpp decide/rules.cpp decide/sketcher.cpp
   near/characters.cpp near/min_hash.cpp near/near_search.cpp near/shingle_set.cpp near/test_set.cpp

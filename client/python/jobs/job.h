@@ -97,5 +97,6 @@ class Sender : public Base {
 void bind_duplicate_jobs(nb::module_& module);
 void bind_manifest_jobs(nb::module_& module);
 void bind_record_jobs(nb::module_& module);
+void bind_shard_tasks(nb::module_& module);
 
 }  // namespace hopsum::python

@@ -36,6 +36,11 @@ std::string encoded(nb::handle value) {
   return text;
 }
 
+std::string field_of(nb::handle name) {
+  if (!nb::isinstance<nb::str>(name)) throw nb::type_error("the name of a column is a str");
+  return string_of(nb::bytes(checked(PyUnicode_AsUTF8String(name.ptr()))));
+}
+
 std::vector<std::string> one_or_several(nb::handle values, std::string (*convert)(nb::handle)) {
   if (is_text(values) || nb::hasattr(values, "__fspath__")) return {convert(values)};
   std::vector<std::string> converted;
@@ -61,10 +66,6 @@ std::string path_of(nb::handle path) {
 
 std::vector<std::string> paths_of(nb::handle paths) { return one_or_several(paths, path_of); }
 
-nb::object name_to_python(const std::string& name) {
-  return checked(PyUnicode_DecodeFSDefaultAndSize(name.data(), std::ssize(name)));
-}
-
 Options::Options(nb::dict keywords) : keywords_(std::move(keywords)) {
   if (flag("pins_folder")) files_ = std::make_shared<PinnedFolder>();
 }
@@ -81,12 +82,20 @@ std::optional<std::string> Options::path(const char* name) const {
   return has(name) ? std::optional(path_of(get(name))) : std::nullopt;
 }
 
+std::optional<std::string> Options::field(const char* name) const {
+  return has(name) ? std::optional(field_of(get(name))) : std::nullopt;
+}
+
 std::vector<std::string> Options::texts(const char* name) const {
   return has(name) ? one_or_several(get(name), encoded) : std::vector<std::string>();
 }
 
 std::vector<std::string> Options::paths(const char* name) const {
   return has(name) ? paths_of(get(name)) : std::vector<std::string>();
+}
+
+std::vector<std::string> Options::fields(const char* name) const {
+  return has(name) ? one_or_several(get(name), field_of) : std::vector<std::string>();
 }
 
 FunctionChoice Options::function() const {

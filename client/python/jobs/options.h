@@ -11,9 +11,6 @@ namespace hopsum::python {
 std::string path_of(nb::handle path);
 std::vector<std::string> paths_of(nb::handle paths);
 
-// As os.fsdecode gives it.
-nb::object name_to_python(const std::string& name);
-
 // A keyword that is None counts as not given.
 class Options {
  public:
@@ -24,10 +21,12 @@ class Options {
   bool flag(const char* name) const { return static_cast<bool>(nb::bool_(get(name))); }
   std::optional<std::string> text(const char* name) const;
   std::optional<std::string> path(const char* name) const;
+  std::optional<std::string> field(const char* name) const;  // in UTF-8, whatever the locale
 
   // These keywords take one value or several.
   std::vector<std::string> texts(const char* name) const;
   std::vector<std::string> paths(const char* name) const;
+  std::vector<std::string> fields(const char* name) const;
 
   FunctionChoice function() const;
   Selection selection() const;

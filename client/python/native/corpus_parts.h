@@ -4,7 +4,7 @@
 
 namespace hopsum::python {
 
-// Adds what a job needs to copy a corpus whose shards it reads and writes itself: the list of them, and OutputFolder.
+// Adds what deduplicating Parquet needs and can have with no outside library.
 void bind_corpus_parts(nb::module_& module);
 
 }  // namespace hopsum::python

@@ -56,6 +56,10 @@ void without_gil(const std::function<void()>& work) {
   if (error) std::rethrow_exception(error);
 }
 
+nb::object name_to_python(const std::string& name) {
+  return checked(PyUnicode_DecodeFSDefaultAndSize(name.data(), std::ssize(name)));
+}
+
 nb::object next_of(nb::handle iterator) {
   PyObject* item = nullptr;
   may_lose_gil([&] { item = PyIter_Next(iterator.ptr()); });

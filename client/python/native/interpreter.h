@@ -45,6 +45,7 @@ void translate_errors();
 nb::object checked(PyObject* result);
 
 nb::bytes to_python(ByteView bytes);
+nb::object name_to_python(const std::string& name);  // as os.fsdecode gives it
 nb::dict to_python(const Usage& usage);
 nb::object to_python(const Error& error);  // an exception, whose message ends with the advice for its remedy
 inline ByteView view_of(const nb::bytes& bytes) { return {static_cast<const uint8_t*>(bytes.data()), bytes.size()}; }

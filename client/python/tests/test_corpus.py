@@ -9,13 +9,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import hopsum
-from hopsum._corpus import exchange
 from support import contents, examples, write_json_shards
 
 
@@ -95,22 +93,6 @@ def test_partitions_are_columns(tmp_path):
     assert pq.read_schema(tmp_path / "x/_lang=fr/day=1/0").names == ["x"]
 
 
-def test_firsts_are_found_across_runs_and_partitions(tmp_path, monkeypatch):
-    monkeypatch.setattr(exchange.Firsts, "_WINDOW", 70)
-    chance = np.random.default_rng(1)
-    # Some share a first word.
-    pool = chance.integers(0, 2**64, (300, 4), np.uint64)
-    pool[:20, 0] = pool[0, 0]
-    picks = chance.integers(0, 300, (3, 5, 50))
-    runs = []
-    for shard, batches in enumerate(picks):
-        runs += exchange.write_runs(((pool[each], each > 0) for each in batches), shard, tmp_path, 100)[0]
-    files = [exchange.write_firsts(runs, partition, 7, tmp_path) for partition in range(7)]
-    found = [firsts.take(50) for shard in range(3) for firsts in [exchange.Firsts(files, shard)] * 5]
-    values, places = np.unique(picks, return_index=True)
-    assert np.flatnonzero(np.concatenate(found)).tolist() == sorted(places[values > 0])
-
-
 def test_a_failure_names_its_cause_and_leaves_nothing(tmp_path):
     def refused(words, *columns, **options):
         with pytest.raises(hopsum.Error, match=words):
@@ -119,11 +101,11 @@ def test_a_failure_names_its_cause_and_leaves_nothing(tmp_path):
 
     write_json_shards(tmp_path / "in")
     refused("3.jsonl: line 2: it is not JSON", "meta.url")
-    refused("no row has the column 'txet'", "txet", bad_rows="keep")
+    refused("no record has the field txet", "txet", bad_rows="keep")
     (tmp_path / "has").write_text('{"meta":{"url":"u"}}')
     (tmp_path / "lacks").write_text("{}")
     refused(
-        "lacks: none of its rows has the column 'meta.url'",
+        "lacks: none of its records has the field meta.url",
         "meta.url",
         bad_rows="keep",
         against=[tmp_path / "has", tmp_path / "lacks"],
@@ -192,9 +174,9 @@ def test_each_test_file_is_compared_or_named(tmp_path, kind):
     write_rows(tmp_path / "tests/two.b", kind, [{"text": "b"}])
     assert deduplicate("out").repeats == 2
     write_rows(tmp_path / "tests/two.b", kind, [{"text": "b"}, {"text": None}])
-    with pytest.warns(UserWarning, match="two.b: 1 of its rows have no key"):
+    with pytest.warns(UserWarning, match="two.b: 1 of its 2 rows cannot be compared against"):
         assert deduplicate("warned").repeats == 2
-    for rows, cause in ([{"question": "b"}], "has the column 'text'"), ([], "empty"), ([{"text": None}], "a value"):
+    for rows, cause in ([{"question": "b"}], "has the field text"), ([], "empty"), ([{"text": None}], "a value"):
         write_rows(tmp_path / "tests/two.b", kind, rows)
         with pytest.raises(hopsum.InvalidArgumentError, match=f"two.b: .*{cause}"):
             deduplicate("refused")
@@ -221,23 +203,6 @@ def test_what_is_skipped_is_counted_and_logged(tmp_path, caplog, kind):
     assert caplog.messages == ["skipped 2 symbolic links, 1 special files and 1 further names of files already seen"]
 
 
-def test_saved_digests_stand_for_json_lines(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    rows = [{"text": text, "id": 1} for text in "abc"]
-    write_rows(Path("test"), "jsonl", rows[:2])
-    command = "hopsum-dedup find --records --field text --field id test -q --save-digests saved"
-    subprocess.check_call(command.split())
-    for kind in "jsonl", "parquet":
-        write_rows(Path(kind, "0"), kind, rows)
-    assert hopsum.deduplicate("jsonl", "out", ["text", "id"], against="saved").repeats == 2
-    with pytest.raises(hopsum.InvalidArgumentError, match="saved: .*text"):
-        hopsum.deduplicate("jsonl", "refused", "id", against="saved")
-    with pytest.raises(hopsum.InvalidArgumentError, match="saved: .*give against= the data itself"):
-        hopsum.deduplicate("parquet", "refused", ["text", "id"], against="saved")
-    with pytest.raises(hopsum.InvalidArgumentError, match="saved: .*exclude= it"):
-        hopsum.deduplicate("saved", "refused")
-
-
 KILLED_IN_PYTHON = """
 import os, hopsum
 os.fdatasync = lambda _: os._exit(9)
@@ -249,7 +214,7 @@ hopsum.deduplicate("in", "out")
 def test_unfinished_output_is_no_corpus_and_its_run_can_be_repeated(tmp_path, monkeypatch, killed):
     monkeypatch.chdir(tmp_path)
     for name in "in/a", "in/b/c":
-        write_rows(Path(name), "jsonl", [{"text": "a"}])
+        write_rows(Path(name), "parquet" if killed == "python" else "jsonl", [{"text": "a"}])
     commands = {
         "python": [sys.executable, "-c", KILLED_IN_PYTHON],
         "program": ["bash", "-c", "ulimit -c 0 -f 0; exec hopsum-dedup find --records in --output-dir out"],
@@ -261,7 +226,7 @@ def test_unfinished_output_is_no_corpus_and_its_run_can_be_repeated(tmp_path, mo
     assert done.returncode == 1 and b"did not finish" in done.stderr
     assert hopsum.deduplicate("in", "out").repeats == 1
     assert hopsum.deduplicate("out", "next").files == 2
-    assert contents(Path("next")) == {"a": b'{"text": "a"}\n', "b/c": b""}
+    assert contents(Path("next")) == contents(Path("out")) and set(contents(Path("out"))) == {"a", "b/c"}
 
 
 def test_too_little_memory_and_no_temporary_folder_come_with_advice(tmp_path, monkeypatch):
@@ -269,19 +234,21 @@ def test_too_little_memory_and_no_temporary_folder_come_with_advice(tmp_path, mo
     shard = source / "a.jsonl.zst"
     shard.write_bytes(bytes.fromhex("28b52ffd 00 a0 190000") + b"{}\n")  # a frame that asks for a window of 1 GiB
     with pytest.raises(hopsum.LimitError, match="task_memory="):
-        hopsum.deduplicate(source, tmp_path / "out")
+        hopsum.deduplicate(source, tmp_path / "out", threads=1)
     shard.unlink()
     (source / "a.jsonl").write_text("\n".join(map(str, range(2_000_000))))
     monkeypatch.setenv("TMPDIR", str(tmp_path / "absent"))
     with pytest.raises(hopsum.Error, match="set TMPDIR"):
-        hopsum.deduplicate(source, tmp_path / "out", task_memory=64 << 20)
+        hopsum.deduplicate(source, tmp_path / "out", task_memory=64 << 20, threads=1)
 
 
 def test_the_manuals_example_runs(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     for name, texts in ("corpus", "aab"), ("test", "b"):
         write_parquet(
-            tmp_path / name / "0.parquet", pa.Table.from_pylist([{"text": t, "meta": {"url": t}} for t in texts])
+            tmp_path / name / "0.parquet",
+            pa.Table.from_pylist([{"text": t, "meta": {"url": t}, "score": 1} for t in texts]),
         )
+    write_rows(tmp_path / "quiz.jsonl", "jsonl", [{"question": "B?", "answer": "c"}, {"question": "d", "answer": "e"}])
     exec(examples("deduplication.md"))
-    assert capsys.readouterr().out == "2 of 3 rows were dropped\n"
+    assert capsys.readouterr().out == "2 of 3 rows were dropped\nquiz.jsonl: 1 of 2 were found\n"

@@ -90,8 +90,15 @@ for call in hopsum.deduplicate, hopsum.ray.deduplicate_shards, cluster.write_man
 
 COMPILER_ONLY = """
 import hopsum, pathlib, pyarrow, pyarrow.parquet, pytest
-pyarrow.parquet.write_table(pyarrow.table({"a": [1, 1]}), "0.parquet")
-assert hopsum.deduplicate("0.parquet", "out").repeats == 1
+for name, values in ("0.parquet", [1, 2, 1, None, 3, 3]), ("test", [3, None]), ("empty", [None]):
+    pyarrow.parquet.write_table(pyarrow.table({"a": values}), name)
+with pytest.warns(UserWarning, match="test: some of its rows"):
+    counts = hopsum.deduplicate("0.parquet", "out", "a", against="test")
+assert (counts, counts.known) == (hopsum.Deduplicated(1, 6, 3, 1, 0), 2)
+assert pyarrow.parquet.read_table("out")["a"].to_pylist() == [1, 2, None]
+for column, more, words in ("b", {}, "field b"), ("a", {"against": "empty"}, "empty: "), ("a", {"near": 0.8}, "wheel"):
+    with pytest.raises(hopsum.Error, match=words):
+        hopsum.deduplicate("0.parquet", "none", column, **more)
 pathlib.Path("0.jsonl").write_text("{}")
 with pytest.raises(hopsum.UnavailableError, match="install it from a wheel"):
     hopsum.deduplicate("0.jsonl", "none")

@@ -15,6 +15,7 @@ import pytest
 import ray
 import ray.cluster_utils
 import ray.data
+import same_everywhere
 
 import hopsum
 import hopsum.ray
@@ -363,6 +364,30 @@ def test_shards_come_out_as_on_one_machine(nodes, folder):
     with pytest.raises(hopsum.Error, match="line 2: it is not JSON"):
         hopsum.ray.deduplicate_shards(folder / "json", folder / "none")
     assert not (folder / "none").exists()
+
+
+@pytest.mark.filterwarnings("ignore:.*it is empty")
+@pytest.mark.parametrize(
+    ("job", "formats"),
+    [
+        ("all", ("json", "parquet")),
+        ("all", ("parquet", "json")),
+        ("near", ("parquet", "")),
+        ("exact", ("json", "json")),
+    ],
+)
+def test_shards_are_judged_as_by_the_program(nodes, folder, monkeypatch, job, formats):
+    def run_all_noting_nodes(function, calls):
+        results = run_all(lambda *call: (function(*call), ray.get_runtime_context().get_node_id()), calls)
+        used.update(node for _, node in results)
+        return [result for result, _ in results]
+
+    run_all, used = hopsum.ray._shards._run_all, set()
+    monkeypatch.setattr(hopsum.ray._shards, "_run_all", run_all_noting_nodes)
+    same_everywhere.write_corpus(folder)
+    spread = same_everywhere.by(hopsum.ray.deduplicate_shards, folder, job, *formats)
+    assert spread == same_everywhere.by_the_program(folder, job)
+    assert len(used) > 1
 
 
 def test_digests_as_a_column(cluster, client):

@@ -4,6 +4,7 @@
 #include "dedup/corpus/corpus_scan.h"
 #include "dedup/corpus/line_copy.h"
 #include "dedup/corpus/removed_list.h"
+#include "dedup/corpus/shard_workers.h"
 #include "dedup/corpus/unfinished_output.h"
 #include "dedup/outputs.h"
 #include "storage/progress_scope.h"
@@ -59,19 +60,21 @@ class Outputs {
   }
 
   DigestSetWriter* saved() { return writer_ ? &*writer_ : nullptr; }
+  OutputFolder& folder() { return *folder_; }
 
-  void write(RepeatedLines& repeated, const LineOptions& options, Storage& storage) {
+  void write(RepeatedLines& repeated, const LineOptions& options, Storage& storage, ShardWorkers* workers) {
     LineCopy copy(data_.inputs(), options, storage);
     std::optional<RemovedList> list;
     if (removed_) list.emplace(*removed_);
     repeated.take_drops([&](const Place& dropped, const std::optional<Place>& kept) {
-      if (copy_ || folder_) copy.drop(dropped.file - data_.first_input, dropped.line);
+      const size_t input = dropped.file - data_.first_input;
+      if (copy_ || folder_) workers != nullptr ? workers->drop(input, dropped.line) : copy.drop(input, dropped.line);
       if (list) list->add(dropped, kept ? &*kept : nullptr);
     });
     if (list) list->finish();
     if (writer_) writer_->finish();
     if (copy_) copy.write(*copy_);
-    if (folder_) copy.write(*folder_);
+    if (folder_) workers != nullptr ? workers->write(*folder_) : copy.write(*folder_);
     commit_together(folder_.get(), {copy_.get(), removed_.get(), digests_.get()});
   }
 
@@ -82,7 +85,8 @@ class Outputs {
   std::optional<DigestSetWriter> writer_;
 };
 
-RepeatTotals run_repeats_job(const RepeatsRequest& request, Context& context, DedupListener& listener) {
+RepeatTotals run_repeats_job(const RepeatsRequest& request, Context& context, DedupListener& listener,
+                             ShardWorkers* workers) {
   std::vector<std::string> files;
   for (const auto& path : {request.output, request.removed, request.saved_digests}) {
     if (path) files.push_back(*path);
@@ -95,15 +99,18 @@ RepeatTotals run_repeats_job(const RepeatsRequest& request, Context& context, De
   options.digest_sets = take_digest_sets(other_paths, options.digest_kind());
   Comparison data = scan_corpus(paths, other_paths, request.selection, context, request.against_filter);
   add_standard_input(options, context.storage, data);
+  if (workers != nullptr) workers->on_listed(data, !options.digest_sets.empty());
   Outputs outputs(request, data, options.digest_kind());
   options.saved = outputs.saved();
+  if (workers != nullptr && !workers->take_on(outputs.folder())) workers = nullptr;
+  options.cutter = workers;
 
   const uint64_t bytes_to_copy = request.output || request.output_folder ? total_size(data.inputs()) : 0;
   const uint64_t other_bytes = total_size(std::span(data.scanned.files).first(data.first_input));
   const uint64_t bytes = total_size(data.inputs()) + other_bytes * std::max<size_t>(options.against_fields().size(), 1);
   std::optional<ProgressScope> progress(std::in_place, context.session, bytes * (request.near ? 2 : 1) + bytes_to_copy);
   RepeatedLines repeated(data, context, options);
-  if (context.is_ok()) outputs.write(repeated, options, context.storage);
+  if (context.is_ok()) outputs.write(repeated, options, context.storage, workers);
   progress.reset();
   for (const auto& path : {request.output, request.output_folder, request.removed, request.saved_digests}) {
     if (!context.is_ok()) note_not_written(path, listener);
@@ -116,10 +123,16 @@ RepeatTotals run_repeats_job(const RepeatsRequest& request, Context& context, De
 }
 
 }  // namespace
+
+RepeatTotals find_repeats_with(ShardWorkers* workers, Session& session, const RepeatsRequest& request,
+                               DedupListener& listener) {
+  check_request(request, session);
+  Context context(session, listener, identifying_function(request.function), request.gpu);
+  return run_repeats_job(request, context, listener, workers);
+}
+
 }  // namespace hopsum::dedup
 
 hopsum::RepeatTotals hopsum::find_repeats(Session& session, const RepeatsRequest& request, DedupListener& listener) {
-  dedup::check_request(request, session);
-  dedup::Context context(session, listener, dedup::identifying_function(request.function), request.gpu);
-  return dedup::run_repeats_job(request, context, listener);
+  return dedup::find_repeats_with(nullptr, session, request, listener);
 }

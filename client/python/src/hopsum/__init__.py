@@ -45,6 +45,7 @@ __all__ = [
     "LimitError",
     "ManifestTotals",
     "NotFoundError",
+    "OverlapCounts",
     "PermissionDeniedError",
     "ReadError",
     "Report",
@@ -75,7 +76,7 @@ __all__ = [
 # Each is imported on first use, so that no one waits for gRPC or CUDA without needing it.
 _MODULES = {
     "_client": ("Client", "Hasher", "connect", "local"),
-    "_corpus": ("Deduplicated", "deduplicate"),
+    "_corpus": ("Deduplicated", "OverlapCounts", "deduplicate"),
     "_daemon": ("Daemon",),
     "_duplicates": ("DuplicateGroup", "find_duplicates"),
     "_folders": ("Entry",),
@@ -115,7 +116,7 @@ def _load(name: str) -> Any:
 if TYPE_CHECKING:
     from hopsum import aio
     from hopsum._client import Client, Hasher, connect, local
-    from hopsum._corpus import Deduplicated, deduplicate
+    from hopsum._corpus import Deduplicated, OverlapCounts, deduplicate
     from hopsum._daemon import Daemon
     from hopsum._duplicates import DuplicateGroup, find_duplicates
     from hopsum._folders import Entry

@@ -18,6 +18,7 @@ ADVICE = {
     "links": "give follow_links=True to follow links, or False not to",
     "list": "to check it against a list, call hopsum.audit",
     "memory": "give a larger task_memory=",
+    "other_filter": "to leave it out, give against_exclude=",
     "overwrite": "give overwrite=True to replace it",
     "resume": "mend what failed or exclude= it, and add resume=True",
     "temporary_folder": "set TMPDIR to move it",

@@ -1,5 +1,5 @@
-from collections.abc import Iterator
-from typing import Self, TypeAlias, Unpack, final
+from collections.abc import Callable, Iterator
+from typing import Any, Self, TypeAlias, Unpack, final
 
 from hopsum._buffers import Data
 from hopsum._tensors import Tensor
@@ -57,31 +57,15 @@ class ManifestFile:
     def commit(self) -> None: ...
     def close(self) -> None: ...
 
-@final
-class OutputFolder:
-    """Copies of `inputs` under `names`. Nothing is left of it unless it is committed before it is closed."""
+def all_corpus_names(request: dict[str, Any], /) -> list[tuple[str, str]]:
+    """Each file and link that the walks meet, as the walk's folder and a path within it."""
 
-    def __init__(self, path: bytes, inputs: list[bytes], names: list[bytes], /) -> None: ...
-    def make_scratch(self) -> bytes: ...
-    def commit(self, copies: list[bytes], /) -> None:
-        """Takes the finished copy of each input, from the scratch folder."""
-    def close(self) -> None: ...
-
-def list_corpus(
-    source: bytes,
-    against: list[bytes],
-    include: list[bytes],
-    exclude: list[bytes],
-    against_exclude: list[bytes],
-    follow_links: bool | None,
-    /,
-) -> tuple[list[tuple[bytes, bytes]], list[tuple[bytes, bytes]], list[tuple[bytes, bytes]], tuple[int, int, int, int]]:
-    """The other data and the inputs, each as a path and the name of its copy; each file and link that a walk met, as
-    the walk's folder and a path within it; and the numbers of side files, links, special files and second names.
-    """
-
+def deduplicate_exactly(
+    request: dict[str, Any], memory: int, answer: Callable[[Any], bool], notes: list[str], /
+) -> dict[str, Any]: ...
+def check_unchanged(descriptor: int, version: bytes, /) -> None: ...
+def is_url(name: bytes, /) -> bool: ...
 def is_work_file(path: bytes, /) -> bool: ...
-def undo_unfinished(folder: bytes, /) -> None: ...
 def hash(data: Tensor, function: Function) -> tuple[bytes, int, _Usage]: ...
 def hash_descriptor(descriptor: int, function: Function, /) -> tuple[bytes, int, _Usage]: ...
 def hash_next_items(items: Iterator[Tensor | str], function: Function, into: list[bytes], /) -> None: ...

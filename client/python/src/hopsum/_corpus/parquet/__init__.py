@@ -1,7 +1,7 @@
 """Parquet shards, read and written in batches."""
 
-import tempfile
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
@@ -10,17 +10,19 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from hopsum._corpus import row_digests
-from hopsum._corpus.exchange import Firsts, Mask, Words
-from hopsum._corpus.format import Tally
+from hopsum._corpus.notes import Reading
+from hopsum._corpus.parquet import row_digests
 from hopsum._corpus.parquet.copy import Copy
 from hopsum._corpus.parquet.dictionaries import check_categories
 from hopsum._corpus.parquet.footer import Footer
 from hopsum._corpus.parquet.keys import Keys
 from hopsum._corpus.parquet.pandas_index import range_index_of
-from hopsum._corpus.parquet.partitions import partition_types
-from hopsum._corpus.shards import Shard
+from hopsum._corpus.parquet.partitions import check_second_names, partition_types, with_source_partitions
+from hopsum._corpus.parquet.row_digests import Mask
+from hopsum._corpus.parquet.row_notes import RowNotes
+from hopsum._corpus.shards import Names, Shard
 from hopsum._errors import Error, InvalidArgumentError, ReadError, prefixed
+from hopsum._native import check_unchanged
 
 # Each distinct list of compared columns, as names and types, with the first shard that has it.
 _Layouts: TypeAlias = dict[tuple[tuple[str, Any], ...], Shard]
@@ -29,8 +31,12 @@ _Layouts: TypeAlias = dict[tuple[tuple[str, Any], ...], Shard]
 @contextmanager
 def _opened(shard: Shard, scratch: Path | None = None) -> Iterator[Footer]:
     try:
-        with shard.path.open("rb") as file, prefixed(str(shard.path)):
-            yield Footer(file, scratch)
+        with open(shard.fetched or shard.path, "rb") as file, prefixed(shard.path):
+            try:
+                yield Footer(file, scratch)
+            finally:  # since a change would explain any failure
+                if not shard.fetched:
+                    check_unchanged(file.fileno(), shard.version)
     except Error:
         raise
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
@@ -62,55 +68,75 @@ def _check_comparable(others: _Layouts, inputs: _Layouts) -> None:
                 )
 
 
+def _listed(path: str, rows: int) -> Mask:
+    """Marks the rows whose numbers, from 1, are in that file."""
+    marks = np.zeros(rows, np.bool_)
+    marks[np.fromfile(path, np.int64) - 1] = True
+    return marks
+
+
 class Parquet:
-    def __init__(self, others: Sequence[Shard], inputs: Sequence[Shard], columns: Sequence[str], memory: int) -> None:
-        self._columns, self._memory = columns, memory
+    """With `as_json`, rows get the digests of JSON Lines, which not every type has."""
+
+    def __init__(self, shards: Sequence[Shard], names: Names, request: Mapping[str, Any], as_json: bool) -> None:
+        self._columns, self._memory, self._as_json = request["columns"], request["task_memory"], as_json
+        others, inputs = ([shard for shard in shards if shard.is_other_data == side] for side in (True, False))
+        other_columns = request["against_columns"] or self._columns
+        check_second_names(inputs, names.of_inputs, self._columns)
+        check_second_names(others, names.of_others, other_columns)
         # All the copies get the column or none does, since tools expect shards to have the same columns.
         self._stores_index = any([_check_input(shard) for shard in inputs])
+
+        # The partitions that each file of the other data is compared as a part of, if not just its own.
+        self._aliases: dict[str, list[Shard]] = {}
+        if inputs and not other_columns:
+            others = with_source_partitions(others, inputs)
+            for other in others:
+                self._aliases.setdefault(other.path, []).append(other)
+
         self._partition_types: dict[str, Any] = {}
         shards = [*others, *inputs]
         if keys := {key for shard in shards for key in shard.partition}:
-            stored = (column for layout in self._layouts(shards) for column in layout if column[0] in keys)
-            self._partition_types = partition_types(shards, stored)
-        if others:
-            _check_comparable(self._layouts(others), self._layouts(inputs))
+            stored = (column for layout in self._layouts(shards, self._columns) for column in layout)
+            self._partition_types = partition_types(shards, (column for column in stored if column[0] in keys))
+        if others and inputs:
+            self._check_others(others, self._layouts(inputs, self._columns), request["against_columns"])
 
-    def _keys(self, shard: Shard, footer: Footer) -> Keys:
+    def read(self, shard: Shard, reading: Reading, wanted: str | None, notes: Path) -> None:
+        columns, score = reading.how["fields"], reading.how["score_field"]
+        with _opened(shard, notes.parent) as footer, notes.open("wb") as into:
+            keys = [self._keys(each, footer, columns, score) for each in self._aliases.get(shard.path, [shard])]
+            writer = RowNotes(into, reading, self._as_json, self._memory // 128)
+            if wanted:
+                writer.write_texts(keys[0], _listed(wanted, footer.rows))
+            else:
+                writer.write_keys(keys, footer.rows)
+
+    def copy(self, shard: Shard, dropped: str, copy: Path) -> None:
+        with _opened(shard, copy.parent) as footer, copy.open("w+b") as into:
+            index = range_index_of(footer) if self._stores_index else None
+            Copy(footer, self._columns, index, self._memory).write(~_listed(dropped, footer.rows), into)
+            into.flush()
+            os.fdatasync(into.fileno())
+
+    def _check_others(self, others: Sequence[Shard], inputs: _Layouts, against_columns: Sequence[str]) -> None:
+        if not against_columns:
+            _check_comparable(self._layouts(others, self._columns), inputs)
+        for column in against_columns if len(self._columns) == 1 else ():
+            renamed = {((column, layout[0][1]),): shard for layout, shard in inputs.items()}
+            _check_comparable(self._layouts(others, [column]), renamed)
+
+    def _keys(self, shard: Shard, footer: Footer, columns: Sequence[str], score: str | None = None) -> Keys:
         partition = {
             key: pa.scalar(value, pa.string()).cast(self._partition_types.get(key, pa.string()))
             for key, value in shard.partition.items()
         }
-        return Keys(footer, self._columns, partition)
+        return Keys(footer, columns, partition, score)
 
-    def _layouts(self, shards: Sequence[Shard]) -> _Layouts:
+    def _layouts(self, shards: Sequence[Shard], columns: Sequence[str]) -> _Layouts:
         layouts: _Layouts = {}
         for shard in shards:
             with _opened(shard) as footer:
-                if footer.rows and not (keys := self._keys(shard, footer)).absent_columns:
+                if footer.rows and not (keys := self._keys(shard, footer, columns)).absent_columns:
                     layouts.setdefault(keys.types(), shard)
         return layouts
-
-    def digests(self, shard: Shard, notes: Path, tally: Tally) -> Iterator[tuple[Words, Mask]]:
-        """The notes have a byte for each row, which says whether it has a key."""
-        with (
-            _opened(shard, notes.parent) as footer,
-            tempfile.NamedTemporaryFile(dir=notes.parent, delete=False) as part,
-        ):
-            keys = self._keys(shard, footer)
-            tally.rows = tally.keyless = footer.rows
-            tally.absent_columns = keys.absent_columns
-            for digests, has_key in () if keys.absent_columns else keys.digests(self._memory // 32):
-                tally.keyless -= int(has_key.sum())
-                part.write(has_key.data)
-                yield digests, has_key
-            part.truncate(footer.rows)
-        Path(part.name).replace(notes)
-
-    def write(self, shard: Shard, notes: Path, firsts: Firsts, folder: Path) -> int:
-        has_key = np.fromfile(notes, np.bool_)
-        keep = firsts.take(len(has_key)) | ~has_key
-        with _opened(shard, notes.parent) as footer, (folder / shard.path.name).open("w+b") as into:
-            shard.check_unchanged()
-            index = range_index_of(footer) if self._stores_index else None
-            Copy(footer, self._columns, index, self._memory).write(keep, into)
-        return len(keep) - int(keep.sum())

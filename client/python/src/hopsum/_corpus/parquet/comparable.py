@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from hopsum._corpus import row_digests
+from hopsum._corpus.parquet import row_digests
 from hopsum._corpus.parquet.footer import Node, physical
 from hopsum._corpus.parquet.spec import Converted, Element, Logical, Physical, Repetition
 from hopsum._corpus.parquet.thrift import Struct

@@ -1,17 +1,16 @@
 """Copies some rows of a Parquet file. Arrow writes them as bare columns, which then get the original's schema."""
 
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
 from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from hopsum._corpus.exchange import Mask
 from hopsum._corpus.parquet import bare, dictionaries, thrift
 from hopsum._corpus.parquet.footer import Footer, Node, as_footer, seek_footer
 from hopsum._corpus.parquet.pandas_index import RangeIndex, metadata_with_column
+from hopsum._corpus.parquet.row_digests import Mask
 from hopsum._corpus.parquet.spec import (
     CODECS,
     DICTIONARY_ENCODINGS,
@@ -85,12 +84,9 @@ class Copy:
 
     def _batches(self, view: View, number: int, start: int, keep: Mask) -> Iterator[tuple[Any, int, Mask]]:
         """Of the row group that starts at row `start`. Each comes with its own start, and its part of `keep`."""
-        for batch in view.batches(number, _MAX_BATCH_ROWS, self._memory // 32):
+        for batch in view.batches(number, _MAX_BATCH_ROWS, self._memory // 128):
             yield batch, start, keep[start : start + len(batch)]
             start += len(batch)
-
-    def _starts(self) -> list[int]:
-        return [0, *accumulate(group[RowGroup.NUM_ROWS] for group in self._footer.groups)][:-1]
 
     def _categories(self, leaf: int, keep: Mask) -> Any:
         """None if each row group is to have only the values that it uses."""
@@ -100,7 +96,7 @@ class Copy:
         is_key = not self._keys or any(f"{name}.".startswith(f"{key}.") for key in self._keys)
         categories = dictionaries.Categories(kind.ordered, is_key)
         view = View(self._footer, [self._columns[leaf]], [leaf])
-        for number, start in enumerate(self._starts()):
+        for number, start in enumerate(self._footer.group_bounds()[:-1]):
             for batch, _, kept in self._batches(view, number, start, keep):
                 categories.add(batch.column(0), kept)
                 if categories.are_too_many:
@@ -117,7 +113,7 @@ class Copy:
                 for leaf, pieces in enumerate(zip(*parts, strict=True))
             ]
 
-        for number, (origin, first) in enumerate(zip(self._footer.groups, self._starts(), strict=True)):
+        for number, (origin, first) in enumerate(zip(self._footer.groups, self._footer.group_bounds(), strict=False)):
             parts: list[list[Any]] = []
             size = rows = 0
             for batch, start, kept in self._batches(self._view, number, first, keep):

@@ -4,6 +4,7 @@ import base64
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -165,6 +166,10 @@ class Footer:
     def columns(self, leaf: int) -> list[Struct]:
         """What each row group says of a leaf."""
         return [group[RowGroup.CHUNKS][leaf][Chunk.COLUMN] for group in self.groups]
+
+    def group_bounds(self) -> list[int]:
+        """The number of rows before each row group, and then that of all."""
+        return [0, *accumulate(group[RowGroup.NUM_ROWS] for group in self.groups)]
 
     def arrow_schema(self) -> Any:
         """The one that the writer stored. None if there is none, or if it has a type that only Polars knows."""

@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from hopsum._corpus import row_digests
-from hopsum._corpus.exchange import Mask, Words
+from hopsum._corpus.parquet import row_digests
 from hopsum._corpus.parquet.comparable import comparable
 from hopsum._corpus.parquet.footer import Footer
 from hopsum._corpus.parquet.pandas_index import range_index_of, row_number_column
+from hopsum._corpus.parquet.row_digests import Mask
 from hopsum._corpus.parquet.view import View
 from hopsum._errors import InvalidArgumentError
 
@@ -36,11 +37,22 @@ def _find(names: Sequence[str], columns: Sequence[Any], wanted: str) -> list[_Fo
     ]
 
 
-class Keys:
-    """With no `columns`, whole rows are the keys."""
+class KeyBatch(NamedTuple):
+    start: int  # the number of rows before it
+    names: list[str]
+    columns: list[Any]
+    has_key: Mask
+    scores: Any  # None if the file has no such column
 
-    def __init__(self, footer: Footer, columns: Sequence[str], partition: dict[str, Any]) -> None:
+
+class Keys:
+    """With no `columns`, whole rows are the keys. `score` is a further column to read."""
+
+    def __init__(
+        self, footer: Footer, columns: Sequence[str], partition: dict[str, Any], score: str | None = None
+    ) -> None:
         self._footer, self._columns = footer, columns
+        wanted = [*columns, *filter(None, [score])]
         index = range_index_of(footer)
         self._index = index if index and index.name is not None else None
         taken = [*footer.names, self._index and self._index.column]
@@ -49,15 +61,16 @@ class Keys:
         nodes = [
             comparable(node, labels)
             for name, node in zip(footer.names, footer.root.children, strict=True)
-            if (any(f"{column}.".startswith(f"{name}.") for column in columns) if columns else name != row_numbers)
+            if (any(f"{column}.".startswith(f"{name}.") for column in wanted) if columns else name != row_numbers)
         ]
         self._view = View(footer, nodes)
         self._no_rows = self._with_implied(pa.RecordBatch.from_pylist([], self._view.schema), 0)
-        matches = {column: len(_find(*self._no_rows, column)) for column in columns}
+        matches = {column: len(_find(*self._no_rows, column)) for column in wanted}
         for column, count in matches.items():
             if count > 1:
                 raise InvalidArgumentError(f"several columns are named {column!r}")
-        self.absent_columns = {column for column, count in matches.items() if count == 0}
+        self.absent_columns = {column for column in columns if not matches[column]}
+        self.score = score if score and matches[score] else None
 
     def types(self) -> tuple[tuple[str, Any], ...]:
         """The name and type of each compared column. None may be absent."""
@@ -65,21 +78,23 @@ class Keys:
             return tuple((column, _find(*self._no_rows, column)[0].values.type) for column in self._columns)
         return tuple((name, values.type) for name, values in zip(*self._no_rows, strict=True))
 
-    def digests(self, batch_bytes: int) -> Iterator[tuple[Words, Mask]]:
-        """In batches, with which rows have a key."""
-        start = 0
-        for index in range(len(self._footer.groups)):
+    def batches(self, batch_bytes: int, wanted: Mask | None = None) -> Iterator[KeyBatch]:
+        """It passes over each row group that has no `wanted` row."""
+        for index, (start, end) in enumerate(pairwise(self._footer.group_bounds())):
+            if wanted is not None and not wanted[start:end].any():
+                continue
             for batch in self._view.batches(index, _MAX_BATCH_ROWS, batch_bytes):
                 names, columns = self._with_implied(batch, start)
-                start += len(batch)
+                scores = _find(names, columns, self.score)[0].values if self.score else None
                 has_key = np.ones(len(batch), np.bool_)
                 if self._columns:
                     keys = [_find(names, columns, column)[0] for column in self._columns]
                     names, columns = list(self._columns), [key.values for key in keys]
-                    has_key = np.any([_is_a_value(values) for values in columns], axis=0)
+                    has_key = np.any([row_digests.has_value(values) for values in columns], axis=0)
                     for key in keys:
                         has_key &= key.is_there
-                yield row_digests.of_members(columns, names), has_key
+                yield KeyBatch(start, names, columns, has_key, scores)
+                start += len(batch)
 
     def _with_implied(self, batch: Any, start: int) -> tuple[list[str], list[Any]]:
         """Adds the columns that have no pages to the batch that starts at row `start`."""
@@ -87,11 +102,3 @@ class Keys:
         if self._index:
             implied[self._index.column] = pa.array(self._index.labels[start : start + len(batch)], pa.int64())
         return [*batch.schema.names, *implied], [*batch.columns, *implied.values()]
-
-
-def _is_a_value(values: Any) -> Mask:
-    """Neither null nor NaN, which is how pandas writes a missing value."""
-    if not pa.types.is_floating(values.type):
-        return row_digests.validity(values)
-    is_nan: Mask = np.isnan(values.cast(pa.float64()).to_numpy(zero_copy_only=False))
-    return ~is_nan

@@ -1,5 +1,6 @@
 """The columns that are kept in the names of folders, such as `lang=en`."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -12,17 +13,17 @@ from hopsum._corpus.shards import Partition, Shard, partition_of
 from hopsum._errors import InvalidArgumentError
 
 
-def _identity(path: Path) -> tuple[int, int]:
-    status = path.stat()
+def _identity(path: Path | str) -> tuple[int, int]:
+    status = os.stat(path)
     return status.st_dev, status.st_ino
 
 
 def _second_names(shards: Sequence[Shard], names: Iterable[tuple[Path, Path]]) -> Iterator[tuple[Shard, Path, Path]]:
     """Each shard that one of `names` also leads to, with that name's folder and the shard's other path within it."""
-    read = {shard.path for shard in shards}
+    read = {Path(shard.path) for shard in shards}
     unread = [(folder, name) for folder, name in names if folder / name not in read and (folder / name).exists()]
-    by_identity = {_identity(shard.path): shard for shard in shards if unread}
-    real_paths = [(shard.path.resolve(), shard) for shard in by_identity.values()]
+    by_identity = {_identity(shard.path): shard for shard in shards if unread and not shard.is_remote()}
+    real_paths = [(Path(shard.path).resolve(), shard) for shard in by_identity.values()]
     for folder, name in unread:
         if (target := (folder / name).resolve()).is_dir():
             inner = (each for each in real_paths if each[0].is_relative_to(target))

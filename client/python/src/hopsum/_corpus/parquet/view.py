@@ -41,8 +41,8 @@ class View:
         self._reader = self._open(footer.file, self._groups)
         self.schema = self._reader.schema_arrow
         self._decoded = [
-            name
-            for name, column in zip(self.schema.names, columns, strict=True)
+            place
+            for place, column in enumerate(columns)
             if all(path[-1].leaf not in as_indices for path in column.paths())
         ]
 
@@ -77,15 +77,15 @@ class View:
             _INDEX_SIZE * column[Column.NUM_VALUES] if place in self._as_indices else column[Column.UNCOMPRESSED_SIZE]
             for place, column in enumerate(columns)
         ]
-        row_size = sum(sizes) // left
-        # That size is after dictionaries have taken the repeats out.
-        if left > _SAMPLED_ROWS and self._decoded:
-            sample = next(reader.iter_batches(_SAMPLED_ROWS, [number], self._decoded, use_threads=False), None)
-            row_size = max(row_size, sample.nbytes // _SAMPLED_ROWS if sample else 0)
-        for batch in reader.iter_batches(min(max_rows, 1 + max_bytes // (row_size + 1)), [number], use_threads=False):
+        stored_row_size = sum(sizes) // left
+        rows = min(_SAMPLED_ROWS, 1 + max_bytes // (stored_row_size + 1))
+        for batch in reader.iter_batches(rows, [number], use_threads=False):
             if (left := left - len(batch)) < 0:
                 break
             if len(batch):
+                # The stored size is after dictionaries have taken the repeats out, so each batch sizes the next.
+                row_size = max(stored_row_size, batch.select(self._decoded).nbytes // len(batch))
+                reader.reader.set_batch_size(min(max_rows, 1 + max_bytes // (row_size + 1)))
                 yield batch
         if left:
             raise ReadError("a row group does not have the number of rows that the footer gives")

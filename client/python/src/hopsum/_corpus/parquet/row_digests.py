@@ -1,14 +1,19 @@
 """A digest for each value of an Arrow array that was read from Parquet. Values of different types never share one."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from hopsum._corpus.exchange import DIGEST_SIZE, Mask, Words
+from hopsum._in_process import column_digests
 
+Words: TypeAlias = NDArray[np.uint64]
+Mask: TypeAlias = NDArray[np.bool_]
+
+DIGEST_SIZE = 32
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 # Spark's and Hive's timestamps have nanoseconds and any year, which no one unit of Arrow's can hold. They come as a
 # struct whose one member has this name, and their 12 bytes.
@@ -21,24 +26,50 @@ def validity(values: Any) -> Mask:
     return valid
 
 
+def has_value(values: Any) -> Mask:
+    """Neither null nor NaN, which is how pandas writes a missing value."""
+    if not pa.types.is_floating(values.type):
+        return validity(values)
+    is_nan: Mask = np.isnan(values.cast(pa.float64()).to_numpy(zero_copy_only=False))
+    return ~is_nan
+
+
+def plain(values: Any) -> Any:
+    """Without its extension type, such as JSON."""
+    return values.storage if isinstance(values.type, pa.BaseExtensionType) else values
+
+
+def times_of(values: Any) -> Any:
+    """Of timestamps: a row of the seconds since 1970 and the nanoseconds, for each."""
+    if pa.types.is_timestamp(values.type):
+        ticks, per_second, days = values.view(pa.int64()).fill_null(0).to_numpy(), _PER_SECOND[values.type.unit], 0
+    else:
+        stored = values.field(0)
+        times = np.frombuffer(stored.buffers()[1], [("ns", "<i8"), ("day", "<i4")], len(stored), 12 * stored.offset)
+        ticks, per_second, days = times["ns"], _PER_SECOND["ns"], times["day"].astype(np.int64) - _JULIAN_DAY_OF_1970
+    seconds, rest = np.divmod(ticks, per_second)
+    return np.column_stack([seconds + 86400 * days, rest * (_PER_SECOND["ns"] // per_second)])
+
+
+def is_time(kind: Any) -> bool:
+    return bool(pa.types.is_timestamp(kind) or (pa.types.is_struct(kind) and kind.names == [INT96]))
+
+
 def of_members(columns: Sequence[Any], names: Sequence[str]) -> Words:
     """Of each row of these columns, whatever their order."""
     order = sorted(range(len(names)), key=names.__getitem__)
     rows = np.hstack([of_values(columns[index]) for index in order])
-    return _hash(_rows_as_bytes(rows), repr(sorted(names)))
+    return hash_each(_rows_as_bytes(rows), repr(sorted(names)))
 
 
 def of_values(values: Any) -> Words:
     """A null has zeros."""
-    if isinstance(values.type, pa.BaseExtensionType):
-        return of_values(values.storage)
-    if not pa.types.is_struct(values.type):
-        digests = _hash(*_spelled(values))
-    elif values.type.names == [INT96]:
-        digests = _hash(*_spelled_int96(values.field(0)))
-    else:
+    values = plain(values)
+    if _is_record(values.type):
         digests = of_members(values.flatten(), values.type.names)
-    return digests * validity(values)[:, None]
+    else:
+        digests = hash_each(*_spelled(values))
+    return digests * validity(values)[:, None] if values.null_count else digests
 
 
 def can_match(one: Any, other: Any) -> bool:
@@ -55,10 +86,12 @@ def can_match(one: Any, other: Any) -> bool:
     )
 
 
+def _is_record(kind: Any) -> bool:
+    return pa.types.is_struct(kind) and not is_time(kind)
+
+
 def _family(kind: Any) -> str:
-    if pa.types.is_struct(kind):
-        return _family(pa.timestamp("ns")) if kind.names == [INT96] else "struct"
-    return _spelled(pa.nulls(0, kind))[1]
+    return "struct" if _is_record(kind) else _spelled(pa.nulls(0, kind))[1]
 
 
 def _spelled(values: Any) -> tuple[Any, str]:
@@ -73,22 +106,11 @@ def _spelled(values: Any) -> tuple[Any, str]:
         return _joined(values, elements), f"hopsum list of {of_what}"
     if pa.types.is_floating(kind):
         return values.cast(pa.float64()).cast(pa.large_string()), "hopsum float"
-    if pa.types.is_timestamp(kind):
-        return _spelled_times(values.view(pa.int64()).fill_null(0).to_numpy(), kind.unit, bool(kind.tz))
+    if is_time(kind):
+        return _rows_as_bytes(times_of(values)), "hopsum instant" if getattr(kind, "tz", None) else "hopsum local time"
     if pa.types.is_temporal(kind):
         values = values.view(pa.int64() if kind.bit_width == 64 else pa.int32())
     return values.cast(pa.large_string()), "hopsum integer" if pa.types.is_integer(kind) else f"hopsum {kind}"
-
-
-def _spelled_times(ticks: Any, unit: str, has_zone: bool, more_seconds: Any = 0) -> tuple[Any, str]:
-    seconds, rest = np.divmod(ticks, _PER_SECOND[unit])
-    times = np.column_stack([seconds + more_seconds, rest * (_PER_SECOND["ns"] // _PER_SECOND[unit])])
-    return _rows_as_bytes(times), "hopsum instant" if has_zone else "hopsum local time"
-
-
-def _spelled_int96(values: Any) -> tuple[Any, str]:
-    times = np.frombuffer(values.buffers()[1], [("ns", "<i8"), ("day", "<i4")], len(values), 12 * values.offset)
-    return _spelled_times(times["ns"], "ns", False, (times["day"].astype(np.int64) - _JULIAN_DAY_OF_1970) * 86400)
 
 
 def _spelled_elements(elements: Any) -> tuple[Any, str]:
@@ -104,9 +126,13 @@ def _spelled_elements(elements: Any) -> tuple[Any, str]:
     return spelled.view(np.uint8).reshape(-1, spelled.itemsize), "floats" if is_float else "integers"
 
 
+def offsets_of(lists: Any) -> Any:
+    """Into what `lists.flatten()` gives."""
+    return np.append(0, np.cumsum(pc.list_value_length(lists).fill_null(0).to_numpy(), dtype=np.int64))
+
+
 def _joined(lists: Any, elements: Any) -> Any:
-    lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
-    offsets = np.append(0, np.cumsum(lengths, dtype=np.int64) * elements.shape[1])
+    offsets = offsets_of(lists) * elements.shape[1]
     buffers: Any = [None, pa.py_buffer(offsets.data), pa.py_buffer(elements.ravel().data)]
     return pa.Array.from_buffers(pa.large_binary(), len(lists), buffers)
 
@@ -116,9 +142,7 @@ def _rows_as_bytes(rows: Any) -> Any:
     return pa.Array.from_buffers(pa.binary(rows.shape[1] * rows.itemsize), len(rows), buffers)
 
 
-def _hash(values: Any, customization: str) -> Words:
-    from hopsum._in_process import column_digests  # only Parquet needs the native module
-
+def hash_each(values: Any, customization: str) -> Words:
     digests: Any = column_digests(values, {"customization": customization}, on_one_core=True)
     words = np.frombuffer(digests.buffers()[1], np.uint64, len(digests) * DIGEST_SIZE // 8)
     return words.reshape(len(digests), DIGEST_SIZE // 8)
