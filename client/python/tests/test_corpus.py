@@ -249,6 +249,6 @@ def test_the_manuals_example_runs(tmp_path, monkeypatch, capsys):
             tmp_path / name / "0.parquet",
             pa.Table.from_pylist([{"text": t, "meta": {"url": t}, "score": 1} for t in texts]),
         )
-    write_rows(tmp_path / "quiz.jsonl", "jsonl", [{"question": "B?", "answer": "c"}, {"question": "d", "answer": "e"}])
+    write_rows(tmp_path / "quiz.jsonl", "jsonl", [{"question": "B", "answer": "c"}, {"question": "d", "answer": "e"}])
     exec(examples("deduplication.md"))
     assert capsys.readouterr().out == "2 of 3 rows were dropped\nquiz.jsonl: 1 of 2 were found\n"

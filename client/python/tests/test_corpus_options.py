@@ -67,7 +67,7 @@ def test_the_totals_and_the_list_say_why_each_row_went(kind):
     assert (counts.repeats, counts.near, counts.overlapping, counts.known) == (3, 1, 1, 1)
     assert counts.test_files == {f"{kind}/test": hopsum.OverlapCounts(rows=3, found=1, too_short=1)}
     shard, first = {"path": f"{kind}/in/0"}, {"kept": {"path": f"{kind}/in/0", "line": 1}}
-    assert list(map(json.loads, gzip.open("removed.gz"))) == [
+    assert list(map(json.loads, gzip.decompress(Path("removed.gz").read_bytes()).splitlines())) == [
         {**shard, "line": 2, **first, "similarity": pytest.approx(56 / 57, abs=1e-3)},
         {**shard, "line": 3, **first, "similarity": 1},
         {**shard, "line": 4, "kept": {"path": f"{kind}/test", "line": 1, "field": "q"}, "overlap": True},

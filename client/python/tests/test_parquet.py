@@ -279,6 +279,12 @@ def test_what_cannot_be_copied_is_refused():
     refused(hopsum.ReadError, "CRC")
 
 
+def test_a_name_need_not_be_utf8():
+    write({"key": [1, 1]})
+    os.renames("in/0", source := os.fsdecode(b"\xfe/\xff"))
+    assert hopsum.deduplicate(source, os.fsdecode(b"\xfd")).repeats == 1 and os.listdir(b"\xfd") == [b"\xff"]
+
+
 # The copy
 
 

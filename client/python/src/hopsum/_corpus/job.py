@@ -18,7 +18,16 @@ from hopsum._native import deduplicate_exactly
 from hopsum._types import AnyPath
 
 # An install with only a compiler lacks the library's job. It can still drop the exact repeats of Parquet.
-_NEED_THE_JOB = ["near", "shingle", "overlap", "keep_highest", "keep_lowest", "against_columns", "removed", "save_digests"]
+_NEED_JOBS = (
+    "near",
+    "shingle",
+    "overlap",
+    "keep_highest",
+    "keep_lowest",
+    "against_columns",
+    "removed",
+    "save_digests",
+)
 
 
 def deduplicate(
@@ -57,7 +66,7 @@ def run(
     request = complete(columns, options) | {"source": source, "destination": destination}
     notes: list[str] = []
     with closing(Workers(run_all, request, threads)) as workers:
-        if has_jobs or any(request.get(name) not in (None, []) for name in _NEED_THE_JOB):
+        if has_jobs or any(request.get(name) not in (None, []) for name in _NEED_JOBS):
             totals = _run_job(request, threads, workers, notes)
         else:
             totals = deduplicate_exactly(encoded(request), request["task_memory"], workers.answer, notes)

@@ -1,6 +1,5 @@
 """Parquet shards, read and written in batches."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import product
@@ -14,11 +13,11 @@ from hopsum._corpus.notes import Reading
 from hopsum._corpus.parquet import row_digests
 from hopsum._corpus.parquet.copy import Copy
 from hopsum._corpus.parquet.dictionaries import check_categories
-from hopsum._corpus.parquet.footer import Footer
+from hopsum._corpus.parquet.footer import Footer, arrow_file
 from hopsum._corpus.parquet.keys import Keys
+from hopsum._corpus.parquet.masks import Mask
 from hopsum._corpus.parquet.pandas_index import range_index_of
 from hopsum._corpus.parquet.partitions import check_second_names, partition_types, with_source_partitions
-from hopsum._corpus.parquet.row_digests import Mask
 from hopsum._corpus.parquet.row_notes import RowNotes
 from hopsum._corpus.shards import Names, Shard
 from hopsum._errors import Error, InvalidArgumentError, ReadError, prefixed
@@ -31,7 +30,7 @@ _Layouts: TypeAlias = dict[tuple[tuple[str, Any], ...], Shard]
 @contextmanager
 def _opened(shard: Shard, scratch: Path | None = None) -> Iterator[Footer]:
     try:
-        with open(shard.fetched or shard.path, "rb") as file, prefixed(shard.path):
+        with arrow_file(shard.fetched or shard.path, "rb") as file, prefixed(shard.path):
             try:
                 yield Footer(file, scratch)
             finally:  # since a change would explain any failure
@@ -113,11 +112,9 @@ class Parquet:
                 writer.write_keys(keys, footer.rows)
 
     def copy(self, shard: Shard, dropped: str, copy: Path) -> None:
-        with _opened(shard, copy.parent) as footer, copy.open("w+b") as into:
+        with _opened(shard, copy.parent) as footer:
             index = range_index_of(footer) if self._stores_index else None
-            Copy(footer, self._columns, index, self._memory).write(~_listed(dropped, footer.rows), into)
-            into.flush()
-            os.fdatasync(into.fileno())
+            Copy(footer, self._columns, index, self._memory).write(~_listed(dropped, footer.rows), copy)
 
     def _check_others(self, others: Sequence[Shard], inputs: _Layouts, against_columns: Sequence[str]) -> None:
         if not against_columns:

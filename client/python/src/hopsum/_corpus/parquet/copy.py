@@ -1,16 +1,18 @@
 """Copies some rows of a Parquet file. Arrow writes them as bare columns, which then get the original's schema."""
 
+import os
 from collections.abc import Iterator, Sequence
-from typing import Any, BinaryIO
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hopsum._corpus.parquet import bare, dictionaries, thrift
-from hopsum._corpus.parquet.footer import Footer, Node, as_footer, seek_footer
+from hopsum._corpus.parquet.footer import Footer, Node, arrow_file, as_footer, seek_footer
+from hopsum._corpus.parquet.masks import Mask, only
 from hopsum._corpus.parquet.pandas_index import RangeIndex, metadata_with_column
-from hopsum._corpus.parquet.row_digests import Mask
 from hopsum._corpus.parquet.spec import (
     CODECS,
     DICTIONARY_ENCODINGS,
@@ -47,19 +49,24 @@ class Copy:
         self._view = View(footer, self._columns, self._as_indices)
         self._options = self._writer_options()
 
-    def write(self, keep: Mask, into: BinaryIO) -> None:
+    def write(self, keep: Mask, path: Path) -> None:
         schema = self._view.schema.append(pa.field("index", pa.int64())) if self._index else self._view.schema
-        with pq.ParquetWriter(into, schema, store_schema=False, write_page_checksum=True, **self._options) as writer:
+        with (
+            arrow_file(path, "wb") as sink,
+            pq.ParquetWriter(sink, schema, store_schema=False, write_page_checksum=True, **self._options) as writer,
+        ):
             origins = []
             for origin, columns in self._row_groups(keep):
                 writer.write_table(pa.table(columns, schema=schema), row_group_size=len(columns[0]))
                 origins.append(origin)
                 del columns  # before the next are gathered
-        size = seek_footer(into)
-        written = thrift.Reader(into.read(size)).struct()
-        seek_footer(into)
-        into.write(as_footer(self._footer_for(written, origins)))
-        into.truncate()
+        with path.open("r+b") as into:
+            size = seek_footer(into)
+            written = thrift.Reader(into.read(size)).struct()
+            seek_footer(into)
+            into.write(as_footer(self._footer_for(written, origins)))
+            into.truncate()
+            os.fdatasync(into.fileno())
 
     def _writer_options(self) -> dict[str, Any]:
         """Each column keeps the codec and the encoding that it had."""
@@ -119,7 +126,7 @@ class Copy:
             for batch, start, kept in self._batches(self._view, number, first, keep):
                 if not kept.any():
                     continue
-                columns = (batch if kept.all() else batch.filter(kept)).columns
+                columns = only(batch, kept).columns
                 parts.append([indices[leaf].strip(it) if leaf in indices else it for leaf, it in enumerate(columns)])
                 if self._index:
                     labels = self._index.labels

@@ -20,6 +20,7 @@ from hopsum._corpus.parquet.thrift import Struct
 from hopsum._errors import InvalidArgumentError
 
 _MAX_CATEGORIES_SIZE = 64 << 10
+_NO_TEXTS: Any = pa.nulls(0, pa.binary())
 
 
 def _is_all_indices(column: Struct) -> bool:
@@ -66,7 +67,7 @@ class Categories:
 
     def __init__(self, is_ordered: bool, is_key: bool) -> None:
         self._is_ordered, self._is_key = is_ordered, is_key
-        self._all = self._kept = self._dropped = self._latest = pa.array([], pa.binary())
+        self._all = self._kept = self._dropped = self._latest = _NO_TEXTS
         self.are_too_many = False
 
     def add(self, column: Any, keep: Any) -> None:
@@ -87,7 +88,7 @@ class Indices:
 
     def __init__(self, categories: Any = None) -> None:
         self._categories = categories
-        self._dictionary = pa.array([], pa.binary())
+        self._dictionary = _NO_TEXTS
 
     def strip(self, column: Any) -> Any:
         return bare.with_leaf(column, self._indices_of)
@@ -98,7 +99,7 @@ class Indices:
         if kept is None:
             kept = self._dictionary.take(bare.leaf_of(column).drop_null().unique().sort()).unique()
         places = pc.index_in(self._dictionary, kept)
-        self._dictionary = pa.array([], pa.binary())
+        self._dictionary = _NO_TEXTS
         return bare.with_leaf(column, lambda indices: pa.DictionaryArray.from_arrays(places.take(indices), kept))
 
     def _indices_of(self, leaf: Any) -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import accumulate
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Literal
 
 import pyarrow as pa
 
@@ -111,6 +111,12 @@ def physical(element: Struct) -> Struct:
     if element[Element.TYPE] == Physical.INT96:
         return {Element.TYPE: Physical.FIXED, Element.TYPE_LENGTH: I32(12)}
     return {key: element[key] for key in (Element.TYPE, Element.TYPE_LENGTH) if key in element}
+
+
+def arrow_file(path: Path | str, mode: Literal["rb", "wb"]) -> Any:
+    """Arrow uses its own files without the GIL, and with one copy less. It takes a str to be UTF-8."""
+    name: Any = os.fsencode(path)
+    return pa.OSFile(name, mode)
 
 
 def seek_footer(file: BinaryIO) -> int:

@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from hopsum._corpus.parquet import row_digests
 from hopsum._corpus.parquet.comparable import comparable
 from hopsum._corpus.parquet.footer import Footer
+from hopsum._corpus.parquet.masks import Mask, has_value, validity
 from hopsum._corpus.parquet.pandas_index import range_index_of, row_number_column
-from hopsum._corpus.parquet.row_digests import Mask
 from hopsum._corpus.parquet.view import View
 from hopsum._errors import InvalidArgumentError
 
@@ -30,7 +29,7 @@ def _find(names: Sequence[str], columns: Sequence[Any], wanted: str) -> list[_Fo
     if wanted in names:
         return [_Found(values) for name, values in zip(names, columns, strict=True) if name == wanted]
     return [
-        _Found(found.values, found.is_there & row_digests.validity(values))
+        _Found(found.values, found.is_there & validity(values))
         for name, values in zip(names, columns, strict=True)
         if pa.types.is_struct(values.type) and wanted.startswith(f"{name}.")
         for found in _find(values.type.names, values.flatten(), wanted.removeprefix(f"{name}."))
@@ -64,7 +63,8 @@ class Keys:
             if (any(f"{column}.".startswith(f"{name}.") for column in wanted) if columns else name != row_numbers)
         ]
         self._view = View(footer, nodes)
-        self._no_rows = self._with_implied(pa.RecordBatch.from_pylist([], self._view.schema), 0)
+        no_values: Any = [pa.nulls(0, column.type) for column in self._view.schema]
+        self._no_rows = self._with_implied(pa.record_batch(no_values, schema=self._view.schema), 0)
         matches = {column: len(_find(*self._no_rows, column)) for column in wanted}
         for column, count in matches.items():
             if count > 1:
@@ -90,7 +90,7 @@ class Keys:
                 if self._columns:
                     keys = [_find(names, columns, column)[0] for column in self._columns]
                     names, columns = list(self._columns), [key.values for key in keys]
-                    has_key = np.any([row_digests.has_value(values) for values in columns], axis=0)
+                    has_key = np.any([has_value(values) for values in columns], axis=0)
                     for key in keys:
                         has_key &= key.is_there
                 yield KeyBatch(start, names, columns, has_key, scores)

@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from hopsum._corpus.parquet.masks import validity
 from hopsum._in_process import column_digests
 
 Words: TypeAlias = NDArray[np.uint64]
-Mask: TypeAlias = NDArray[np.bool_]
 
 DIGEST_SIZE = 32
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -19,19 +19,6 @@ _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 # struct whose one member has this name, and their 12 bytes.
 INT96 = "hopsum INT96"
 _JULIAN_DAY_OF_1970 = 2440588
-
-
-def validity(values: Any) -> Mask:
-    valid: Mask = pc.is_valid(values).to_numpy(zero_copy_only=False)
-    return valid
-
-
-def has_value(values: Any) -> Mask:
-    """Neither null nor NaN, which is how pandas writes a missing value."""
-    if not pa.types.is_floating(values.type):
-        return validity(values)
-    is_nan: Mask = np.isnan(values.cast(pa.float64()).to_numpy(zero_copy_only=False))
-    return ~is_nan
 
 
 def plain(values: Any) -> Any:

@@ -8,12 +8,9 @@ import numpy as np
 from hopsum._corpus.notes import Reading
 from hopsum._corpus.parquet import json_digests, row_digests, sketches
 from hopsum._corpus.parquet.keys import KeyBatch, Keys
-from hopsum._corpus.parquet.row_digests import DIGEST_SIZE, Mask, Words
+from hopsum._corpus.parquet.masks import Mask, only
+from hopsum._corpus.parquet.row_digests import DIGEST_SIZE, Words
 from hopsum._job import jobs
-
-
-def _only(values: Any, rows: Mask) -> Any:
-    return values if rows.all() else values.filter(rows)
 
 
 class RowNotes:
@@ -40,7 +37,7 @@ class RowNotes:
     def write_texts(self, keys: Keys, wanted: Mask) -> None:
         for batch in keys.batches(self._batch_bytes, wanted):
             if (rows := wanted[batch.start : batch.start + len(batch.has_key)]).any():
-                _, offsets, data = sketches.as_buffers(sketches.texts_of([_only(each, rows) for each in batch.columns]))
+                _, offsets, data = sketches.as_buffers(sketches.texts_of([only(each, rows) for each in batch.columns]))
                 numbers = batch.start + 1 + np.flatnonzero(rows)
                 self._write(numbers, lengths=np.diff(offsets), texts=data[offsets[0] : offsets[-1]])
 

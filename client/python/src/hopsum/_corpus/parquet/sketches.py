@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hopsum._corpus.parquet import row_digests
-from hopsum._corpus.parquet.row_digests import Mask
+from hopsum._corpus.parquet.masks import Mask, has_value, validity
 from hopsum._errors import InvalidArgumentError
 
 _TEXT = pa.large_string()
@@ -27,7 +27,7 @@ def texts_of(columns: Sequence[Any]) -> Any:
         texts = pc.coalesce(both, texts, more) if place else more
     for values in columns:
         if not is_text(values):
-            texts = pc.if_else(row_digests.has_value(values), pa.scalar(None, _TEXT), texts)
+            texts = pc.if_else(has_value(values), pa.scalar(None, _TEXT), texts)
     return texts
 
 
@@ -35,14 +35,14 @@ def as_buffers(texts: Any) -> tuple[Mask, Any, Any]:
     """Which rows are not null, their offsets, and the bytes that those point into."""
     _, offsets, data = texts.buffers()
     bounds = np.frombuffer(offsets, np.int64, len(texts) + 1, 8 * texts.offset)
-    return row_digests.validity(texts), bounds, np.frombuffer(data or b"", np.uint8)
+    return validity(texts), bounds, np.frombuffer(data or b"", np.uint8)
 
 
 def scores_of(values: Any, column: str) -> tuple[Mask, Any, Any]:
     """Text as from `as_buffers`. Timestamps have no bytes, and their seconds and nanoseconds in place of offsets."""
     kind = (values := row_digests.plain(values)).type
     if row_digests.is_time(kind):
-        return row_digests.validity(values), row_digests.times_of(values).ravel(), None
+        return validity(values), row_digests.times_of(values).ravel(), None
     if pa.types.is_boolean(kind) or pa.types.is_float16(kind):
         return as_buffers(values.cast(pa.float32()).cast(_TEXT))
     kinds = ("string", "integer", "floating", "decimal", "date", "null")

@@ -66,7 +66,7 @@ class View:
     def _open(self, file: BinaryIO, groups: Sequence[Struct]) -> Any:
         fields = self._footer.fields | {File.SCHEMA: List(self._root.elements()), File.ROW_GROUPS: List(groups)}
         fields = {key: value for key, value in fields.items() if key < File.KEY_VALUES or key == File.CREATED_BY}
-        options: Any = {"buffer_size": 1 << 20, "pre_buffer": False, "page_checksum_verification": True}
+        options: Any = {"buffer_size": 64 << 10, "pre_buffer": False, "page_checksum_verification": True}
         metadata = pq.read_metadata(pa.BufferReader(MAGIC + as_footer(fields)))
         return pq.ParquetFile(file, metadata=metadata, read_dictionary=self._as_indices, **options)
 
