@@ -42,5 +42,9 @@ add_executable(hopsum-dedup dedup/commands.cpp dedup/main.cpp dedup/options.cpp)
 target_link_libraries(hopsum-dedup PRIVATE hopsum_common hopsum_dedup hopsum_cuda_grouping)
 add_dependencies(hopsum-dedup hopsum_client)
 
+# Apart from hopsum, which must hold no code that writes to data.
+add_executable(hopsum-repair repair/main.cpp repair/options.cpp repair/report.cpp)
+target_link_libraries(hopsum-repair PRIVATE hopsum_common hopsum_repair)
+
 # These run once, and CLI11 takes long to optimize.
-set_property(SOURCE common/shared_options.cpp cli/modes.cpp cli/options.cpp dedup/options.cpp PROPERTY COMPILE_OPTIONS -O1)
+set_property(SOURCE common/shared_options.cpp cli/modes.cpp cli/options.cpp dedup/options.cpp repair/options.cpp PROPERTY COMPILE_OPTIONS -O1)

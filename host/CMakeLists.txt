@@ -51,15 +51,16 @@ if(HOPSUM_PROGRAMS OR HOPSUM_PYTHON_JOBS)
   add_subdirectory(image)
   add_subdirectory(manifest)
   add_subdirectory(dedup)
+  add_subdirectory(repair)
 
   # The jobs as users link them: a shared library that keeps what they are built on to itself.
   set(job_layers hopsum_support hopsum_storage hopsum_image hopsum_checkpoint hopsum_manifest hopsum_grouping hopsum_dedup
-                 hopsum_support_bare hopsum_manifest_bare hopsum_dedup_bare)
+                 hopsum_support_bare hopsum_manifest_bare hopsum_dedup_bare hopsum_repair)
   list(TRANSFORM job_layers REPLACE ".+" "$<TARGET_OBJECTS:\\0>" OUTPUT_VARIABLE job_objects)
   add_library(hopsum_jobs SHARED ${job_objects})
   add_library(hopsum::jobs ALIAS hopsum_jobs)
   set_target_properties(hopsum_jobs PROPERTIES OUTPUT_NAME hopsum-jobs)
-  foreach(layer IN ITEMS support storage image manifest dedup)
+  foreach(layer IN ITEMS support storage image manifest dedup repair)
     target_include_directories(hopsum_jobs PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/${layer}/include>)
   endforeach()
   target_link_libraries(hopsum_jobs PUBLIC hopsum_core PRIVATE "$<BUILD_INTERFACE:${job_layers}>")

@@ -66,6 +66,11 @@ add_suite(hopsum-program-tests
 add_library(hopsum-plain-renames MODULE helpers/plain_renames.cpp)
 add_dependencies(hopsum-program-tests hopsum hopsumd hopsum-dedup hopsum-plain-renames)
 
+add_suite(hopsum-repair-tests SOURCES repair/image_repair_test.cpp repair/folder_repair_test.cpp programs/repair_test.cpp
+  LIBRARIES hopsum_repair)
+add_library(hopsum-disk-faults MODULE helpers/disk_faults.cpp)
+add_dependencies(hopsum-repair-tests hopsum hopsum-repair hopsum-disk-faults)
+
 add_test(NAME Load.Flood COMMAND hopsum-load flood)
 add_test(NAME Load.Soak COMMAND hopsum-load soak --seconds 10)
 if(HOPSUM_SANITIZE)

@@ -90,6 +90,29 @@ void SharedOptions::add_route_options(CLI::App& app) {
   add("--tls-ca", client.tls_ca, "FILE", "Use TLS, and trust this authority");
   add("--tls-cert", client.tls_cert, "FILE", "Use TLS, and present this certificate");
   add("--tls-key", client.tls_key, "FILE", "Its private key");
+  auto* reads = app.add_flag("--on-server", on_server, "Have the daemon read the files itself")->group(group);
+  add("--server-dir", server_dir, "DIR", "With --on-server: where relative names start, instead of the working folder")
+      ->check([](const std::string& folder) { return folder.starts_with('/') ? "" : "it must be absolute"; })
+      ->needs(reads);
+  add_storage_options(app);
+  app.get_option("--no-sign-request")->excludes(reads);
+}
+
+void SharedOptions::add_storage_options(CLI::App& app) {
+  app.add_option("--rate", rate, "Read at most this much in a second, such as 200M")
+      ->type_name("BYTES")
+      ->transform(size_in_bytes(1))
+      ->group("How files are read");
+
+  const char* group = "Buckets and the web";
+  app.add_option("--allow-url", urls.allowed,
+                 "Fetch the URLs under this one that lists or images name; may be repeated")
+      ->type_name("PREFIX")
+      ->allow_extra_args(false)
+      ->group(group);
+  app.add_flag_callback(
+         "--no-sign-request", [this] { urls.signs_requests = false; }, "Read buckets without credentials")
+      ->group(group);
   const auto set_patience = [this](double seconds) {
     urls.patience = client.patience = std::chrono::milliseconds(static_cast<int64_t>(1000 * seconds));
   };
@@ -97,19 +120,6 @@ void SharedOptions::add_route_options(CLI::App& app) {
                                   "How long to wait for a busy or lost daemon or store (default 20)")
       ->check(CLI::Range(0.0, 1e6).description(""))
       ->type_name("SECONDS")
-      ->group(group);
-  auto* reads = app.add_flag("--on-server", on_server, "Have the daemon read the files itself")->group(group);
-  add("--server-dir", server_dir, "DIR", "With --on-server: where relative names start, instead of the working folder")
-      ->check([](const std::string& folder) { return folder.starts_with('/') ? "" : "it must be absolute"; })
-      ->needs(reads);
-  add("--rate", rate, "BYTES", "Read at most this much in a second, such as 200M")->transform(size_in_bytes(1));
-
-  group = "Buckets and the web";
-  add("--allow-url", urls.allowed, "PREFIX", "Fetch the URLs under this one that lists or images name; may be repeated")
-      ->allow_extra_args(false);
-  app.add_flag_callback(
-         "--no-sign-request", [this] { urls.signs_requests = false; }, "Read buckets without credentials")
-      ->excludes(reads)
       ->group(group);
 }
 

@@ -10,7 +10,7 @@ class App;
 
 namespace hopsum::cli {
 
-// The options that hopsum and hopsum-dedup share.
+// The options that the programs share.
 struct SharedOptions {
   EngineOptions engine;
   ClientOptions client{.servers = {}};
@@ -27,6 +27,7 @@ struct SharedOptions {
   void add_function_options(CLI::App& app);
   void add_filter_options(CLI::App& app);
   void add_route_options(CLI::App& app);
+  void add_storage_options(CLI::App& app);  // the part of those that needs no daemon
 
   // After parsing: fills in what the environment says of the route, unless the work `stays_here`, and checks the
   // result.

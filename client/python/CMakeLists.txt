@@ -70,6 +70,6 @@ add_python_module(native
 if(HOPSUM_PROGRAMS OR HOPSUM_PYTHON_JOBS)
   add_python_module(jobs
     SOURCES jobs/duplicates.cpp jobs/job.cpp jobs/manifests.cpp jobs/module.cpp jobs/options.cpp jobs/records.cpp
-            jobs/shard_tasks.cpp ../common/modules.cpp
-    LIBRARIES hopsum_manifest hopsum_dedup ${CMAKE_DL_LIBS})
+            jobs/repair.cpp jobs/shard_tasks.cpp ../common/modules.cpp
+    LIBRARIES hopsum_repair hopsum_manifest hopsum_dedup ${CMAKE_DL_LIBS})
 endif()

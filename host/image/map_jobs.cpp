@@ -12,21 +12,6 @@ std::shared_ptr<Image> open_asked(Session& session, const ImageRequest& asked) {
       asked.path, [&] { return open_image(session, asked.path, NameOrigin::kGiven, asked.caching, asked.view); });
 }
 
-// The function takes its algorithm from `map`, if there is one. Throws if that map is for another function.
-std::shared_ptr<const HashFunction> function_with_leaves(Session& session, FunctionChoice choice, const LeafMap* map,
-                                                         const std::optional<Bytes>& expected) {
-  if (map != nullptr && choice.algorithm && choice.algorithm != map->algorithm())
-    throw Error(ErrorKind::kIo, map->path() + ": the map is for " + std::string(map->algorithm().name));
-  if (map != nullptr) choice.algorithm = map->algorithm();
-  if (choice.algorithm && !choice.algorithm->is_tree())
-    throw RequestError(std::string(choice.algorithm->tag) +
-                       " has no map: only KT128, KT256 and M14 have leaves to map");
-  auto function = CheckPolicy(choice, session).function_to_give(expected);
-  if (map != nullptr && hash(function->unkeyed()->customization) != map->header().customization_digest)
-    throw Error(ErrorKind::kIo, map->path() + ": the map was made with another customization", remedy::kCustomization);
-  return function;
-}
-
 // A map confirms guesses at the content, so it is no more open than what it is made from.
 std::unique_ptr<OutputFile> open_new_map(Session& session, const Output& output, const std::string& path,
                                          const Image& image, const LeafMap* base) {
@@ -43,6 +28,20 @@ std::unique_ptr<OutputFile> open_new_map(Session& session, const Output& output,
 }
 
 }  // namespace
+
+std::shared_ptr<const HashFunction> function_with_leaves(Session& session, FunctionChoice choice, const LeafMap* map,
+                                                         const std::optional<Bytes>& expected) {
+  if (map != nullptr && choice.algorithm && choice.algorithm != map->algorithm())
+    throw Error(ErrorKind::kIo, map->path() + ": the map is for " + std::string(map->algorithm().name));
+  if (map != nullptr) choice.algorithm = map->algorithm();
+  if (choice.algorithm && !choice.algorithm->is_tree())
+    throw RequestError(std::string(choice.algorithm->tag) +
+                       " has no map: only KT128, KT256 and M14 have leaves to map");
+  auto function = CheckPolicy(choice, session).function_to_give(expected);
+  if (map != nullptr && hash(function->unkeyed()->customization) != map->header().customization_digest)
+    throw Error(ErrorKind::kIo, map->path() + ": the map was made with another customization", remedy::kCustomization);
+  return function;
+}
 
 ImageDigest write_map(Session& session, const WriteMapRequest& request, Listener& listener) {
   const std::string& path = request.image.path;

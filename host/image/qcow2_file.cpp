@@ -14,7 +14,6 @@ namespace {
 
 using RunKind = Qcow2File::Run::Kind;
 
-constexpr std::string_view kMagic = "QFI\xFB";
 constexpr size_t kVersion2HeaderSize = 72, kVersion3HeaderSize = 104, kSectorSize = 512;
 constexpr uint64_t kMaxL1Entries = uint64_t{4} << 20, kMaxBackingName = 1023;  // QEMU's own limits
 
@@ -111,7 +110,7 @@ ImageFormat guess_backing_format(const Source& file, std::string_view name) {
   Bytes start(kSectorSize);
   file.read(0, MutableBytes(start).first(std::min<uint64_t>(start.size(), *file.size())));
   const std::string_view text = chars_of(start);
-  if (text.starts_with(kMagic)) return ImageFormat::kQcow2;
+  if (text.starts_with(kQcow2Magic)) return ImageFormat::kQcow2;
   if (name.ends_with(".dmg") || text.substr(64).starts_with("\x7F\x10\xDA\xBE") ||
       std::ranges::any_of(kOtherStarts, [&](std::string_view other) { return trim_start(text).starts_with(other); })) {
     refuse(
@@ -130,7 +129,7 @@ Qcow2File::Qcow2File(std::shared_ptr<const Source> file) : file_(std::move(file)
 void Qcow2File::read_header() {
   Bytes header(std::min<uint64_t>(file_size_, kVersion2HeaderSize));
   file_->read(0, header);
-  if (!chars_of(header).starts_with(kMagic)) refuse("it is not a qcow2 image");
+  if (!chars_of(header).starts_with(kQcow2Magic)) refuse("it is not a qcow2 image");
   version_ = big_endian(header, 4, 4);
   if (version_ != 2 && version_ != 3)
     refuse(fmt::format("it has qcow version {}, and only 2 and 3 are read", version_));

@@ -9,6 +9,15 @@ namespace {
 // anyone holds a lock on the second.
 constexpr off_t kWritingByte = 101, kNoWritersByte = 201;
 
+// Each permission that QEMU has, or does not share, is a lock on one of these bytes.
+constexpr off_t kFirstLockByte = 100, kLockBytes = 200;
+
+// Returns the type that the system answers with. Where locking fails, QEMU cannot hold a lock either.
+int lock_bytes(int descriptor, int command, short type, off_t start, off_t count) {
+  struct flock lock{.l_type = type, .l_whence = SEEK_SET, .l_start = start, .l_len = count, .l_pid = 0};
+  return fcntl(descriptor, command, &lock) == 0 ? lock.l_type : F_UNLCK;
+}
+
 class LockAwareFile : public Source {
  public:
   explicit LockAwareFile(const Opened& file)
@@ -42,10 +51,8 @@ class LockAwareFile : public Source {
   Location location() const override { return file_->location(); }
 
  private:
-  // Returns the type that the system answers with. Where locking fails, QEMU cannot hold a lock either.
   int lock_byte(int command, short type, off_t byte) const {
-    struct flock lock{.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1, .l_pid = 0};
-    return fcntl(file_->location().descriptor, command, &lock) == 0 ? lock.l_type : F_UNLCK;
+    return lock_bytes(file_->location().descriptor, command, type, byte, 1);
   }
 
   const std::shared_ptr<const Source> file_;
@@ -63,6 +70,13 @@ Opened honour_qemu_locks(Opened file) {
   source->check_no_writer();
   file.source = source;
   return file;
+}
+
+// It locks before it looks, as QEMU does, so that of two who start together at least one sees the other.
+void check_qemu_has_no_lock(int descriptor, bool keeps_out) {
+  if (keeps_out) lock_bytes(descriptor, F_OFD_SETLK, F_RDLCK, kFirstLockByte, kLockBytes);
+  if (lock_bytes(descriptor, F_OFD_GETLK, F_WRLCK, kFirstLockByte, kLockBytes) != F_UNLCK)
+    throw Error(ErrorKind::kIo, "QEMU has it open, or another program has locked it");
 }
 
 }  // namespace hopsum

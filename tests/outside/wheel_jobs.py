@@ -34,6 +34,10 @@ def run_jobs() -> None:
     for name in "a", "b":
         Path("data", name).write_bytes(b"same" * 1_000_000)
     Path("sums").write_text(f"{hashlib.sha256(b'same' * 1_000_000).hexdigest()}  data/a\n")
+    Path("data/a").write_text("spoilt")
+    Path("copy").mkdir()
+    Path("copy/a").write_bytes(b"same" * 1_000_000)
+    assert hopsum.repair(manifest="sums", sources="copy", sync=True, save=False).repaired == ["data/a"]
     assert hopsum.check("sums", algorithm="sha256")
     subprocess.run([PROGRAMS / "hopsum-dedup", "index", "--index", "index", "data"], check=True, capture_output=True)
     assert len(hopsum.find_duplicates([], index="index")) == 1

@@ -98,5 +98,6 @@ void bind_duplicate_jobs(nb::module_& module);
 void bind_manifest_jobs(nb::module_& module);
 void bind_record_jobs(nb::module_& module);
 void bind_shard_tasks(nb::module_& module);
+void bind_repair_job(nb::module_& module);
 
 }  // namespace hopsum::python

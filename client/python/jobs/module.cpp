@@ -17,6 +17,7 @@ NB_MODULE(_jobs, module) {  // NOLINT(performance-unnecessary-value-param): the 
   bind_manifest_jobs(module);
   bind_record_jobs(module);
   bind_shard_tasks(module);
+  bind_repair_job(module);
 }
 
 // nanobind 2.12 crashes in freeing a module that it has not yet run, as after Ctrl-C during the import.

@@ -48,6 +48,7 @@ __all__ = [
     "OverlapCounts",
     "PermissionDeniedError",
     "ReadError",
+    "RepairReport",
     "Report",
     "TensorDifferences",
     "TensorDigests",
@@ -70,6 +71,7 @@ __all__ = [
     "local",
     "new",
     "release",
+    "repair",
     "write_manifest",
 ]
 
@@ -93,6 +95,7 @@ _MODULES = {
     ),
     "_manifests": ("audit", "check", "compare", "hash_files", "write_manifest"),
     "_native": ("Hash", "new"),
+    "_repair": ("RepairReport", "repair"),
     "_reports": ("ManifestTotals", "Report"),
     "_tensor_digests": ("TensorDifferences", "TensorDigests", "compare_tensors"),
 }
@@ -125,6 +128,7 @@ if TYPE_CHECKING:
     from hopsum._leaves import FileMap, Leaves
     from hopsum._manifests import audit, check, compare, hash_files, write_manifest
     from hopsum._native import Hash, new
+    from hopsum._repair import RepairReport, repair
     from hopsum._reports import ManifestTotals, Report
     from hopsum._tensor_digests import TensorDifferences, TensorDigests, compare_tensors
 else:

@@ -15,6 +15,7 @@ class LeafMap {
   const MapHeader& header() const { return start_.header(); }
   const Algorithm& algorithm() const { return start_.header().algorithm; }
   uint64_t size() const { return end_.size; }
+  const MapEnd& end() const { return end_; }
   const std::string& path() const { return start_.path(); }
   MapReader leaves() const { return start_; }
 
@@ -33,5 +34,9 @@ class LeafMap {
   MapReader start_;
   MapEnd end_;
 };
+
+// The function takes its algorithm from `map`, if there is one. Throws if that map is for another function.
+std::shared_ptr<const HashFunction> function_with_leaves(Session& session, FunctionChoice choice, const LeafMap* map,
+                                                         const std::optional<Bytes>& expected);
 
 }  // namespace hopsum

@@ -9,6 +9,8 @@
 
 namespace hopsum {
 
+inline constexpr std::string_view kQcow2Magic = "QFI\xFB";
+
 // Thread-safe. Errors leave the file's name to the caller.
 class Qcow2File {
  public:
