@@ -25,7 +25,7 @@ target_link_libraries(hopsum_common PUBLIC hopsum_command_line hopsum_modules nl
 
 add_executable(hopsum
   cli/device_command.cpp cli/main.cpp cli/manifest_commands.cpp cli/map_commands.cpp cli/modes.cpp cli/options.cpp
-  cli/own_fmt.cpp cli/report.cpp)
+  cli/own_fmt.cpp cli/report.cpp cli/scrub_command.cpp)
 target_link_libraries(hopsum PRIVATE hopsum_common hopsum_manifest hopsum_cuda)
 add_dependencies(hopsum hopsum_client)
 

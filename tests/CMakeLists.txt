@@ -40,7 +40,7 @@ add_suite(hopsum-image-tests SOURCES image/map_test.cpp image/map_update_test.cp
 add_suite(hopsum-manifest-tests
   SOURCES manifest/audit_test.cpp manifest/check_test.cpp manifest/checkpoint_test.cpp manifest/reader_test.cpp
           manifest/list_formats_test.cpp manifest/tensor_test.cpp manifest/update_test.cpp storage/walk_test.cpp
-          manifest/bag_test.cpp manifest/compare_test.cpp manifest/hub_cache_test.cpp
+          manifest/bag_test.cpp manifest/compare_test.cpp manifest/hub_cache_test.cpp manifest/scrub_test.cpp storage/read_limit_test.cpp
   LIBRARIES nlohmann_json::nlohmann_json hopsum_checkpoint hopsum_manifest)
 if(HOPSUM_CUDA)
   target_sources(hopsum-core-tests PRIVATE cuda/device_memory_test.cpp)
@@ -62,6 +62,7 @@ add_suite(hopsum-program-tests
           programs/dedup_test.cpp programs/descriptor_test.cpp
           programs/false_duplicate_test.cpp programs/hopsum_test.cpp programs/image_test.cpp programs/on_server_test.cpp
           programs/output_test.cpp programs/qcow2_test.cpp programs/released_test.cpp programs/manifest_test.cpp
+          programs/scrub_test.cpp
   LIBRARIES hopsum_client hopsum_cuda SQLite3::SQLite3)
 add_library(hopsum-plain-renames MODULE helpers/plain_renames.cpp)
 add_dependencies(hopsum-program-tests hopsum hopsumd hopsum-dedup hopsum-plain-renames)

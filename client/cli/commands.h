@@ -10,6 +10,7 @@ void run_hash_trees(const Options& options, Console& console);
 void run_hash_tensors(const Options& options, Console& console);
 void run_update(const Options& options, Console& console);
 void run_check(const Options& options, Console& console);
+void run_scrub(const Options& options, Console& console);
 void run_check_tensors(const Options& options, Console& console);
 void run_audit(const Options& options, Console& console);
 void run_compare(const Options& options, Console& console);

@@ -1,6 +1,7 @@
 #include "cli/options.h"
 
 #include <algorithm>
+#include <charconv>
 
 #include "cli/modes.h"
 #include "support/ascii.h"
@@ -18,6 +19,7 @@ constexpr const char* kIntroduction = R"(Prints or checks KangarooTwelve, MD5 an
   hopsum -r data -o data.k12 --update       bring it up to date
   hopsum -c data.k12                        check the files that it lists
   hopsum -c data.k12 --audit data           also find what is new or has moved
+  hopsum -c data.k12 --scrub --for 2h       check those that were checked longest ago
   hopsum --compare data s3://bucket/data/   compare two folders, prefixes or manifests
   hopsum -r data -a md5,sha256,kt128        several functions from one read
   hopsum --tree data                        print one digest for a folder
@@ -25,6 +27,39 @@ constexpr const char* kIntroduction = R"(Prints or checks KangarooTwelve, MD5 an
   hopsum disk.img --check-map disk.map      find where it is damaged
   hopsum --tensors model/                   print the digest of each tensor
   hopsum --server HOST:PORT FILE            hash on a daemon)";
+
+// Takes a number such as 2 or 1.5 off the start of `text`.
+std::optional<double> take_number(std::string_view& text) {
+  const std::string_view digits = text.substr(0, text.find_first_not_of("0123456789."));
+  double number = 0;
+  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
+  text.remove_prefix(digits.size());
+  return error == std::errc() && end == text.data() ? std::optional(number) : std::nullopt;
+}
+
+std::chrono::duration<double> parse_time(const std::string& text) {
+  constexpr std::pair<std::string_view, double> kUnits[] = {
+      {"s", 1}, {"min", 60}, {"m", 60}, {"h", 3600}, {"d", 86400}};
+  double seconds = 0;
+  for (std::string_view rest = text; !rest.empty();) {
+    const bool is_first = rest.size() == text.size();
+    const std::optional<double> number = take_number(rest);
+    if (number && is_first && rest.empty()) return std::chrono::duration<double>(*number);
+    const auto* unit = std::ranges::find_if(kUnits, [&](const auto& each) { return take_prefix(rest, each.first); });
+    if (!number || unit == std::end(kUnits))
+      throw CLI::ValidationError("--for", "'" + text + "' is not a time such as 90s, 45m, 2h or 1h30m");
+    seconds += *number * unit->second;
+  }
+  return std::chrono::duration<double>(seconds);
+}
+
+double parse_percent(const std::string& text) {
+  std::string_view rest = text;
+  const std::optional<double> number = take_number(rest);
+  if (!number || (!rest.empty() && rest != "%"))
+    throw CLI::ValidationError("--share", "'" + text + "' is not a percentage such as 5 or 2.5%");
+  return *number;
+}
 
 void add_options(CLI::App& app, Options& options) {
   const char* group = "";
@@ -65,6 +100,20 @@ void add_options(CLI::App& app, Options& options) {
   flag("--status", options.status, "Print no results; the exit status tells");
   flag("--ignore-missing", options.ignore_missing, "Pass over listed files that do not exist");
   mode("-w,--warn,--strict", "Accepted for coreutils' sake: a malformed line always fails");
+
+  group = "Checking a little at a time";
+  mode("--scrub", "With -c: start with the files that were verified longest ago, and record when each passes");
+  app.add_option_function<std::string>(
+         "--for", [&options](const std::string& text) { options.scrub_time = parse_time(text); },
+         "End the scrub after this long, such as 45m or 2h")
+      ->type_name("TIME")
+      ->group(group);
+  app.add_option_function<std::string>(
+         "--share", [&options](const std::string& text) { options.scrub_share = parse_percent(text); },
+         "End it after this share of the bytes")
+      ->type_name("PERCENT")
+      ->group(group);
+  option("--scrub-state", options.scrub_state, "FILE", "Keep the record here, instead of beside the manifest");
 
   group = "Disk images and their maps";
   option("--image", options.image, "FORMAT",

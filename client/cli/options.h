@@ -14,6 +14,9 @@ struct Options : SharedOptions {
   std::optional<uint64_t> length;
   std::optional<std::string> domain, key_file, files_from, output, audit, expect;
   std::optional<std::string> image, range, write_map, check_map, base_map, changed;
+  std::optional<std::string> scrub_state;
+  std::optional<std::chrono::duration<double>> scrub_time;
+  std::optional<double> scrub_share;
   bool no_names = false, raw = false, tag = false, zero = false, json = false, binary = false;
   bool recursive = false, direct = false, resume = false, force = false, drop_absent = false;
   bool quiet = false, status = false, ignore_missing = false, download = false;

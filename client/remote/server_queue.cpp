@@ -101,8 +101,13 @@ class ServerQueue : public FileQueue {
     }
     const auto counted = std::make_shared<uint64_t>(0);
     std::vector<std::string> paths = paths_in(request_.files(), request_.prefix());
-    batches_.start(std::move(paths), [request = std::exchange(request_, {}), counted, &engine = storage_.engine()](
-                                         const Connection& daemon, const Interrupt& check) {
+    batches_.start(std::move(paths), [request = std::exchange(request_, {}), counted, &engine = storage_.engine(),
+                                      &on_progress = options_.on_progress](const Connection& daemon,
+                                                                           const Interrupt& check_running) {
+      const Interrupt check = [&] {
+        check_running();
+        if (on_progress) on_progress(0);  // which may throw
+      };
       const auto count = [&](uint64_t done) {
         if (done > *counted) engine.count_done(done - std::exchange(*counted, done));
       };

@@ -88,6 +88,11 @@ void MapWriter::finish(MapEnd end) {
   end.tail_cv.resize(algorithm_.cv_size);
   end_run();
   append(kEndRecord, Packer().number(end.size).raw(end.first_cv).raw(end.tail_cv).bytes);
+  flush();
+}
+
+void MapWriter::flush() {
+  end_run();
   with_error_prefix(path_, [&] { records_.flush(); });
 }
 

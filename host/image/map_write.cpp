@@ -39,6 +39,37 @@ EarlierWork find_earlier_work(const MapHeader& header, uint64_t size, WorkFile& 
   return {"", start.runs(count), (count + 1) * kChunkSize, earlier.undamaged_size()};
 }
 
+class WatchedMapWriter : public MapWriter {
+ public:
+  WatchedMapWriter(WorkFile& map, const MapHeader& header, const EarlierWork& earlier, const MapWriteOptions& options)
+      : MapWriter(map, header, earlier.map_size),
+        on_leaves_(options.on_leaves),
+        cv_size_(header.algorithm.cv_size),
+        end_(std::max<uint64_t>(earlier.done_size, kChunkSize)) {}
+
+  void on_chaining_values(ByteView cvs) override {
+    MapWriter::on_chaining_values(cvs);
+    tell(cvs.size() / cv_size_);
+  }
+  void on_zero_leaves(uint64_t count) override {
+    MapWriter::on_zero_leaves(count);
+    tell(count);
+  }
+
+ private:
+  void tell(uint64_t leaves) try {
+    end_ += leaves * kChunkSize;
+    if (on_leaves_) on_leaves_(end_);
+  } catch (...) {
+    flush();
+    throw;
+  }
+
+  const std::function<void(uint64_t)> on_leaves_;
+  const size_t cv_size_;
+  uint64_t end_;
+};
+
 }  // namespace
 
 MapHeader begin_map(const Image& image, const Parameters& parameters) {
@@ -67,7 +98,7 @@ HashOutput hash_with_map(Image& image, const Parameters& parameters, WorkFile& m
   EarlierWork earlier{"its file system does not show every write in a file's times"};
   if (options.resume && options.shows_every_write) earlier = find_earlier_work(header, image.size.value_or(0), map);
   if (options.resume && options.on_resume) options.on_resume(earlier.done_size, earlier.why_not);
-  const auto writer = std::make_shared<MapWriter>(map, header, earlier.map_size);
+  const auto writer = std::make_shared<WatchedMapWriter>(map, header, earlier, options);
   ImageReport report = image.hash(parameters, earlier.leaves, writer);
   writer->finish({report.digest.size, report.first_cv, report.tail_cv});
   return std::move(report.digest);

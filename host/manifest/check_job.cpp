@@ -2,11 +2,9 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "hopsum/hopmac.h"
-#include "manifest/digest_layout.h"
+#include "manifest/file_judge.h"
 #include "manifest/function_guess.h"
 #include "manifest/list_formats.h"
-#include "manifest/respelling.h"
 #include "manifest/writer.h"
 #include "storage/progress_scope.h"
 
@@ -31,7 +29,9 @@ class ListCheck : private ListSink {
               *this);
     release_held();
     files_->finish();
-    report_respelt_twins();
+    for (const Finding& twin : judge_.respelt_twins()) {
+      if (!request_.ignores_missing) tally_.add(twin);
+    }
 
     const auto has = [&](Status status) { return tally_.totals.count(status) > before.count(status); };
     if (has(Status::kUnchanged)) return;
@@ -48,10 +48,8 @@ class ListCheck : private ListSink {
 
   void add_file(ListedFile file) override {
     names_tensors_ = names_tensors_ && file.name.find('#') != std::string::npos;
-    names_.push_back(std::hash<std::string>()(file.name));
-    // A line that no function fits is malformed, and says nothing of the others.
-    if (!guess_ && is_untagged(file) &&
-        (!policy_.is_plain() || !algorithms_that_fit(file.digests[0].digest.size(), "").empty())) {
+    judge_.note_listed(file.name);
+    if (!guess_ && suits_a_guess(file, policy_)) {
       untagged_size_ = file.digests[0].digest.size();
       guess_.emplace(session_, FunctionGuess::Settings{policy_.candidates_for(untagged_size_, list_), untagged_size_,
                                                        request_.view, request_.caching});
@@ -97,7 +95,7 @@ class ListCheck : private ListSink {
     std::vector<std::string> meant(paths.size());
     for (size_t index = 0; index < paths.size(); ++index) {
       try {
-        const std::optional<std::string> other = respeller_.find_meant(paths[index]);
+        const std::optional<std::string> other = judge_.respeller().find_meant(paths[index]);
         if (other && !session_.storage().find(paths[index])) meant[index] = *other;
       } catch (const Error& error) {
         if (error.ends_the_job()) throw;
@@ -128,7 +126,7 @@ class ListCheck : private ListSink {
     };
     if (file.is_git_blob) {
       files_->then([this, judge, layout, name = std::move(file.name)] {
-        FileOutcome outcome = hash_git_blob(name, *layout);
+        FileOutcome outcome = judge_.hash_git_blob(name, *layout);
         judge(name, outcome);
       });
     } else if (std::optional<FileOutcome> read = guess_ ? guess_->take(file.name, *layout->function) : std::nullopt) {
@@ -139,81 +137,17 @@ class ListCheck : private ListSink {
     }
   }
 
-  // Git's header goes before the content for SHA-1 alone, so any other digest takes a hasher of its own. Both get one
-  // read.
-  FileOutcome hash_git_blob(const std::string& path, const DigestLayout& layout) {
-    struct Absorber : Consumer {
-      void on_bytes(ByteView bytes) override {
-        for (Hasher& hasher : hashers) hasher.absorb(bytes);
-      }
-      std::vector<Hasher> hashers;
-    };
-    try {
-      const Opened file = session_.storage().open(path, NameOrigin::kFoundLink, request_.caching);
-      const std::vector<OutputPart> members = members_of(layout.function->parameters().algorithm);
-      const auto absorber = std::make_shared<Absorber>();
-      for (const OutputPart& member : members) {
-        Hasher& hasher = absorber->hashers.emplace_back(member.algorithm);
-        if (member.algorithm == kSha1) hasher.absorb(bytes_of("blob " + std::to_string(file.version.size()) + '\0'));
-      }
-      const uint64_t size = session_.start(file.source, {}, {Product::kBytes, absorber}).wait().size;
-      Bytes output(layout.function->parameters().length);
-      for (auto hasher = absorber->hashers.begin(); const OutputPart& member : members) {
-        hasher->finish();
-        hasher++->squeeze(MutableBytes(output).subspan(member.offset, member.length));
-      }
-      return {{}, HashOutput::of(std::move(output), size, {}), file.version};
-    } catch (const Error& error) {
-      if (error.ends_the_job()) throw;
-      return {error, {}, {}};
+  void report(const std::string& name, const DigestLayout& layout, const Bytes& claim, bool is_exact,
+              FileOutcome& outcome) {
+    const auto [finding, output] = judge_.judge(name, layout, claim, is_exact, outcome);
+    if (finding.status == Status::kMissing && request_.ignores_missing) return;
+    if (!finding.error) tally_.count_file(outcome.output.size);
+    if (finding.status == Status::kUnchanged) tally_.count_proof(layout.parts);
+    if (finding.status == Status::kUnchanged && request_.converted) {
+      converted_.check_is_not(finding.name);
+      converted_.add(finding.name, HashOutput::of(copy_of(ByteView(output).subspan(layout.kt128_offset)), 0, {}));
     }
-  }
-
-  void report(std::string name, const DigestLayout& layout, const Bytes& claim, bool is_exact, FileOutcome& outcome) {
-    const auto is_missing = [&] { return outcome.error && outcome.error->kind() == ErrorKind::kNotFound; };
-    if (is_missing() && !is_exact) try_other_spellings(layout.function, name, outcome);
-    if (is_missing() && request_.ignores_missing) return;
-    if (outcome.error)
-      return tally_.add({is_missing() ? Status::kMissing : Status::kUnreadable, std::move(name), "", outcome.error});
-    const Bytes output = outcome.output.first(layout.function->parameters().length);
-    const bool is_unchanged = equal_in_constant_time(layout.claim_met_by(output, outcome.output.size), claim);
-    tally_.count_file(outcome.output.size);
-    if (is_unchanged) tally_.count_proof(layout.parts);
-    if (is_unchanged && request_.converted) {
-      converted_.check_is_not(name);
-      converted_.add(name, HashOutput::of(copy_of(ByteView(output).subspan(layout.kt128_offset)), 0, {}));
-    }
-    tally_.add({is_unchanged ? Status::kUnchanged : Status::kChanged, std::move(name)});
-  }
-
-  // Where a name is of no file, but is another spelling of one, that file takes its place.
-  void try_other_spellings(const std::shared_ptr<const HashFunction>& function, std::string& name,
-                           FileOutcome& outcome) {
-    try {
-      const std::optional<std::string> meant = respeller_.find_meant(name);
-      if (!meant) return;
-      respelt_names_.emplace_back(std::hash<std::string>()(*meant), name);
-      name = *meant == "-" ? "./-" : *meant;
-      respelt_->add({name, NameOrigin::kGiven, function,
-                     [&](const std::string& /*name*/, FileOutcome& found) { outcome = std::move(found); }});
-      respelt_->finish();
-    } catch (const Error& error) {
-      if (error.ends_the_job()) throw;
-      outcome.error = error;
-    }
-  }
-
-  // A file that has a line of its own cannot stand in for another name, so that one is missing after all.
-  void report_respelt_twins() {
-    if (respelt_names_.empty() || request_.ignores_missing) return;
-    std::ranges::sort(names_);
-    std::ranges::sort(respelt_names_);
-    for (auto each = respelt_names_.begin(); each != respelt_names_.end(); ++each) {
-      const auto& [meant, listed] = *each;
-      const bool is_taken = each != respelt_names_.begin() && each[-1].first == meant && each[-1].second != listed;
-      if (is_taken || std::ranges::binary_search(names_, meant))
-        tally_.add({Status::kMissing, listed, "", system_error(ENOENT)});
-    }
+    tally_.add(finding);
   }
 
   Session& session_;
@@ -229,10 +163,7 @@ class ListCheck : private ListSink {
   size_t untagged_size_ = 0;
   bool names_tensors_ = true;
 
-  std::vector<size_t> names_;                                  // hashed, to save memory
-  std::vector<std::pair<size_t, std::string>> respelt_names_;  // as meant, and as listed
-  Respeller respeller_{session_.storage()};
-  const std::unique_ptr<FileQueue> respelt_ = open_queue(session_, request_.view, {request_.caching});
+  FileJudge judge_{session_, request_.view, request_.caching};
   const std::unique_ptr<FileQueue> files_ =
       open_queue(session_, request_.view, {request_.caching, [this] { tally_.listener.on_waiting(); }});
 };

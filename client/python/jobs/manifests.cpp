@@ -1,5 +1,6 @@
 // The jobs of hopsum/manifest.h.
 #include "hopsum/manifest.h"
+#include "hopsum/scrub.h"
 #include "job.h"
 
 namespace hopsum::python {
@@ -28,25 +29,40 @@ class ManifestSender : public Sender<ManifestListener> {
   }
 };
 
-template <class Request>
-Job start(Totals (*job)(Session&, const Request&, ManifestListener&), Request request, const Options& options) {
+nb::dict fields_of(const Totals& totals) {
+  nb::dict fields;
+  fields["ok"] = totals.ok;
+  fields["files"] = totals.files;
+  fields["bytes"] = totals.bytes;
+  fields["weakly_proved"] = totals.weakly_proved;
+  fields["judged_by_store"] = totals.judged_by_store;
+  fields["downloaded"] = totals.downloaded;
+  nb::list functions;
+  for (const Algorithm& algorithm : totals.functions)
+    functions.append(nb::str(algorithm.name.data(), algorithm.name.size()));
+  fields["functions"] = functions;
+  for (const Status status : {Status::kUnchanged, Status::kTrusted}) fields[name_of(status)] = totals.count(status);
+  return fields;
+}
+
+nb::dict fields_of(const ScrubTotals& totals) {
+  nb::dict fields = fields_of(static_cast<const Totals&>(totals));
+  fields["complete"] = totals.is_complete;
+  fields["listed"] = totals.listed;
+  fields["checked"] = totals.checked;
+  fields["failed"] = totals.failed;
+  fields["never_checked"] = totals.never_checked;
+  if (totals.oldest_age)
+    fields["oldest_check"] = nb::module_::import_("datetime").attr("timedelta")(0, totals.oldest_age->count());
+  fields["summary"] = name_to_python(totals.summary());
+  return fields;
+}
+
+template <class Request, class Result>
+Job start(Result (*job)(Session&, const Request&, ManifestListener&), Request request, const Options& options) {
   return Job(options, [job, request = std::move(request)](Session& session, Channel& channel) {
     ManifestSender sender(channel);
-    channel.send([totals = job(session, request, sender)] {
-      nb::dict fields;
-      fields["ok"] = totals.ok;
-      fields["files"] = totals.files;
-      fields["bytes"] = totals.bytes;
-      fields["weakly_proved"] = totals.weakly_proved;
-      fields["judged_by_store"] = totals.judged_by_store;
-      fields["downloaded"] = totals.downloaded;
-      nb::list functions;
-      for (const Algorithm& algorithm : totals.functions)
-        functions.append(nb::str(algorithm.name.data(), algorithm.name.size()));
-      fields["functions"] = functions;
-      for (const Status status : {Status::kUnchanged, Status::kTrusted}) fields[name_of(status)] = totals.count(status);
-      return nb::make_tuple("totals", fields);
-    });
+    channel.send([totals = job(session, request, sender)] { return nb::make_tuple("totals", fields_of(totals)); });
   });
 }
 
@@ -108,6 +124,16 @@ Job start_checking(nb::handle manifests, const Options& options) {
   return start(check_manifests, std::move(request), options);
 }
 
+Job start_scrubbing(nb::handle manifest, const Options& options) {
+  ScrubRequest request{.manifest = path_of(manifest),
+                       .state = options.path("state"),
+                       .share_percent = options.number("share"),
+                       .zero_terminated = options.flag("zero_terminated"),
+                       .function = options.function()};
+  if (const std::optional<double> seconds = options.number("time")) request.time.emplace(*seconds);
+  return start(scrub_manifest, std::move(request), options);
+}
+
 Job start_auditing(nb::handle manifest, nb::handle folder, const Options& options) {
   return start(audit_folder,
                AuditRequest{.manifest = path_of(manifest),
@@ -138,6 +164,7 @@ void bind_manifest_jobs(nb::module_& module) {
   module.def("write_manifest", start_writing);
   module.def("update_manifest", start_updating);
   module.def("check", start_checking);
+  module.def("scrub", start_scrubbing);
   module.def("audit", start_auditing);
   module.def("compare", start_comparing);
 }

@@ -86,6 +86,12 @@ std::optional<std::string> Options::field(const char* name) const {
   return has(name) ? std::optional(field_of(get(name))) : std::nullopt;
 }
 
+std::optional<double> Options::number(const char* name) const {
+  if (!has(name)) return std::nullopt;
+  if (is_text(get(name))) throw nb::type_error((std::string(name) + " is a number").c_str());
+  return static_cast<double>(nb::float_(get(name)));
+}
+
 std::vector<std::string> Options::texts(const char* name) const {
   return has(name) ? one_or_several(get(name), encoded) : std::vector<std::string>();
 }
@@ -170,6 +176,9 @@ SessionOptions Options::session(const std::function<void(const std::string&)>& o
                           .find_devices = cuda::find_devices,
                           .on_gpu_fault = on_warning}};
   session.files = files_;
+  // The session refuses a rate that is too low.
+  if (const std::optional<double> rate = number("rate"))
+    session.rate = *rate > 0 ? static_cast<uint64_t>(std::min(*rate, 1e18)) : 0;
   if (has("server_dir") && !flag("on_server")) refuse("server_dir needs on_server=True");
   std::vector<std::string> addresses = servers();
   if (addresses.empty()) {

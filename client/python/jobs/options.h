@@ -22,6 +22,7 @@ class Options {
   std::optional<std::string> text(const char* name) const;
   std::optional<std::string> path(const char* name) const;
   std::optional<std::string> field(const char* name) const;  // in UTF-8, whatever the locale
+  std::optional<double> number(const char* name) const;
 
   // These keywords take one value or several.
   std::vector<std::string> texts(const char* name) const;

@@ -50,6 +50,7 @@ __all__ = [
     "ReadError",
     "RepairReport",
     "Report",
+    "ScrubReport",
     "TensorDifferences",
     "TensorDigests",
     "UnavailableError",
@@ -72,6 +73,7 @@ __all__ = [
     "new",
     "release",
     "repair",
+    "scrub",
     "write_manifest",
 ]
 
@@ -97,6 +99,7 @@ _MODULES = {
     "_native": ("Hash", "new"),
     "_repair": ("RepairReport", "repair"),
     "_reports": ("ManifestTotals", "Report"),
+    "_scrub": ("ScrubReport", "scrub"),
     "_tensor_digests": ("TensorDifferences", "TensorDigests", "compare_tensors"),
 }
 
@@ -130,6 +133,7 @@ if TYPE_CHECKING:
     from hopsum._native import Hash, new
     from hopsum._repair import RepairReport, repair
     from hopsum._reports import ManifestTotals, Report
+    from hopsum._scrub import ScrubReport, scrub
     from hopsum._tensor_digests import TensorDifferences, TensorDigests, compare_tensors
 else:
 

@@ -25,6 +25,7 @@ ADVICE = {
     "restore_missing": "to restore it, give restore_missing=True",
     "resume": "mend what failed or exclude= it, and add resume=True",
     "save_folder": "save_dir= puts the saved bytes elsewhere",
+    "scrub_state": "state= keeps the record elsewhere",
     "sync": "to overwrite it all the same, give sync=True",
     "temporary_folder": "set TMPDIR to move it",
     "tensors": "if it lists tensors, compare it with what hopsum.hash_checkpoint gives",

@@ -35,6 +35,7 @@ class RouteOptions(TypedDict, total=False):
 
 
 class JobOptions(FunctionOptions, RouteOptions, total=False):
+    rate: float | None
     progress: Progress | None
 
 

@@ -51,6 +51,9 @@ class MapWriter : public Consumer {
   void on_zero_leaves(uint64_t count) override;
   void finish(MapEnd end);
 
+  // Writes out all the leaves so far.
+  void flush();
+
  private:
   void append(uint32_t kind, ByteView payload);
   void end_run();

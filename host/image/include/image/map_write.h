@@ -13,6 +13,8 @@ struct MapWriteOptions {
   // Hears where a resumed run goes on from, or why it starts over.
   std::function<void(uint64_t offset, const std::string& why_over)> on_resume = {};
   bool shows_every_write = true;  // as `watch_writes` below says
+  // Hears, on any thread, where in the message the leaves so far end. If it throws, they are all saved.
+  std::function<void(uint64_t end)> on_leaves = {};
 };
 
 // Before a run that may be resumed, or that resumes. False if the file could change and keep its version.
