@@ -27,7 +27,7 @@ add_executable(hopsum
   cli/device_command.cpp cli/main.cpp cli/manifest_commands.cpp cli/map_commands.cpp cli/modes.cpp cli/options.cpp
   cli/own_fmt.cpp cli/report.cpp cli/scrub_command.cpp)
 target_link_libraries(hopsum PRIVATE hopsum_common hopsum_manifest hopsum_cuda)
-add_dependencies(hopsum hopsum_client)
+add_dependencies(hopsum hopsum_client hopsum_urls)
 
 # Loading the shared C++ library takes as long as all the rest of a short run. The client library loads it for itself,
 # so the program's copy stays hidden. libgcc stays shared, since exceptions need one unwinder.
@@ -40,11 +40,12 @@ endif()
 
 add_executable(hopsum-dedup dedup/commands.cpp dedup/main.cpp dedup/options.cpp)
 target_link_libraries(hopsum-dedup PRIVATE hopsum_common hopsum_dedup hopsum_cuda_grouping)
-add_dependencies(hopsum-dedup hopsum_client)
+add_dependencies(hopsum-dedup hopsum_client hopsum_urls)
 
 # Apart from hopsum, which must hold no code that writes to data.
 add_executable(hopsum-repair repair/main.cpp repair/options.cpp repair/report.cpp)
 target_link_libraries(hopsum-repair PRIVATE hopsum_common hopsum_repair)
+add_dependencies(hopsum-repair hopsum_urls)
 
 # These run once, and CLI11 takes long to optimize.
 set_property(SOURCE common/shared_options.cpp cli/modes.cpp cli/options.cpp dedup/options.cpp repair/options.cpp PROPERTY COMPILE_OPTIONS -O1)

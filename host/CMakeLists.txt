@@ -46,6 +46,10 @@ if(HOPSUM_PROGRAMS OR HOPSUM_PYTHON)
   target_link_libraries(hopsum_checkpoint PUBLIC hopsum_core)
 endif()
 
+if(HOPSUM_PROGRAMS)
+  add_subdirectory(urls)
+endif()
+
 if(HOPSUM_PROGRAMS OR HOPSUM_PYTHON_JOBS)
   add_subdirectory(support)
   add_subdirectory(image)

@@ -14,7 +14,8 @@ add_custom_command(
 add_executable(hopsumd
   health.pb.cc certificates.cpp descriptor_socket.cpp info.cpp listeners.cpp log.cpp main.cpp metrics.cpp settings.cpp
   transport.cpp)
-target_link_libraries(hopsumd PRIVATE hopsum_calls hopsum_command_line hopsum_cuda_grouping hopsum_proto
+target_link_libraries(hopsumd PRIVATE hopsum_calls hopsum_modules hopsum_command_line hopsum_cuda_grouping hopsum_proto
   gRPC::grpc++_reflection spdlog::spdlog nlohmann_json::nlohmann_json prometheus-cpp::pull OpenSSL::SSL)
+add_dependencies(hopsumd hopsum_urls)
 set_property(SOURCE ${CMAKE_CURRENT_BINARY_DIR}/health.pb.cc PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 set_property(SOURCE settings.cpp PROPERTY COMPILE_OPTIONS -O0)

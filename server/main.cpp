@@ -4,6 +4,7 @@
 #include <csignal>
 #include <thread>
 
+#include "common/modules.h"
 #include "gpu/grouping.h"
 #include "hopsum/cuda.h"
 #include "listeners.h"
@@ -61,7 +62,8 @@ void serve(Settings settings, const sigset_t& signals) {
   };
   Engine engine(settings.engine);
   engine.start_gpus();
-  Context context{engine, roots, settings.limits, cuda::gpu_grouping()};
+  Context context{engine, roots, settings.limits, cuda::gpu_grouping(),
+                  std::make_shared<UrlModule>(UrlOptions{.library = path_of_module(UrlOptions().library)}, engine)};
   CallTable calls(context);
   Metrics metrics(settings.metrics, context, calls);
   std::list<DescriptorSocket> descriptor_sockets = listeners.open_descriptor_sockets(context, token);

@@ -33,7 +33,8 @@ void add_options(CLI::App& app, Settings& settings) {
   app.add_option("--listen", settings.listen, "local (the default), unix:PATH or HOST:PORT; may be repeated")
       ->type_name("ADDRESS");
   app.add_option("--socket-group", settings.socket_group, "Open the Unix socket to this group")->type_name("GROUP");
-  app.add_option("--root", settings.roots, "A folder or block device that clients may have hashed; may be repeated")
+  app.add_option("--root", settings.roots,
+                 "A folder, block device or s3://BUCKET/PREFIX that clients may have hashed; may be repeated")
       ->type_name("DIR");
   add_engine_options(app, settings.engine);
   app.add_option("--memory", settings.limits.memory, "The bound on all buffers (default 8G)")

@@ -50,6 +50,7 @@ if(HOPSUM_CUDA)
     target_link_options(${suite} PRIVATE LINKER:--wrap=cudaSetDevice,--wrap=cudaFree)
   endforeach()
 endif()
+add_suite(hopsum-url-tests SOURCES storage/url_test.cpp LIBRARIES hopsum_urls_layer)
 add_suite(hopsum-call-tests SOURCES server/hash_call_test.cpp server/other_calls_test.cpp LIBRARIES hopsum_calls)
 
 # Prebuilt gRPC hides its synchronization from ThreadSanitizer, so that runs only on the suites above.
@@ -96,6 +97,8 @@ if(HOPSUM_CUDA AND EXISTS "$ENV{CUDA_HOME}/conda-meta")
   add_test(NAME Python.Package COMMAND ${PROJECT_SOURCE_DIR}/scripts/python-env pytest client/python --ignore=${ray_tests}
            WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   add_test(NAME Python.Ray COMMAND ${PROJECT_SOURCE_DIR}/scripts/python-env pytest ${ray_tests}
+           WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  add_test(NAME Stores.BucketsAndTheWeb COMMAND ${PROJECT_SOURCE_DIR}/scripts/python-env pytest tests/stores
            WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(Python.Package Outside.ConsumersBuild Arm.GivesTheKnownAnswers PROPERTIES COST 100)
   set_tests_properties(Python.Ray PROPERTIES RUN_SERIAL ON)  # on busy cores, Ray's nodes miss their own deadlines to start

@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "cli/report.h"
 #include "common/json.h"
+#include "support/url.h"
 
 namespace hopsum::cli {
 namespace {
@@ -61,13 +62,13 @@ void run_write_map(const Options& options, Console& console) {
   const WriteMapRequest request{image_request(options), *options.output_to(options.write_map)};
   Report report(options, console);
   const ImageDigest digest = write_map(options.open_session(console), request, report);
-  report.on_digest({request.image.path, digest.tag, digest.length, digest.output});
+  report.on_digest({without_secrets(request.image.path), digest.tag, digest.length, digest.output});
 }
 
 void run_update_map(const Options& options, Console& console) {
   const UpdateMapRequest request{image_request(options), *options.base_map, options.changed,
                                  options.output_to(options.write_map), options.expected()};
-  const std::string& name = request.image.path;
+  const std::string name = without_secrets(request.image.path);
   Report report(options, console);
   const ImageDigest digest = update_map(options.open_session(console), request, report);
 
@@ -96,8 +97,8 @@ void run_update_map(const Options& options, Console& console) {
 void run_check_map(const Options& options, Console& console) {
   const CheckMapRequest request{image_request(options), *options.check_map, options.byte_range(), options.expected()};
   Report report(options, console);
-  print_damage(options, console, request.image.path, check_map(options.open_session(console), request, report),
-               "damaged");
+  print_damage(options, console, without_secrets(request.image.path),
+               check_map(options.open_session(console), request, report), "damaged");
 }
 
 void run_compare_maps(const Options& options, Console& console) {

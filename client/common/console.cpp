@@ -10,6 +10,7 @@
 #include "input/descriptor.h"
 #include "support/exit_status.h"
 #include "support/text.h"
+#include "support/url.h"
 
 namespace hopsum::cli {
 
@@ -38,7 +39,7 @@ void Console::flush() {
 void Console::note(std::string_view message) {
   const std::lock_guard lock(terminal_mutex_);
   clear_status();
-  std::fputs((program_ + ": " + printable(message) + "\n").c_str(), stderr);
+  std::fputs((program_ + ": " + printable(without_secrets_in(message)) + "\n").c_str(), stderr);
 }
 
 void Console::fail(std::string_view message) {

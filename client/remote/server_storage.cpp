@@ -4,6 +4,7 @@
 #include "remote/remote_image.h"
 #include "remote/same_storage.h"
 #include "remote/server_file.h"
+#include "support/url.h"
 
 namespace hopsum::remote {
 
@@ -31,7 +32,7 @@ FileOutcome outcome_of(const v1::Entry& entry, const Parameters& parameters) {
 // A leading ".." is resolved here, since the daemon refuses a path that passes through a folder outside its roots.
 // That is safe because `folder_` has no links in it.
 std::string DaemonStorage::absolute(const std::string& path) const {
-  if (path.starts_with('/') || path.empty()) return path;
+  if (path.starts_with('/') || path.empty() || is_url(path)) return path;
   std::string folder = with_slash(folder_);
   std::string_view rest = path;
   for (std::string_view first; (first = rest.substr(0, rest.find('/'))) == "." || first == "..";) {

@@ -158,7 +158,8 @@ void drop_second_views(Scan& scanned, Storage& storage) {
 std::shared_ptr<Source> open_scanned(const ScannedFile& scanned, Storage& storage) {
   storage.engine().check_not_cancelled();
   if (scanned.open_stream) return scanned.open_stream();
-  Opened file = storage.open(scanned.path, scanned.origin);
+  Opened file =
+      storage.open_whole({.path = scanned.path, .origin = scanned.origin, .version = scanned.version}, Caching::kAuto);
   if (!file.version.is_same_on_any_mount(scanned.version)) throw file_changed();
   return std::move(file.source);
 }

@@ -14,7 +14,7 @@ namespace {
 
 // A longer message on a GPU counts as long: the leaf kernel hashes its leaves, and a core runs its final node.
 constexpr uint64_t kMaxShortOnDevice = uint64_t{64} << 10;
-constexpr size_t kMaxRunningOnDevice = 1024;
+constexpr size_t kMaxRunningOnDevice = 1024, kMaxRunningOnNetwork = 32;
 
 struct Gatherer : Consumer {
   Gatherer(const Algorithm& algorithm, uint64_t size, uint8_t* digest) : tree(algorithm, size, digest) {}
@@ -108,6 +108,7 @@ class BatchOperation : public OperationState {
     std::shared_ptr<SimdGroup> group;
     for (size_t index = 0; index < long_messages_.size(); ++index) {
       LongMessage& message = long_messages_[index];
+      if (message.bytes.size > 0 && message.bytes.source->disk() == kNetworkDisk) max_running_ = kMaxRunningOnNetwork;
       if (!message.bytes.memory().is_on_device() || !parameters_->algorithm.is_tree()) continue;
       max_running_ = kMaxRunningOnDevice;
       if (message.bytes.size > std::min(size_ / lanes, GatheredTree::kMaxSize) || !suits_batches(*parameters_))

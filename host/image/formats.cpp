@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "image/block_cache.h"
 #include "image/qcow2_disk.h"
 #include "image/qemu_locks.h"
+#include "storage/url_rules.h"
 
 namespace hopsum {
 namespace {
@@ -14,10 +16,12 @@ Disk open_raw(const Opened& file, const std::string& /*path*/, const ImageView& 
 }
 
 Disk open_qcow2(const Opened& file, const std::string& path, const ImageView& view, Storage& storage, Caching caching) {
-  const auto disk = std::make_shared<Qcow2Disk>(file, path, [&](const std::string& backing) {
-    return honour_qemu_locks(
-        storage.open_backing(backing, path == "-" ? nullptr : &file, view.allowed_backing, caching));
-  });
+  for (const std::string& allowed : view.allowed_backing) storage.urls().take(allowed);
+  const auto open_named = [&](const std::string& backing) {
+    return with_block_cache(
+        honour_qemu_locks(storage.open_backing(backing, path == "-" ? nullptr : &file, view.allowed_backing, caching)));
+  };
+  const auto disk = std::make_shared<Qcow2Disk>(with_block_cache(file), path, storage.urls(), open_named);
   return {disk, disk->layers(), [disk] { return disk->overlay(); }};
 }
 

@@ -5,6 +5,7 @@
 #include "core/sponges.h"
 #include "image/local_image.h"
 #include "storage/daemons.h"
+#include "support/url.h"
 
 namespace hopsum {
 namespace {
@@ -72,6 +73,7 @@ std::shared_ptr<Image> open_image(Session& session, const std::string& path, Nam
     image = server->open_image(path, caching, view);
   } else {
     const Opened file = session.storage().open(path, origin, caching);
+    if (view.range && is_url(path) && !file.source->size()) throw no_ranges();
     Disk disk = open_disk(file, path, view, session.storage(), caching);
     if (session.daemons() != nullptr) image = session.daemons()->pass({disk.source, file.version});
     if (!image) image = std::make_shared<LocalImage>(session, std::move(disk));

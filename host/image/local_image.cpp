@@ -11,6 +11,7 @@ namespace hopsum {
 namespace {
 
 // Goes on past bad sectors: a chunk that cannot be read is noted, and reads as zeros. Reads start on chunk boundaries.
+// A failure of the network is no sign of damage.
 class TolerantSource : public Source {
  public:
   explicit TolerantSource(std::shared_ptr<const Source> source) : source_(std::move(source)) {}
@@ -33,7 +34,7 @@ class TolerantSource : public Source {
     try {
       return source_->read_uncached(offset, size, room);
     } catch (const Error& error) {
-      if (error.kind() != ErrorKind::kIo) throw;
+      if (error.kind() != ErrorKind::kIo || disk() == kNetworkDisk) throw;
       return Source::read_uncached(offset, size, room);
     }
   }
@@ -46,7 +47,7 @@ class TolerantSource : public Source {
       source_->read(offset, into);
       return true;
     } catch (const Error& error) {
-      if (error.kind() != ErrorKind::kIo) throw;
+      if (error.kind() != ErrorKind::kIo || disk() == kNetworkDisk) throw;
       return false;
     }
   }

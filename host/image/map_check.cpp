@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/sponges.h"
+#include "support/url.h"
 
 namespace hopsum {
 namespace {
@@ -41,6 +42,7 @@ class Comparer : public Consumer {
 };
 
 Descriptor open_map(const std::string& path) {
+  require_local(path);
   return with_error_prefix(path, [&] { return FileSystem::of_this_process().open(path, O_RDONLY | O_NONBLOCK); });
 }
 

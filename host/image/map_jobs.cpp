@@ -3,13 +3,15 @@
 #include "image/map_write.h"
 #include "storage/function_policy.h"
 #include "storage/progress_scope.h"
+#include "storage/url_rules.h"
 
 namespace hopsum {
 namespace {
 
 std::shared_ptr<Image> open_asked(Session& session, const ImageRequest& asked) {
-  return with_error_prefix(
-      asked.path, [&] { return open_image(session, asked.path, NameOrigin::kGiven, asked.caching, asked.view); });
+  const std::string path = session.storage().urls().take(asked.path);
+  return with_error_prefix(path,
+                           [&] { return open_image(session, path, NameOrigin::kGiven, asked.caching, asked.view); });
 }
 
 // A map confirms guesses at the content, so it is no more open than what it is made from.
@@ -44,7 +46,7 @@ std::shared_ptr<const HashFunction> function_with_leaves(Session& session, Funct
 }
 
 ImageDigest write_map(Session& session, const WriteMapRequest& request, Listener& listener) {
-  const std::string& path = request.image.path;
+  const std::string path = session.storage().urls().take(request.image.path);
   const auto function = function_with_leaves(session, request.image.function, nullptr, {});
   const std::shared_ptr<Image> image = open_asked(session, request.image);
   const std::unique_ptr<OutputFile> map = open_new_map(session, request.map, path, *image, nullptr);
@@ -63,7 +65,7 @@ ImageDigest write_map(Session& session, const WriteMapRequest& request, Listener
 }
 
 ImageDigest update_map(Session& session, const UpdateMapRequest& request, Listener& listener) {
-  const std::string& path = request.image.path;
+  const std::string path = session.storage().urls().take(request.image.path);
   if (request.new_map && request.new_map->resume) throw RequestError("an update from a map is not resumed; repeat it");
   if (request.change_list == "-" && path == "-")
     throw RequestError("the change list and the image cannot both be standard input");
@@ -103,7 +105,7 @@ ImageDigest update_map(Session& session, const UpdateMapRequest& request, Listen
 }
 
 Damage check_map(Session& session, const CheckMapRequest& request, Listener& listener) {
-  const std::string& path = request.image.path;
+  const std::string path = session.storage().urls().take(request.image.path);
   const LeafMap map(request.map);
   const auto function = function_with_leaves(session, request.image.function, &map, request.expected);
   const Parameters& parameters = *function->unkeyed();

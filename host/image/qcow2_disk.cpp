@@ -3,11 +3,14 @@
 #include <algorithm>
 
 #include "image/qcow2_file.h"
+#include "storage/url_rules.h"
 
 namespace hopsum {
 namespace {
 
 using RunKind = Qcow2File::Run::Kind;
+
+constexpr const char *kDataFile = "its data file ", *kBackingFile = "its backing file ";
 
 // `label` says which file an error is about, such as "its backing file base". The top file has none.
 template <class Work>
@@ -22,7 +25,9 @@ auto in_layer(const std::string& label, Work work) {
 }
 
 // As in QEMU, a relative name starts at the folder of the path that the image was opened by.
-std::string path_from(const std::string& image, const std::string& name) {
+std::string path_from(const std::string& image, const std::string& name, UrlRules& urls, const std::string& role) {
+  if (is_url(image) || is_url(name))
+    return in_layer(role + without_secrets(name), [&] { return urls.resolve(image, name); });
   return name.starts_with('/') ? name : std::string(folder_above(image)) + name;
 }
 
@@ -69,7 +74,8 @@ class Qcow2Disk::Stored : public Source {
   mutable Extent last_{false, 0};
 };
 
-// A layer's compressed clusters, by their offsets on the disk. They count as cached, so the cores unpack them.
+// A layer's compressed clusters, by their offsets on the disk. They count as cached, so the cores unpack them,
+// unless they must come over the network.
 class Qcow2Disk::Unpacked : public Source {
  public:
   // Keeps the clusters of which a part was read, since slices start and end within them. All layers share it.
@@ -83,8 +89,10 @@ class Qcow2Disk::Unpacked : public Source {
     std::array<Slot, 64> slots;
   };
 
-  Unpacked(const Qcow2File& qcow2, std::string label, std::shared_ptr<Cache> shared)
-      : cache(std::move(shared)), qcow2_(qcow2), label_(std::move(label)) {}
+  Unpacked(const Qcow2File& qcow2, std::string label, std::shared_ptr<Cache> shared, bool is_on_network)
+      : cache(std::move(shared)), qcow2_(qcow2), label_(std::move(label)), is_on_network_(is_on_network) {}
+
+  bool is_cached(uint64_t /*offset*/, uint64_t /*size*/) const override { return !is_on_network_; }
 
   void read(uint64_t offset, MutableBytes into) const override {
     constexpr uint64_t kCacheSize = uint64_t{16} << 20;
@@ -107,6 +115,7 @@ class Qcow2Disk::Unpacked : public Source {
  private:
   const Qcow2File& qcow2_;
   const std::string label_;
+  const bool is_on_network_;
 };
 
 struct Qcow2Disk::Layer {
@@ -118,12 +127,13 @@ struct Qcow2Disk::Layer {
   std::unique_ptr<Stored> data_file = {};
 };
 
-Qcow2Disk::Qcow2Disk(const Opened& file, const std::string& path, const OpenNamed& open_named) {
+Qcow2Disk::Qcow2Disk(const Opened& file, const std::string& path, UrlRules& urls, const OpenNamed& open_named) {
   add_layer(file, ImageFormat::kQcow2, "");
   for (std::string name = path; layers_.back().qcow2;) {
     Layer& above = layers_.back();
     if (above.qcow2->data_file()) {
-      const std::string data_name = path_from(name, *above.qcow2->data_file()), label = "its data file " + data_name;
+      const std::string data_name = path_from(name, *above.qcow2->data_file(), urls, kDataFile),
+                        label = kDataFile + data_name;
       const Opened data = in_layer(label, [&] { return open_named(data_name); });
       above.qcow2->set_data_file_size(*data.source->size());
       above.data_file = std::make_unique<Stored>(data, ImageFormat::kQcow2Data, label);
@@ -132,8 +142,8 @@ Qcow2Disk::Qcow2Disk(const Opened& file, const std::string& path, const OpenName
     if (!above.qcow2->backing()) break;
     if (layers_.size() == kMaxLayers) throw Error(ErrorKind::kLimit, "its backing chain is over 100 files long");
     const std::optional<ImageFormat> format = above.qcow2->backing()->format;
-    name = path_from(name, above.qcow2->backing()->name);
-    const std::string label = "its backing file " + name;
+    name = path_from(name, above.qcow2->backing()->name, urls, kBackingFile);
+    const std::string label = kBackingFile + name;
     in_layer(label, [&] {
       const Opened below = open_named(name);
       if (std::ranges::count(files_, below.version.file(), &Stored::id) > 0) refuse("the backing chain is a loop");
@@ -154,7 +164,8 @@ void Qcow2Disk::add_layer(const Opened& file, ImageFormat format, const std::str
   if (format == ImageFormat::kQcow2) {
     layer.qcow2 = std::make_unique<Qcow2File>(file.source);
     layer.unpacked = std::make_unique<Unpacked>(
-        *layer.qcow2, label, layers_.empty() ? std::make_shared<Unpacked::Cache>() : layers_[0].unpacked->cache);
+        *layer.qcow2, label, layers_.empty() ? std::make_shared<Unpacked::Cache>() : layers_[0].unpacked->cache,
+        file.source->disk() == kNetworkDisk);
   }
   layer.size = layer.qcow2 ? layer.qcow2->disk_size() : *file.source->size();
   layer.stored = std::make_unique<Stored>(file, format, label);
@@ -165,9 +176,10 @@ void Qcow2Disk::add_layer(const Opened& file, ImageFormat format, const std::str
 std::optional<uint64_t> Qcow2Disk::size() const { return layers_[0].size; }
 
 uint64_t Qcow2Disk::disk() const {
-  const bool is_remote =
-      std::ranges::any_of(files_, [](const Stored* each) { return each->file->disk() == kRemoteDisk; });
-  return is_remote ? kRemoteDisk : files_[0]->file->disk();
+  for (const uint64_t distant : {kRemoteDisk, kNetworkDisk}) {
+    if (std::ranges::any_of(files_, [&](const Stored* each) { return each->file->disk() == distant; })) return distant;
+  }
+  return files_[0]->file->disk();
 }
 
 void Qcow2Disk::check_unchanged() const {

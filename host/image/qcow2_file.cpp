@@ -8,6 +8,7 @@
 #include <bit>
 
 #include "support/ascii.h"
+#include "support/url.h"
 
 namespace hopsum {
 namespace {
@@ -87,8 +88,8 @@ Extensions read_extensions(ByteView area) {
 std::string path_in(std::string_view name, std::string_view role) {
   if (name.find('\0') != std::string::npos) damaged(fmt::format("its {}'s name holds a zero byte", role));
   if (name.starts_with("file:/")) take_prefix(name, "file:");
-  if (const size_t mark = name.find_first_of(":/"); mark != std::string::npos && name[mark] == ':')
-    refuse(fmt::format("its {} {} is named by a protocol, and only files are read", role, name));
+  if (const size_t mark = name.find_first_of(":/"); mark != std::string::npos && name[mark] == ':' && !is_url(name))
+    refuse(fmt::format("its {} {} is named by a protocol, and only files and URLs are read", role, name));
   return std::string(name);
 }
 

@@ -65,7 +65,7 @@ class LockAwareFile : public Source {
 }  // namespace
 
 Opened honour_qemu_locks(Opened file) {
-  if (!file.source->size()) return file;
+  if (!file.source->size() || file.source->disk() == kNetworkDisk) return file;
   const auto source = std::make_shared<LockAwareFile>(file);
   source->check_no_writer();
   file.source = source;

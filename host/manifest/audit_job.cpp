@@ -8,6 +8,7 @@
 #include "manifest/function_guess.h"
 #include "manifest/list_loader.h"
 #include "storage/progress_scope.h"
+#include "storage/url_rules.h"
 #include "store_queries.h"
 #include "support/records.h"
 
@@ -245,7 +246,9 @@ class AuditJob {
 
 }  // namespace
 
-Totals audit_folder(Session& session, const AuditRequest& request, ManifestListener& listener) {
+Totals audit_folder(Session& session, const AuditRequest& asked, ManifestListener& listener) {
+  AuditRequest request = asked;
+  for (std::string* name : {&request.manifest, &request.folder}) *name = session.storage().urls().take(*name);
   return AuditJob(session, request, listener).run();
 }
 

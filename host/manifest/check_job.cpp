@@ -7,14 +7,10 @@
 #include "manifest/list_formats.h"
 #include "manifest/writer.h"
 #include "storage/progress_scope.h"
+#include "storage/url_rules.h"
 
 namespace hopsum {
 namespace {
-
-bool is_a_folder(const std::string& list) {
-  std::error_code unknown;
-  return list != "-" && std::filesystem::is_directory(list, unknown);
-}
 
 // The check of one list.
 class ListCheck : private ListSink {
@@ -47,6 +43,11 @@ class ListCheck : private ListSink {
   static bool is_untagged(const ListedFile& file) { return file.digests[0].tag.empty(); }
 
   void add_file(ListedFile file) override {
+    try {
+      file.name = session_.storage().urls().resolve(list_, file.name);
+    } catch (const Error& error) {
+      return add_finding({Status::kUnreadable, without_secrets(file.name), "", error});
+    }
     names_tensors_ = names_tensors_ && file.name.find('#') != std::string::npos;
     judge_.note_listed(file.name);
     if (!guess_ && suits_a_guess(file, policy_)) {
@@ -133,7 +134,10 @@ class ListCheck : private ListSink {
       files_->then(
           [judge, name = std::move(file.name), outcome = std::move(*read)]() mutable { judge(name, outcome); });
     } else {
-      files_->add({std::move(file.name), NameOrigin::kGiven, layout->function, std::move(judge)});
+      files_->add({.path = std::move(file.name),
+                   .function = layout->function,
+                   .done = std::move(judge),
+                   .has_expected_digest = true});
     }
   }
 
@@ -193,7 +197,7 @@ uint64_t measure_listed(Session& session, const CheckRequest& request, const std
   if (session.server_storage() != nullptr || !request.view.is_whole_file()) return 0;
   ListMeasure measure(stop);
   for (const std::string& list : request.manifests) {
-    if (is_a_folder(list)) {
+    if (is_folder_list(list)) {
       measure.total += session.storage().measure({list}, {}, stop);
       continue;
     }
@@ -205,14 +209,16 @@ uint64_t measure_listed(Session& session, const CheckRequest& request, const std
 
 }  // namespace
 
-Totals check_manifests(Session& session, const CheckRequest& request, ManifestListener& listener) {
+Totals check_manifests(Session& session, const CheckRequest& asked, ManifestListener& listener) {
+  CheckRequest request = asked;
+  session.storage().urls().take_all(request.manifests);
   if (request.manifests.empty()) throw RequestError("there is no manifest to check");
   if (request.converted && request.ignores_missing)
     throw RequestError("a list is converted only if none of its files is missing");
   if (const CheckPolicy policy(request.function, session); request.converted && !policy.is_plain())
     throw RequestError("a list with a key, a length, a customization or a domain byte cannot be converted");
   for (const std::string& list : request.manifests) {
-    if (is_a_folder(list) &&
+    if (is_folder_list(list) &&
         (request.ignores_missing || session.server_storage() != nullptr || !request.view.is_whole_file()))
       throw RequestError(list + ": a folder is checked whole, and on the machine that it is on");
   }

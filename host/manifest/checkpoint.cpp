@@ -56,7 +56,7 @@ StoredTensor stored_tensor(const std::string& name, const Json& entry, uint64_t 
   return {begin, end, name};
 }
 
-Bytes read_header(const File& file) {
+Bytes read_header(const Source& file) {
   if (!file.size()) refuse("it has no size");
   std::array<uint8_t, 8> start{};
   if (*file.size() < start.size()) refuse("it is too short to be a safetensors file");
@@ -72,7 +72,7 @@ Bytes read_header(const File& file) {
 }
 
 // The tensors must cover the data exactly, so that no byte is in two digests or in none.
-Shard read_shard(const std::shared_ptr<File>& file) {
+Shard read_shard(const std::shared_ptr<Source>& file) {
   const Bytes header = read_header(*file);
   const uint64_t start = 8 + header.size(), data_size = *file->size() - start;
   std::vector<StoredTensor> stored;
@@ -95,21 +95,40 @@ Shard read_shard(const std::shared_ptr<File>& file) {
   return shard;
 }
 
-std::shared_ptr<File> open_shard(const std::string& path, Caching caching) {
+}  // namespace
+
+std::shared_ptr<Source> CheckpointPlace::open(const std::string& path, Caching caching) const {
   std::error_code ignored;
   if (fs::is_other(path, ignored)) refuse("it is not a regular file");
   return File::open(path, NameOrigin::kFoundLink, caching);
 }
 
-}  // namespace
+Bytes CheckpointPlace::read(const std::string& path, size_t limit) const {
+  return read_whole(*File::open(path, NameOrigin::kFoundLink), limit);
+}
 
-std::string for_each_shard(const std::string& path, const std::function<void(const Shard&)>& visit, Caching caching) {
+bool CheckpointPlace::is_folder(const std::string& path) const {
+  std::error_code ignored;  // opening it gives the reason
+  return fs::is_directory(path, ignored);
+}
+
+std::vector<CheckpointPlace::Entry> CheckpointPlace::list(const std::string& folder) const {
+  std::vector<Entry> entries;
+  std::error_code failure, ignored;
+  for (fs::directory_iterator entry(folder, failure); !failure && entry != fs::end(entry); entry.increment(failure))
+    entries.push_back({entry->path().filename(), fs::is_directory(entry->symlink_status(ignored))});
+  if (failure) throw system_error(failure.value(), folder);
+  return entries;
+}
+
+std::string for_each_shard(const std::string& path, const std::function<void(const Shard&)>& visit, Caching caching,
+                           const CheckpointPlace& place) {
   std::map<std::string, const std::string*> homes;
-  const checkpoint::ChosenFiles files = checkpoint::choose_files(path);
+  const checkpoint::ChosenFiles files = checkpoint::choose_files(path, place);
   for (const auto& entry : files) {
     const std::string& name = entry.first;
     with_error_prefix(name, [&] {
-      const std::shared_ptr<File> file = open_shard(name, caching);
+      const std::shared_ptr<Source> file = place.open(name, caching);
       Shard shard = read_shard(file);
       shard.path = name;
       for (std::string& tensor : shard.names) {
@@ -127,7 +146,7 @@ std::string for_each_shard(const std::string& path, const std::function<void(con
     });
   }
   if (homes.empty()) refuse(path + ": it holds no tensor");
-  return checkpoint::note_on_other_files(path, files);
+  return checkpoint::note_on_other_files(path, files, place);
 }
 
 }  // namespace hopsum

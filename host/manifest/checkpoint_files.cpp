@@ -13,7 +13,6 @@
 
 #include "checkpoint_json.h"
 #include "hopsum/error.h"
-#include "input/file.h"
 
 namespace hopsum::checkpoint {
 namespace {
@@ -76,13 +75,10 @@ std::optional<WeightsFile> weights_file(const std::string& name) {
 }
 
 struct Folder {
-  explicit Folder(fs::path where) : path(std::move(where)) {
-    std::error_code failure;
-    for (fs::directory_iterator entry(path, failure); !failure && entry != fs::end(entry); entry.increment(failure)) {
-      const std::string name = entry->path().filename();
+  Folder(const CheckpointPlace& in, fs::path where) : place(in), path(std::move(where)) {
+    for (const auto& [name, is_folder] : place.list(path)) {
       if (!name.starts_with('.')) names.insert(name);  // such as the "._" files that macOS adds
     }
-    if (failure) throw system_error(failure.value(), path);
     for (const std::string& name : names) {
       if (std::optional<WeightsFile> file = weights_file(name)) weights.push_back(std::move(*file));
     }
@@ -107,6 +103,9 @@ struct Folder {
     return found == kPickles.end() ? std::nullopt : std::optional<std::string>(*found);
   }
 
+  Bytes read_json(const char* name) const { return place.read(path / name, kMaxJsonSize); }
+
+  const CheckpointPlace& place;
   fs::path path;
   Names names;
   std::vector<WeightsFile> weights;
@@ -128,19 +127,28 @@ std::string listed(const Names& names) {
   refuse(folder.path.native() + ": " + why + "; name one of " + listed(choices));
 }
 
-Bytes read_json(const fs::path& path) { return read_whole(*File::open(path, NameOrigin::kFoundLink), kMaxJsonSize); }
+// What cannot be listed only goes unmentioned.
+std::vector<CheckpointPlace::Entry> entries_to_mention(const CheckpointPlace& place, const fs::path& folder) {
+  try {
+    return place.list(folder);
+  } catch (const Error& error) {
+    if (error.ends_the_job()) throw;
+    return {};
+  }
+}
 
 // Of a safetensors file, or of an index.
-ChosenFiles files_named_by(const fs::path& path) {
+ChosenFiles files_named_by(const CheckpointPlace& place, const fs::path& path) {
   if (!path.native().ends_with(".json")) return {{path, {}}};
   ChosenFiles files;
   with_error_prefix(path, [&] {
-    parse_members(read_json(path), 2, [&](const std::string& top, const std::string& name, const Json& file) {
-      if (top != "weight_map") return;
-      const std::optional<fs::path> shard = path_within(path.parent_path(), file);
-      if (!shard) refuse("tensor " + quote(name) + ": its file must be in or below the index's folder");
-      files[*shard].indexed.push_back(name);
-    });
+    parse_members(place.read(path, kMaxJsonSize), 2,
+                  [&](const std::string& top, const std::string& name, const Json& file) {
+                    if (top != "weight_map") return;
+                    const std::optional<fs::path> shard = path_within(path.parent_path(), file);
+                    if (!shard) refuse("tensor " + quote(name) + ": its file must be in or below the index's folder");
+                    files[*shard].indexed.push_back(name);
+                  });
     if (files.empty()) refuse("it has no weight_map, so it is no checkpoint's index");
   });
   return files;
@@ -173,8 +181,9 @@ ChosenFiles files_of_model(const Folder& folder, const std::vector<WeightsFile>&
   if (std::ranges::count(weights, true, &WeightsFile::is_index) > 1)
     refuse_choice(folder, "it has several indexes", weights);
   if (whole != weights.end() && (index == weights.end() || whole->stem == kTransformersStem))
-    return files_named_by(folder.path / whole->name);
-  return index != weights.end() ? files_named_by(folder.path / index->name) : files_without_index(folder, weights);
+    return files_named_by(folder.place, folder.path / whole->name);
+  return index != weights.end() ? files_named_by(folder.place, folder.path / index->name)
+                                : files_without_index(folder, weights);
 }
 
 // Of a folder in which no loader finds a file to start from.
@@ -184,7 +193,7 @@ ChosenFiles files_of_other_names(const Folder& folder) {
   if (indexes.size() > 1) refuse_choice(folder, "it has several indexes", indexes);
   const std::string& index = indexes[0].name;
   const std::string whole = index.substr(0, index.rfind(".index"));
-  ChosenFiles files = files_named_by(folder.path / index);
+  ChosenFiles files = files_named_by(folder.place, folder.path / index);
   if (folder.names.contains(whole) && !files.contains(folder.path / whole))
     refuse_choice(folder, "its index or its whole file is stale", folder.weights);
   return files;
@@ -196,7 +205,7 @@ std::optional<fs::path> file_in_settings(const Folder& folder) {
   if (!folder.names.contains("config.json")) return std::nullopt;
   return with_error_prefix(folder.path / "config.json", [&] {
     std::optional<fs::path> file;
-    const Bytes text = read_json(folder.path / "config.json");
+    const Bytes text = folder.read_json("config.json");
     if (chars_of(text).find(kKey) == std::string_view::npos) return file;
     parse_members(text, 1, [&](const std::string& /*top*/, const std::string& name, const Json& value) {
       if (name != kKey || value.is_null()) return;
@@ -209,7 +218,7 @@ std::optional<fs::path> file_in_settings(const Folder& folder) {
 
 // Takes `variant` if the folder has it, or else the default, or else the only one.
 ChosenFiles files_of_folder(const Folder& folder, std::string variant) {
-  if (const std::optional<fs::path> file = file_in_settings(folder)) return files_named_by(*file);
+  if (const std::optional<fs::path> file = file_in_settings(folder)) return files_named_by(folder.place, *file);
   if (folder.weights.empty()) throw Error(ErrorKind::kNotFound, folder.path.native() + ": it has no safetensors file");
   const Names variants = folder.variants();
   if (!variants.contains(variant)) variant.clear();
@@ -255,14 +264,14 @@ std::map<std::string, Folder> components_of(const Folder& pipeline) {
       if (!path_within({}, name)) refuse("its component " + quote(name) + " must be in or below its folder");
       needs_weights[name] = !is_weightless(name + " " + value[1].get<std::string>());
     };
-    parse_members(read_json(pipeline.path / "model_index.json"), 1, take);
+    parse_members(pipeline.read_json("model_index.json"), 1, take);
   });
   std::map<std::string, Folder> components;
   const auto has_folder = [&](const auto& component) { return pipeline.names.contains(component.first); };
   if (std::ranges::none_of(needs_weights, has_folder)) return components;
   for (const auto& [name, is_needed] : needs_weights) {
     if (!is_needed && !pipeline.names.contains(name)) continue;
-    Folder folder(pipeline.path / name);
+    Folder folder(pipeline.place, pipeline.path / name);
     if (is_needed || !folder.weights.empty()) components.emplace(name, std::move(folder));
   }
   return components;
@@ -281,12 +290,12 @@ std::map<std::string, Folder> modules_of(const Folder& model) {
       const std::string name = (*path / "").parent_path(), type = module["type"];
       needs_weights[name == "." ? "" : name] |= type.ends_with(".Transformer") || type.ends_with(".Dense");
     };
-    parse_members(read_json(model.path / "modules.json"), 1, take, true);
+    parse_members(model.read_json("modules.json"), 1, take, true);
   });
   std::map<std::string, Folder> modules;
   for (const auto& [name, is_needed] : needs_weights) {
-    if (std::error_code ignored; !is_needed && !fs::exists(model.path / name, ignored)) continue;
-    Folder folder(name.empty() ? model.path : model.path / name);
+    if (!is_needed && !model.place.is_folder(model.path / name)) continue;
+    Folder folder(model.place, name.empty() ? model.path : model.path / name);
     if (is_needed || !folder.weights.empty() || folder.pickle()) modules.emplace(name, std::move(folder));
   }
   return modules;
@@ -308,9 +317,8 @@ std::string variant_of(const Folder& pipeline, const std::map<std::string, Folde
 void check_has_no_inner_models(const Folder& folder) {
   Names inner;
   for (const std::string& name : folder.names) {
-    std::error_code ignored;
-    for (fs::directory_iterator entry(folder.path / name, ignored); entry != fs::end(entry); entry.increment(ignored)) {
-      if (entry->path().extension() == ".safetensors") inner.insert(name);
+    for (const CheckpointPlace::Entry& entry : entries_to_mention(folder.place, folder.path / name)) {
+      if (fs::path(entry.name).extension() == ".safetensors") inner.insert(name);
     }
   }
   if (!inner.empty())
@@ -320,10 +328,9 @@ void check_has_no_inner_models(const Folder& folder) {
 
 }  // namespace
 
-ChosenFiles choose_files(const std::string& path) {
-  std::error_code ignored;  // opening it gives the reason
-  if (!fs::is_directory(path, ignored)) return files_named_by(path);
-  const Folder folder(path);
+ChosenFiles choose_files(const std::string& path, const CheckpointPlace& place) {
+  if (!place.is_folder(path)) return files_named_by(place, path);
+  const Folder folder(place, path);
   std::map<std::string, Folder> components;
   if (folder.names.contains("model_index.json")) components = components_of(folder);
   if (components.empty() && folder.names.contains("modules.json")) components = modules_of(folder);
@@ -340,24 +347,22 @@ ChosenFiles choose_files(const std::string& path) {
   return files;
 }
 
-std::string note_on_other_files(const std::string& path, const ChosenFiles& chosen) {
-  std::error_code failure;
-  if (!fs::is_directory(path, failure)) return "";
+std::string note_on_other_files(const std::string& path, const ChosenFiles& chosen, const CheckpointPlace& place) {
+  if (!place.is_folder(path)) return "";
   std::set<fs::path> read, folders{path};
   for (const std::string& file : std::views::keys(chosen)) {
     read.insert(fs::path(file).lexically_normal());
     folders.insert(fs::path(file).parent_path());  // it may be behind a link, which the search does not follow
   }
   Names others;
+  // A subfolder sorts after its folder, so the loop comes to it.
   for (const fs::path& folder : folders) {
-    fs::recursive_directory_iterator entry(folder, fs::directory_options::skip_permission_denied, failure);
-    for (; !failure && entry != fs::end(entry); entry.increment(failure)) {
-      const fs::path& found = entry->path();
-      if (found.filename().native().starts_with('.')) {
-        entry.disable_recursion_pending();
-      } else if (found.extension() == ".safetensors" && !read.contains(found.lexically_normal())) {
+    for (const auto& [name, is_folder] : entries_to_mention(place, folder)) {
+      const fs::path found = folder / name;
+      if (name.starts_with('.')) continue;
+      if (is_folder) folders.insert(found);
+      if (found.extension() == ".safetensors" && !read.contains(found.lexically_normal()))
         others.insert(found.lexically_relative(path));
-      }
     }
   }
   return others.empty() ? "" : path + ": these files were not read, and must be named to be hashed: " + listed(others);

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "manifest/checkpoint.h"
+
 namespace hopsum::checkpoint {
 
 struct ChosenFile {
@@ -16,9 +18,9 @@ struct ChosenFile {
 using ChosenFiles = std::map<std::string, ChosenFile>;
 
 // Throws if the choice is the user's to make, or if the files' names show that one is missing.
-ChosenFiles choose_files(const std::string& path);
+ChosenFiles choose_files(const std::string& path, const CheckpointPlace& place);
 
 // Names the safetensors files in or below the folder `path` that were not chosen. Empty if there are none.
-std::string note_on_other_files(const std::string& path, const ChosenFiles& chosen);
+std::string note_on_other_files(const std::string& path, const ChosenFiles& chosen, const CheckpointPlace& place);
 
 }  // namespace hopsum::checkpoint

@@ -61,18 +61,19 @@ void FunctionGuess::hash_with(std::span<const Algorithm> algorithms, std::span<c
   if (session_.daemons() != nullptr) session_.daemons()->check(function->parameters());
   const std::unique_ptr<FileQueue> queue = open_queue(session_, settings_.view, {settings_.caching});
   for (const size_t index : indices) {
-    queue->add({paths[index], NameOrigin::kGiven, function, [&, index](const std::string& path, FileOutcome& outcome) {
-                  if (outcome.error) return;
-                  Hashed& hashed = hashed_[path];
-                  hashed.size = outcome.output.size;
-                  for (const OutputPart& part : members_of(together)) {
-                    const Bytes& digest = hashed.digests[part.algorithm.id] =
-                        outcome.output.first(part.algorithm == together ? length : part.length);
-                    if (is_settled_ || !is_listed(index, ByteView(digest).first(settings_.digest_size))) continue;
-                    settings_.candidates = {part.algorithm};
-                    is_settled_ = true;
-                  }
-                }});
+    const auto done = [&, index](const std::string& path, FileOutcome& outcome) {
+      if (outcome.error) return;
+      Hashed& hashed = hashed_[path];
+      hashed.size = outcome.output.size;
+      for (const OutputPart& part : members_of(together)) {
+        const Bytes& digest = hashed.digests[part.algorithm.id] =
+            outcome.output.first(part.algorithm == together ? length : part.length);
+        if (is_settled_ || !is_listed(index, ByteView(digest).first(settings_.digest_size))) continue;
+        settings_.candidates = {part.algorithm};
+        is_settled_ = true;
+      }
+    };
+    queue->add({.path = paths[index], .function = function, .done = done, .has_expected_digest = true});
   }
   queue->finish();
 }

@@ -9,6 +9,7 @@
 #include "manifest/tree_digest.h"
 #include "storage/function_policy.h"
 #include "storage/progress_scope.h"
+#include "storage/url_rules.h"
 #include "support/line_reader.h"
 #include "support/text.h"
 
@@ -67,6 +68,7 @@ class HashJob {
   }
 
   void add_listed(const std::string& list) {
+    require_local(list);
     const bool is_verbatim = request_.format.zero_terminated;
     LineReader lines(with_error_prefix(list, [&] { return open_input(list); }), is_verbatim ? '\0' : '\n',
                      size_t{4} << 20);
@@ -79,9 +81,19 @@ class HashJob {
       const std::string path = *name == "-" ? "./-" : std::string(*name);
       if (may_be_work_file(path) && is_work_file(path)) continue;
       resumption_.check_is_not(path);
-      add_argument(path);
+      add_listed_name(list, path);
     }
     if (argument_ == 0) tally_.fail("", {ErrorKind::kNotFound, list + ": nothing was hashed: it lists no file"});
+  }
+
+  void add_listed_name(const std::string& list, std::string path) {
+    try {
+      path = session_.storage().urls().resolve(list, path);
+    } catch (const Error& error) {
+      ++argument_;
+      return queue_->then([this, name = without_secrets(path), error] { fail(name, error); });
+    }
+    add_argument(path);
   }
 
   void add_argument(const std::string& path) {
@@ -129,6 +141,7 @@ class HashJob {
     if (const std::optional<FileOutcome> read = guess_ ? guess_->take(file.path, *function_) : std::nullopt)
       return queue_->then([this, path = file.path, digest = read->output] { report(path, digest); });
     file.function = function_;
+    file.has_expected_digest = request_.expected.has_value();
     file.done = [this, argument = argument_](const std::string& name, FileOutcome& outcome) {
       if (outcome.error) return fail(name, with_remedy_for_folder(*outcome.error));
       resumption_.remember({argument, name}, outcome);
@@ -206,16 +219,20 @@ void check_request(const HashRequest& request, bool hashes_trees) {
   if (!request.view.is_whole_file()) throw RequestError("Koala takes no image format and no range");
 }
 
+Totals run_hash_job(Session& session, HashRequest request, ManifestListener& listener, bool hashes_trees) {
+  check_request(request, hashes_trees);
+  session.storage().urls().take_all(request.paths);
+  return HashJob(session, request, listener, hashes_trees).run();
+}
+
 }  // namespace
 
 Totals hash_files(Session& session, const HashRequest& request, ManifestListener& listener) {
-  check_request(request, false);
-  return HashJob(session, request, listener, false).run();
+  return run_hash_job(session, request, listener, false);
 }
 
 Totals hash_trees(Session& session, const HashRequest& request, ManifestListener& listener) {
-  check_request(request, true);
-  return HashJob(session, request, listener, true).run();
+  return run_hash_job(session, request, listener, true);
 }
 
 }  // namespace hopsum

@@ -6,6 +6,7 @@
 #include "manifest/reader.h"
 #include "support/ascii.h"
 #include "support/text.h"
+#include "support/url.h"
 
 namespace hopsum {
 namespace {
@@ -28,6 +29,10 @@ std::string_view only_line_of(std::string_view text) {
 // As X.sha256 or X.sha256.txt is for X. It holds HEX, sha256:HEX, or a line that was made from standard input.
 std::optional<ListedFile> as_side_file(const OpenList& list) {
   std::filesystem::path path = list.request.path;
+  if (is_url(list.request.path)) {
+    const Url url = Url::parse(list.request.path);
+    path = std::filesystem::path(url.is_in_bucket() ? url.path : percent_decoded(url.path)).filename();
+  }
   if (!path.has_extension() || list.head.size() >= kHeadSize / 2) return std::nullopt;
   const auto names_a_function = [](const std::filesystem::path& name) {
     return name.has_extension() && find_algorithm(name.extension().string().substr(1)) != nullptr;
@@ -72,13 +77,19 @@ void OpenList::for_each_line(const std::function<bool(std::string_view)>& take) 
              [&](const Error& error) { sink.add_finding({Status::kMalformed, request.path, "", error}); });
 }
 
+bool is_folder_list(const std::string& path) {
+  std::error_code unknown;
+  return path != "-" && !is_url(path) && std::filesystem::is_directory(path, unknown);
+}
+
 void read_list(const ListRequest& request, Session& session, ListSink& sink) {
   OpenList list{request, session, sink};
-  std::error_code unknown;
-  const bool is_folder = request.path != "-" && std::filesystem::is_directory(request.path, unknown);
+  const bool is_folder = is_folder_list(request.path);
+  if (is_url(request.path) && session.server_storage() != nullptr)
+    refuse(request.path + ": a list is read here and not by the daemon, so it must be a local file");
   std::optional<LineReader> lines;
   if (!is_folder) {
-    list.lines = &lines.emplace(open_lines(request.path, request.zero_terminated));
+    list.lines = &lines.emplace(open_lines(request.path, request.zero_terminated, &session.storage()));
     list.head = with_error_prefix(request.path, [&] { return without_byte_order_mark(lines->peek(kHeadSize)); });
   }
   std::string looked_for;

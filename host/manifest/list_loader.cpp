@@ -1,6 +1,6 @@
 #include "manifest/list_loader.h"
 
-#include <filesystem>
+#include "support/url.h"
 
 namespace hopsum {
 namespace {
@@ -15,7 +15,7 @@ class Loader : public ListSink {
     session_.check_not_cancelled();
     listed.starts_with_dot = listed.starts_with_dot && (file.name.starts_with("./") || file.name.starts_with(".\\"));
     try {
-      listed.entries.push_back({std::filesystem::path(file.name).lexically_normal(), identity_of_(file)});
+      listed.entries.push_back({normal_name(without_secrets(file.name)), identity_of_(file)});
     } catch (const Error& error) {
       reject_line(listed.path, file, error, tally_);
     }
@@ -36,7 +36,7 @@ class Loader : public ListSink {
 
 std::optional<ListedFiles> load_list(const ListRequest& request, Session& session, Tally& tally,
                                      const std::function<std::string(const ListedFile&)>& identity_of) {
-  if (std::error_code unknown; request.path != "-" && std::filesystem::is_directory(request.path, unknown))
+  if (is_folder_list(request.path))
     refuse(request.path + ": it is a folder, and only a list in a file is audited or compared");
   Loader loader(request.path, session, tally, identity_of);
   read_list(request, session, loader);

@@ -1,8 +1,10 @@
 #include "manifest/reader.h"
 
 #include "hopsum/remedies.h"
+#include "storage/storage.h"
 #include "support/ascii.h"
 #include "support/text.h"
+#include "support/url.h"
 
 namespace hopsum {
 namespace {
@@ -56,8 +58,12 @@ std::optional<ManifestLine> parse_manifest_line(std::string_view line, bool verb
   return parsed;
 }
 
-LineReader open_lines(const std::string& path, bool zero_terminated) {
-  return {with_error_prefix(path, [&] { return open_input(path); }), zero_terminated ? '\0' : '\n', kMaxLineSize};
+LineReader open_lines(const std::string& path, bool zero_terminated, Storage* storage) {
+  const auto open = [&]() -> std::shared_ptr<Source> {
+    if (storage == nullptr || !is_url(path)) return open_input(path);
+    return storage->open_whole({path}, Caching::kAuto).source;
+  };
+  return {with_error_prefix(path, open), zero_terminated ? '\0' : '\n', kMaxLineSize};
 }
 
 void read_lines(LineReader& lines, const std::string& path, bool zero_terminated,
@@ -81,8 +87,8 @@ void read_lines(LineReader& lines, const std::string& path, bool zero_terminated
 }
 
 void read_manifest(const std::string& path, bool zero_terminated, const std::function<void(ManifestLine)>& on_line,
-                   const std::function<void(const Error&)>& on_malformed) {
-  LineReader lines = open_lines(path, zero_terminated);
+                   const std::function<void(const Error&)>& on_malformed, Storage* storage) {
+  LineReader lines = open_lines(path, zero_terminated, storage);
   const auto take = [&](std::string_view line) {
     std::optional<ManifestLine> parsed = parse_manifest_line(line, zero_terminated);
     if (parsed) on_line(std::move(*parsed));

@@ -3,9 +3,9 @@
 #include <utf8proc.h>
 
 #include <algorithm>
-#include <filesystem>
 
 #include "support/ascii.h"
+#include "support/url.h"
 
 namespace hopsum {
 namespace {
@@ -26,15 +26,13 @@ std::string composed(const std::string& text) {
   return result ? reinterpret_cast<const char*>(result.get()) : text;
 }
 
-std::string loose_name(std::string_view name) {
-  return std::filesystem::path(composed(with_slashes(trim(name)))).lexically_normal();
-}
+std::string loose_name(std::string_view name) { return normal_name(composed(with_slashes(trim(name)))); }
 
 std::optional<std::string> Respeller::find_meant(const std::string& name) {
   std::vector<std::string> tried;
   for (const std::string_view trimmed : {std::string_view(name), trim_end(name), trim(name)}) {
     for (const std::string& spelling : {std::string(trimmed), with_slashes(trimmed)}) {
-      if (spelling.empty() || std::ranges::count(tried, spelling) > 0) continue;
+      if (spelling.empty() || is_url(spelling) || std::ranges::count(tried, spelling) > 0) continue;
       tried.push_back(spelling);
       if (spelling != name && storage_.find(spelling)) return spelling;
       if (std::optional<std::string> found = is_ascii(spelling) ? std::nullopt : find_in_any_form(spelling);

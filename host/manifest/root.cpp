@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <future>
 
 #include "manifest/respelling.h"
+#include "support/url.h"
 
 namespace hopsum {
 namespace {
@@ -11,7 +13,7 @@ namespace {
 constexpr size_t kSampledNames = 64, kMaxPrefixes = 64;
 
 bool is_absolute(std::string_view name) {
-  return name.starts_with('/') || (name.size() > 2 && name.substr(1, 2) == ":/");
+  return name.starts_with('/') || is_url(name) || (name.size() > 2 && name.substr(1, 2) == ":/");
 }
 
 std::string shared_folder(const std::vector<InventoryEntry>& listed) {
@@ -40,7 +42,8 @@ std::vector<std::string> possible_roots(const ListedFiles& listed, const std::st
   };
   const std::string shared = shared_folder(listed.entries);
   std::vector<std::string> roots;
-  for (size_t end = 0; roots.size() < kMaxPrefixes && (end = shared.find('/', end) + 1) > 0;) {
+  const size_t start = is_url(shared) ? shared.find("//") + 2 : 0;
+  for (size_t end = start; roots.size() < kMaxPrefixes && (end = shared.find('/', end) + 1) > 0;) {
     const std::string prefix = shared.substr(0, end);
     if (!listed.starts_with_dot || ('/' + other).ends_with('/' + prefix) || is_still_there(prefix))
       roots.push_back(prefix);
@@ -48,12 +51,13 @@ std::vector<std::string> possible_roots(const ListedFiles& listed, const std::st
   return roots;
 }
 
-size_t count_found(const ListedFiles& listed, const std::string& root, const std::function<bool(std::string)>& exists) {
+size_t count_found(const ListedFiles& listed, const std::string& root, const std::function<bool(std::string)>& exists,
+                   std::launch when = std::launch::deferred) {
   const std::vector<InventoryEntry>& entries = listed.entries;
-  size_t found = 0;
+  std::vector<std::future<bool>> answers;
   for (size_t index = 0; index < entries.size(); index += entries.size() / kSampledNames + 1)
-    found += exists(entries[index].name.substr(root.size())) ? 1 : 0;
-  return found;
+    answers.push_back(std::async(when, exists, entries[index].name.substr(root.size())));
+  return std::ranges::count(answers, true, &std::future<bool>::get);
 }
 
 // What all the names start with if they are CHECKPOINT#TENSOR, of one checkpoint. Otherwise it is empty.
@@ -82,7 +86,8 @@ std::vector<std::string> spellings_as_subfolder(const ListedFiles& listed, const
 ManifestRoot find_root(const ListedFiles& listed, const std::string& folder, Storage& storage) {
   const std::string real = with_slash(storage.status(folder).real_path);
   const auto count_under = [&](const std::string& root) {
-    return count_found(listed, root, [&](const std::string& name) { return storage.find(folder + name).has_value(); });
+    const auto exists = [&](const std::string& name) { return storage.find(folder + name).has_value(); };
+    return count_found(listed, root, exists, is_url(folder) ? std::launch::async : std::launch::deferred);
   };
   const auto is_the_folder = [&](const std::string& prefix) {
     return std::ranges::any_of(
@@ -96,9 +101,10 @@ ManifestRoot find_root(const ListedFiles& listed, const std::string& folder, Sto
   std::optional<ManifestRoot> best = are_plain ? std::optional(ManifestRoot()) : std::nullopt;
   size_t most = are_plain ? count_under("") : 0;
   for (const std::string& prefix : possible_roots(listed, real)) {
+    if (!are_plain && is_the_folder(prefix)) return {prefix};
     const size_t found = count_under(prefix);
     // What lies deeper is then a subfolder, and files that have left that have moved.
-    if (is_the_folder(prefix)) return !are_plain || found > most || most == 0 ? ManifestRoot{prefix} : *best;
+    if (is_the_folder(prefix)) return found > most || most == 0 ? ManifestRoot{prefix} : *best;
     if (found > most || (found == most && is_absolute(prefix))) best = {prefix, true};
     most = std::max(most, found);
   }
@@ -135,7 +141,12 @@ ManifestRoot take_off_root(ListedFiles& listed, const std::string& folder, Stora
   if (root.prefix.empty()) root = find_root(listed, with_slash(folder), storage);
   root.names_elsewhere =
       std::erase_if(entries, [&](const InventoryEntry& entry) { return !entry.name.starts_with(root.prefix); });
-  for (InventoryEntry& entry : entries) entry.name.erase(0, root.prefix.size());
+  for (InventoryEntry& entry : entries) {
+    const bool becomes_local = !is_url(folder) && (is_url(entry.name) || is_url(listed.path));
+    if (becomes_local && !is_safe_relative_path(std::string_view(entry.name).substr(root.prefix.size())))
+      throw unsafe_key().about(entry.name);
+    entry.name.erase(0, root.prefix.size());
+  }
   return root;
 }
 

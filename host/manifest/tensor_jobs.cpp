@@ -11,7 +11,9 @@
 #include "storage/function_policy.h"
 #include "storage/progress_scope.h"
 #include "storage/read_limit.h"
+#include "storage/url_rules.h"
 #include "support/ascii.h"
+#include "url_checkpoint.h"
 
 namespace hopsum {
 namespace {
@@ -46,7 +48,9 @@ TensorDigests hash_checkpoint(Session& session, const std::string& path, const H
   TensorDigests tensors;
   const auto hash_shard = [&](const Shard& shard) {
     if (writer != nullptr) writer->check_is_not(shard.path);
-    const MessageRun run{limited(shard.tensors.bytes, session.read_limit()), shard.tensors.lengths};
+    // Storage has put the limit on a URL already.
+    const MessageRun run{limited(shard.tensors.bytes, is_url(path) ? nullptr : session.read_limit()),
+                         shard.tensors.lengths};
     const Bytes all = session.hash_runs({run}, *function.unkeyed()).digest;
     for (size_t index = 0; index < shard.names.size(); ++index) {
       const uint64_t size = shard.tensors.lengths[index];
@@ -56,7 +60,10 @@ TensorDigests hash_checkpoint(Session& session, const std::string& path, const H
           function.apply_key(HashOutput::of(copy_of(inner), size, {})).first(length), size};
     }
   };
-  if (const std::string note = for_each_shard(path, hash_shard, caching); !note.empty()) tally.note(note);
+  const std::string note = is_url(path)
+                               ? for_each_shard(path, hash_shard, caching, UrlCheckpoint(session.storage(), path))
+                               : for_each_shard(path, hash_shard, caching);
+  if (!note.empty()) tally.note(note);
   return tensors;
 }
 
@@ -68,7 +75,7 @@ struct ListedCheckpoint {
 };
 
 std::vector<ListedCheckpoint> read_tensor_list(const std::string& list, const CheckTensorsRequest& request,
-                                               CheckPolicy& policy, Tally& tally) {
+                                               CheckPolicy& policy, Tally& tally, Storage& storage) {
   std::vector<ListedCheckpoint> checkpoints;
   std::map<std::tuple<std::string, std::string, size_t>, size_t> places;
   const auto add = [&](ManifestLine line) {
@@ -81,8 +88,9 @@ std::vector<ListedCheckpoint> read_tensor_list(const std::string& list, const Ch
     if (is_new) checkpoints.push_back({path, function});
     checkpoints[place->second].tensors.emplace_back(line.name.substr(mark + 1), std::move(line.digest));
   };
-  read_manifest(list, request.zero_terminated, add,
-                [&](const Error& error) { tally.add({Status::kMalformed, list, "", error}); });
+  read_manifest(
+      list, request.zero_terminated, add, [&](const Error& error) { tally.add({Status::kMalformed, list, "", error}); },
+      &storage);
   if (checkpoints.empty()) refuse(list + ": no tensor was verified");
   return checkpoints;
 }
@@ -93,6 +101,7 @@ ListedCheckpoint lines_to_audit(const std::string& path, const std::string& list
   namespace fs = std::filesystem;
   const auto is_another = [&](const ListedCheckpoint& listed) {
     std::error_code absent;
+    if (is_url(path)) return with_slash(listed.path) != with_slash(path);
     return !fs::equivalent(listed.path, path, absent) &&
            !fs::equivalent(fs::path(list).parent_path() / listed.path, path, absent);
   };
@@ -137,7 +146,9 @@ void audit_all_tensors(const ListedCheckpoint& listed, const TensorDigests& foun
 
 }  // namespace
 
-Totals hash_tensors(Session& session, const TensorRequest& request, ManifestListener& listener) {
+Totals hash_tensors(Session& session, const TensorRequest& asked, ManifestListener& listener) {
+  TensorRequest request = asked;
+  session.storage().urls().take_all(request.checkpoints);
   check_can_read_tensors(session, request.function);
   Tally tally(listener);
   const std::shared_ptr<const HashFunction> function = function_of(request.function, session);
@@ -156,7 +167,11 @@ Totals hash_tensors(Session& session, const TensorRequest& request, ManifestList
   return tally.totals;
 }
 
-Totals check_tensors(Session& session, const CheckTensorsRequest& request, ManifestListener& listener) {
+Totals check_tensors(Session& session, const CheckTensorsRequest& asked, ManifestListener& listener) {
+  UrlRules& urls = session.storage().urls();
+  CheckTensorsRequest request = asked;
+  urls.take_all(request.manifests);
+  if (request.audited) request.audited = urls.take(*request.audited);
   check_can_read_tensors(session, request.function);
   if (request.manifests.empty()) throw RequestError("there is no manifest to check");
   Tally tally(listener);
@@ -165,12 +180,15 @@ Totals check_tensors(Session& session, const CheckTensorsRequest& request, Manif
   for (const std::string& list : request.manifests) {
     std::vector<ListedCheckpoint> checkpoints;
     tally.attempt([&] {
-      std::vector<ListedCheckpoint> all = read_tensor_list(list, request, policy, tally);
+      std::vector<ListedCheckpoint> all = read_tensor_list(list, request, policy, tally, session.storage());
       if (request.audited) all = {lines_to_audit(*request.audited, list, std::move(all), tally)};
       checkpoints = std::move(all);
     });
-    for (const ListedCheckpoint& listed : checkpoints) {
+    for (ListedCheckpoint& listed : checkpoints) {
       tally.attempt([&] {
+        if (!request.audited)
+          listed.path =
+              with_error_prefix(without_secrets(listed.path), [&] { return urls.resolve(list, listed.path); });
         const TensorDigests found = hash_checkpoint(session, listed.path, *listed.function, request.caching, tally);
         (request.audited ? audit_all_tensors : check_listed_tensors)(listed, found, tally);
       });

@@ -1,6 +1,7 @@
 #include "manifest/tree_digest.h"
 
 #include "support/records.h"
+#include "support/url.h"
 
 namespace hopsum {
 
@@ -16,6 +17,8 @@ void TreeDigest::add(const WalkEntry& entry, FileQueue& queue, const OnFailure& 
   if (entry.kind != WalkEntry::Kind::kFile && entry.kind != WalkEntry::Kind::kLink) return;
   is_empty_ = false;
   const std::string relative(entry.relative);
+  if (!is_safe_relative_path(relative))
+    return queue.then([path = entry.path, on_failure] { on_failure(path, unsafe_key()); });
   if (entry.kind == WalkEntry::Kind::kLink)
     return queue.then([this, relative, target = entry.target] { absorb('l', relative, bytes_of(target)); });
   queue.add(FileRequest::of(entry, file_function_,

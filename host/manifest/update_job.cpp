@@ -11,6 +11,7 @@
 #include "storage/absent_drives.h"
 #include "storage/function_policy.h"
 #include "storage/progress_scope.h"
+#include "storage/url_rules.h"
 #include "support/text.h"
 
 namespace hopsum {
@@ -114,7 +115,8 @@ class UpdateJob {
     if (!fits && !may_replace_) refuse_update("it is for another function or length than was asked for");
     if (!argument_of(line.name)) line.name = as_now_spelt(line.name);
     if (!may_replace_ && !argument_of(line.name))
-      refuse_update("it lists " + line.name + ", which is in none of the folders given, as they are spelt now");
+      refuse_update("it lists " + without_secrets(line.name) +
+                    ", which is in none of the folders given, as they are spelt now");
     entry_for(line.name).listed.digest = std::move(line.digest);
     has_other_function_ = has_other_function_ || !fits;
   }
@@ -225,9 +227,7 @@ class UpdateJob {
 
   // A digest of another function says nothing of damage.
   void accept_what_was_asked() {
-    const auto in_full = [&](const std::string& path) {
-      return with_slash(std::filesystem::path(storage_.absolute(path)).lexically_normal());
-    };
+    const auto in_full = [&](const std::string& path) { return with_slash(normal_name(storage_.absolute(path))); };
     std::set<std::string> unused(request_.accepted.begin(), request_.accepted.end());
     for (Entry& entry : entries_) {
       if (!entry.is_refused()) continue;
@@ -383,7 +383,9 @@ class UpdateJob {
 
 }  // namespace
 
-Totals update_manifest(Session& session, const UpdateRequest& request, ManifestListener& listener) {
+Totals update_manifest(Session& session, const UpdateRequest& asked, ManifestListener& listener) {
+  UpdateRequest request = asked;
+  session.storage().urls().take_all(request.paths);
   if (request.paths.empty()) throw RequestError("an update needs files or folders");
   if (std::ranges::count(request.paths, "-") > 0)
     throw RequestError("an update needs files or folders, and cannot read standard input");

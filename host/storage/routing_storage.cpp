@@ -44,10 +44,10 @@ Opened RoutingStorage::open_whole(const FileRequest& file, Caching caching) {
 
 Opened RoutingStorage::open_backing(const std::string& path, const Opened* image,
                                     const std::vector<std::string>& allowed, Caching caching) {
-  if (!is_url(path)) return LocalStorage::open_backing(path, image, allowed, caching);
-  Opened file = open(path);
-  if (!file.source->size()) file.source->read(0, {});  // which says why it has no ranges
-  return file;
+  if (is_url(path)) return open(path);
+  std::vector<std::string> local = allowed;
+  std::erase_if(local, is_url);
+  return LocalStorage::open_backing(path, image, local, caching);
 }
 
 bool RoutingStorage::may_open_ahead(const std::string& path) {
@@ -66,12 +66,17 @@ PathStatus RoutingStorage::status(const std::string& path) {
   return found;
 }
 
+// An object shares nothing, so all of it is its own. Callers know its size, and keep to that.
 std::vector<DiskUse> RoutingStorage::disk_use(const std::vector<std::string>& paths) {
   std::vector<std::string> local = paths;
   for (std::string& path : local) {
     if (is_url(path)) path.clear();
   }
-  return LocalStorage::disk_use(local);
+  std::vector<DiskUse> uses = LocalStorage::disk_use(local);
+  for (size_t index = 0; index < paths.size(); ++index) {
+    if (is_url(paths[index])) uses[index] = {INT64_MAX, false};
+  }
+  return uses;
 }
 
 std::shared_ptr<StoredChecksums> RoutingStorage::stored_checksums(const std::string& path) {

@@ -18,6 +18,7 @@
 #include <CLI/impl/Validators_inl.hpp>
 
 #include "support/text.h"
+#include "support/url.h"
 
 namespace hopsum {
 namespace {
@@ -153,7 +154,8 @@ std::optional<int> parse_command_line(CLI::App& app, int argc, char** argv) {
   for (CLI::App* command : app.get_subcommands([](CLI::App* /*any*/) { return true; }))
     command->formatter(app.get_formatter());
   app.failure_message([](const CLI::App* failed, const CLI::Error& error) {
-    return failed->get_name() + ": " + printable(error.what()) + "\nTry '" + failed->get_name() + " --help'.\n";
+    return failed->get_name() + ": " + printable(without_secrets_in(error.what())) + "\nTry '" + failed->get_name() +
+           " --help'.\n";
   });
   try {
     app.parse(arguments_of(argc, argv));

@@ -8,6 +8,7 @@
 #include <filesystem>
 
 #include "hopsum/remedies.h"
+#include "support/url.h"
 
 namespace hopsum {
 namespace {
@@ -20,6 +21,7 @@ Error exists(const std::string& path) {
 
 // The real name of what is to be written, so that a link to it stays a link.
 std::string checked_target(const std::string& path, bool may_replace) {
+  require_local(path);
   struct stat status{};
   if (lstat(path.c_str(), &status) != 0) return path;
   if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) {
@@ -98,6 +100,7 @@ void OutputFile::commit(bool durable) {
 }
 
 mode_t mode_no_more_open_than(const std::string& input, const std::string& output) {
+  if (is_url(input)) return 0600;
   try {
     const FileSystem& files = FileSystem::of_this_process();
     const std::string real = real_path(input == "-" ? "/dev/stdin" : input);

@@ -139,6 +139,26 @@ std::string without_secrets(std::string_view name) {
   return shown;
 }
 
+std::string without_secrets_in(std::string_view message) {
+  std::string shown;
+  while (!message.empty()) {
+    if (!is_url(message)) {
+      shown += message.front();
+      message.remove_prefix(1);
+      continue;
+    }
+    std::string_view name = take_until(message, " ");
+    const std::string_view colon = name.ends_with(':') ? ":" : "";
+    name.remove_suffix(colon.size());
+    (shown += name.find_first_of("?@") != std::string_view::npos ? without_secrets(name) : name) += colon;
+  }
+  return shown;
+}
+
+void require_local(const std::string& path) {
+  if (is_url(path)) refuse(without_secrets(path) + ": only a local file or folder will do here, and this is a URL");
+}
+
 bool is_safe_relative_path(std::string_view path) {
   return !path.empty() && std::ranges::none_of(std::views::split(path, '/'), [](const auto& segment) {
     const std::string_view name(segment.begin(), segment.end());

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "calls/wire.h"
+#include "storage/url_rules.h"
 #include "support/text.h"
 
 namespace hopsum::server {
@@ -60,6 +61,12 @@ Status Status::of(const std::exception_ptr& error) {
   } catch (const std::exception& other) {
     return {Code::kInternal, other.what()};
   }
+}
+
+std::unique_ptr<RoutingStorage> Context::storage(std::shared_ptr<ReadLimit> limit, const FileSystem* files) const {
+  auto made = std::make_unique<RoutingStorage>(engine, files != nullptr ? *files : roots, urls, std::move(limit));
+  made->urls().confine_to(roots.in_buckets());
+  return made;
 }
 
 void Call::start(const std::optional<std::string>& rate) {

@@ -11,6 +11,7 @@
 #include "calls/roots.h"
 #include "engine/runtime.h"
 #include "hopsum/v1/hash.pb.h"
+#include "storage/routing_storage.h"
 
 namespace hopsum::server {
 
@@ -57,10 +58,15 @@ struct Budget {
 };
 
 struct Context {
+  // What lies under the roots. `files` may stand in for the local ones.
+  std::unique_ptr<RoutingStorage> storage(std::shared_ptr<ReadLimit> limit = nullptr,
+                                          const FileSystem* files = nullptr) const;
+
   Engine& engine;
   const Roots& roots;
   Limits limits;
   GpuGrouping gpu_grouping = {};
+  std::shared_ptr<UrlModule> urls = std::make_shared<UrlModule>(UrlOptions(), engine);
   Budget held{limits.held_memory()}, grouped{limits.grouping_memory()};
   PassedFiles passed{limits.descriptors()};
   RateTable rates{engine};

@@ -3,7 +3,7 @@
 
 #include "calls/threaded_call.h"
 #include "manifest/tree_digest.h"
-#include "storage/local_storage.h"
+#include "support/url.h"
 
 namespace hopsum::server {
 namespace {
@@ -83,8 +83,8 @@ class WalkCall : public GatheringCall<v1::WalkResponse> {
     prefix_size_ = with_slash(folder).size();
 
     const std::unique_ptr<FileSystem> files = context_.roots.for_walk_of(folder);
-    LocalStorage storage(context_.engine, *files, read_limit_);
-    const std::unique_ptr<FileQueue> queue = make_queue(request, storage);
+    const std::unique_ptr<Storage> storage = context_.storage(read_limit_, files.get());
+    const std::unique_ptr<FileQueue> queue = make_queue(request, *storage);
     bool follows_failed_folder = false;  // the walk then repeats the error that the folder's own entry has
     const auto visit = [&](const WalkEntry& found) {
       check_running();
@@ -105,7 +105,7 @@ class WalkCall : public GatheringCall<v1::WalkResponse> {
         });
       }
     };
-    walk(folder, options, context_.engine, visit, *files);
+    storage->walk_exactly(folder, options, visit);
     queue->finish();
     flush();
   }
@@ -147,6 +147,7 @@ class DescribeCall : public GatheringCall<v1::DescribeFilesResponse> {
                  RepeatedLimit{{v1::DescribeFilesRequest::kFilesFieldNumber}, Limits::kPaths, "paths in one request"});
     const Hold memory = keep(context_.held, kWalkMemory + request_.SpaceUsedLong());
     check_limit(request_.prefix().size(), 4096, "bytes of prefix");
+    storage_ = context_.storage(request_.has_function() ? read_limit_ : nullptr);
     if (request_.has_function()) {
       hash_all();
     } else {
@@ -157,16 +158,13 @@ class DescribeCall : public GatheringCall<v1::DescribeFilesResponse> {
 
   void hash_all() {
     const auto function = std::make_shared<const HashFunction>(parameters_of(request_.function()));
-    LocalStorage storage(context_.engine, context_.roots, read_limit_);
-    const std::unique_ptr<FileQueue> queue = make_queue(request_, storage);
+    const std::unique_ptr<FileQueue> queue = make_queue(request_, *storage_);
     const auto done = [&](const std::string& /*path*/, FileOutcome& outcome) {
       put_outcome(outcome, *function, *with_room_for(function->parameters().length).add_files()->mutable_entry());
     };
     for (const v1::DescribeFilesRequest::File& file : request_.files()) {
       const std::string path = request_.prefix() + file.path();
-      // A queue would take "-" for standard input.
-      queue->add(
-          {path == "-" ? "./-" : path, file.no_follow() ? NameOrigin::kFound : NameOrigin::kGiven, function, done});
+      queue->add({as_file_name(path), file.no_follow() ? NameOrigin::kFound : NameOrigin::kGiven, function, done});
     }
     queue->finish();
   }
@@ -176,16 +174,16 @@ class DescribeCall : public GatheringCall<v1::DescribeFilesResponse> {
     v1::Entry& entry = *found.mutable_entry();
     try {
       if (request_.footprints()) {
-        const DiskUse footprint = DiskUse::of(path, context_.roots);
+        const DiskUse footprint = is_url(path) ? storage_->disk_use({path})[0] : DiskUse::of(path, context_.roots);
         found.mutable_footprint()->set_own_bytes(static_cast<int64_t>(footprint.own_bytes));
         found.mutable_footprint()->set_may_be_view(footprint.may_be_a_view);
       } else {
-        const PathStatus status = storage_.status(path);
+        const PathStatus status = storage_->status(path);
         entry.set_kind(S_ISREG(status.mode)   ? v1::Entry::KIND_FILE
                        : S_ISDIR(status.mode) ? v1::Entry::KIND_FOLDER
                                               : v1::Entry::KIND_SPECIAL);
         entry.set_linked(status.is_link);
-        const bool is_trusted = !request_.watch_writes() || !S_ISREG(status.mode) || storage_.watch_writes(path);
+        const bool is_trusted = !request_.watch_writes() || !S_ISREG(status.mode) || storage_->watch_writes(path);
         wire::put(is_trusted ? status.version : status.version.untrusted(), *entry.mutable_version());
         found.mutable_details()->set_mode(status.mode);
         found.mutable_details()->set_real_path(status.real_path);
@@ -199,7 +197,7 @@ class DescribeCall : public GatheringCall<v1::DescribeFilesResponse> {
   }
 
   v1::DescribeFilesRequest request_;
-  LocalStorage storage_{context_.engine, context_.roots};
+  std::unique_ptr<Storage> storage_;
 };
 
 class TreeCall : public ThreadedCall {
@@ -215,10 +213,10 @@ class TreeCall : public ThreadedCall {
     TreeDigest tree(std::make_shared<const HashFunction>(parameters));
     const std::string& folder = request.folder().path();
     const std::unique_ptr<FileSystem> files = context_.roots.for_walk_of(folder);
-    LocalStorage storage(context_.engine, *files, read_limit_);
+    const std::unique_ptr<Storage> storage = context_.storage(read_limit_, files.get());
     const std::unique_ptr<FileQueue> queue =
-        storage.queue({.caching = request.direct() ? Caching::kDirect : Caching::kAuto,
-                       .on_progress = [this](uint64_t /*bytes*/) { check_running(); }});
+        storage->queue({.caching = request.direct() ? Caching::kDirect : Caching::kAuto,
+                        .on_progress = [this](uint64_t /*bytes*/) { check_running(); }});
     const auto fail = [](const std::string& path, const Error& error) {
       throw error.ends_the_job() ? error : error.about(path);
     };
@@ -227,7 +225,7 @@ class TreeCall : public ThreadedCall {
       if (entry.kind == Kind::kUnreadable) fail(entry.path, entry.error());
       tree.add(entry, *queue, fail);
     };
-    walk(folder, walk_options_of(request.folder(), Links::kRefuseOutside), context_.engine, visit, *files);
+    storage->walk_exactly(folder, walk_options_of(request.folder(), Links::kRefuseOutside), visit);
     queue->finish();
     if (tree.is_empty()) throw Error(ErrorKind::kNotFound, "nothing was hashed: no file is found in the folder");
     v1::HashTreeResponse response;

@@ -1,5 +1,6 @@
 #include "calls/wire.h"
 #include "storage/file_batch.h"
+#include "support/url.h"
 
 namespace hopsum::server {
 namespace {
@@ -19,12 +20,14 @@ class FilesCall : public Call {
    public:
     RequestedFile(std::shared_ptr<FilesCall> call, int index) : call_(std::move(call)), index_(index) {
       parameters = call_->parameters_;
+      is_on_network = is_url(path());
     }
 
    private:
     const std::string& path() const { return call_->request_.paths(index_); }
 
     Opened open() override {
+      if (is_on_network) return call_->storage_->open_whole({path()}, Caching::kAuto);
       const std::shared_ptr<File> file = call_->context_.roots.open_file(path());
       Version::Stamp stamp = file->version().stamp();
       if (file->is_block_device()) stamp.size = *file->size();
@@ -32,7 +35,7 @@ class FilesCall : public Call {
     }
 
     Operation start(Engine& engine, Opened opened, OperationOptions options) override {
-      const ServedFile served = ServedFile::of(std::static_pointer_cast<File>(opened.source), path());
+      const ServedFile served = ServedFile::of(opened, path());
       const uint64_t total = served.whole.size;
       const uint64_t step = std::max(kMinProgressStep, std::bit_ceil(total / kMaxProgressSteps));
       options.on_progress = [=, this, also = options.on_progress,
@@ -107,6 +110,7 @@ class FilesCall : public Call {
   v1::HashFilesRequest request_;
   std::shared_ptr<const Parameters> parameters_;
   Hold request_hold_;
+  const std::unique_ptr<Storage> storage_ = context_.storage();
   const std::shared_ptr<FileBatch> batch_ = std::make_shared<FileBatch>(context_.engine);
   std::atomic<int> reported_ = 0, written_ = 0;
 

@@ -100,7 +100,7 @@ class HashCall : public Call {
   }
 
   void push_file_range(const v1::FileRange& request) {
-    FileRanges::Part part = files_.resolve(context_.roots, request);
+    FileRanges::Part part = files_.resolve(context_, request);
     push(std::move(part.range));
     operation_->then([file = part.file, open = hold(kSliceSize)](Usage& /*usage*/) { file->check_unchanged(); });
   }

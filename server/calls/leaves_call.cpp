@@ -39,7 +39,7 @@ class LeavesCall : public Call {
       handle_data(range_of(std::move(*message.mutable_data()), std::move(request)));
     } else if (message.has_file_range()) {
       if (message.file_range().offset_bytes() % kChunkSize != 0) refuse("a leaf starts at a multiple of 8192 bytes");
-      hash(files_.resolve(context_.roots, message.file_range()));
+      hash(files_.resolve(context_, message.file_range()));
     } else {
       refuse("a request has no part");
     }

@@ -3,7 +3,6 @@
 #include "image/local_image.h"
 #include "image/map_check.h"
 #include "storage/disk_use.h"
-#include "storage/local_storage.h"
 
 namespace hopsum::server {
 namespace {
@@ -81,12 +80,12 @@ class MapCall : public ThreadedCall {
     PassedFiles::Passed passed = context_.passed.take(header_.ticket());
     if (header_.has_ticket() && !passed.descriptor)
       throw Error(ErrorKind::kUnavailable, "the ticket is unknown, used or too old");
-    const std::shared_ptr<File> file = header_.has_ticket() ? File::borrowed(std::move(passed.descriptor))
-                                                            : context_.roots.open_file(header_.path(), caching());
-    if (header_.has_version()) check_version(file->version(), header_.version());
-    LocalStorage storage(context_.engine, context_.roots, read_limit_);
-    LocalImage image(context_.engine,
-                     open_disk(storage.adopt(Opened::of(file)), header_.path(), view(), storage, caching()));
+    const std::unique_ptr<RoutingStorage> storage = context_.storage(read_limit_);
+    const Opened file = header_.has_ticket()
+                            ? storage->adopt(Opened::of(File::borrowed(std::move(passed.descriptor))))
+                            : storage->open(as_file_name(header_.path()), NameOrigin::kGiven, caching());
+    if (header_.has_version()) check_version(file.version, header_.version());
+    LocalImage image(context_.engine, open_disk(file, header_.path(), view(), *storage, caching()));
     check_layers(image);
     const std::optional<uint64_t> whole_size = image.size;
     if (header_.has_range()) image.narrow_to(byte_range_of(header_.range()));
@@ -96,10 +95,10 @@ class MapCall : public ThreadedCall {
       note_progress<v1::MapFileResponse>(progress.done_bytes - std::exchange(heard, progress.done_bytes));
     };
     image.set_pacing({leaves ? step_size : UINT64_MAX, [&] { send_leaves(leaves.get()); },
-                      header_.has_ticket() && is_on_a_view(file->descriptor()), on_progress});
+                      header_.has_ticket() && is_on_a_view(file.source->location().descriptor), on_progress});
     const ImageReport report = work_on(image, has_leaves, leaves);
     send_leaves(leaves.get());
-    send_end(report, file->version(), whole_size, image.layers);
+    send_end(report, file.version, whole_size, image.layers);
   }
 
   Caching caching() const { return wire::caching_of(header_); }

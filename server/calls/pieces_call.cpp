@@ -1,5 +1,4 @@
 #include "calls/threaded_call.h"
-#include "storage/local_storage.h"
 
 namespace hopsum::server {
 namespace {
@@ -48,8 +47,7 @@ class PiecesCall : public ThreadedCall, dedup::PieceSink {
       non_negative(file.version().size_bytes(), "size_bytes");
       files.push_back({file.path(), wire::version_of(file.version()), dedup::kNoFolder, NameOrigin::kFoundLink});
     }
-    LocalStorage storage(context_.engine, context_.roots, read_limit_);
-    dedup::LocalCutter(storage).cut(files, options, *this);
+    dedup::LocalCutter(*context_.storage(read_limit_)).cut(files, options, *this);
     send(response_);
   }
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 
+#include "support/url.h"
 #include "support/work_file.h"
 
 namespace hopsum::server {
@@ -95,6 +96,13 @@ std::optional<size_t> end_of_root(const fs::path& root, std::string_view path) {
 
 Roots::Roots(const std::vector<std::string>& paths) {
   for (const std::string& path : paths) {
+    if (is_url(path)) {
+      with_error_prefix("--root " + without_secrets(path), [&] {
+        if (!Url::parse(path).is_in_bucket()) refuse("the daemon reads no web addresses");
+      });
+      in_buckets_.push_back(path);
+      continue;
+    }
     const Descriptor handle(::open(path.c_str(), O_PATH | O_CLOEXEC));
     if (!handle) throw system_error(errno, "--root " + path);
     const mode_t mode = status_of(handle).st_mode;
@@ -118,7 +126,8 @@ Roots::Roots(const std::vector<std::string>& paths) {
 Error Roots::error_of(int number) const { return error_beneath(number); }
 
 Roots::Found Roots::find(const std::string& path, int flags) const {
-  if (roots_.empty()) throw Error(ErrorKind::kPermissionDenied, "this daemon reads no files: it has no --root");
+  if (roots_.empty() && in_buckets_.empty())
+    throw Error(ErrorKind::kPermissionDenied, "this daemon reads no files: it has no --root");
   if (path.empty()) throw system_error(ENOENT);
   if (!path.starts_with('/')) throw Error(ErrorKind::kInvalidArgument, "a path must be absolute");
   for (const Root& root : roots_) {
@@ -152,6 +161,7 @@ Descriptor Roots::open_once(const std::string& path, int flags) const {
 }
 
 std::unique_ptr<FileSystem> Roots::for_walk_of(const std::string& folder) const {
+  if (is_url(folder)) return std::make_unique<Roots>();
   open(folder, O_PATH);
   Found found = find(folder, 0);
   if (!found.handle) throw error_of(errno);

@@ -12,6 +12,8 @@ namespace hopsum::server {
 // It opens only folders and regular files beneath a root, and a root that is itself a file or a block device. The
 // kernel does the resolving, so "..", a link or a rename cannot lead out. Every path outside gives the same error.
 //
+// A root may also be a bucket or a prefix in one. Those are only kept here, for Context::storage.
+//
 // A root is open only while a call uses it, so that its drive can be unmounted. Each time that it is opened, it must be
 // the very file or folder that the daemon started with.
 class Roots : public FileSystem {
@@ -26,6 +28,8 @@ class Roots : public FileSystem {
   std::unique_ptr<FileSystem> for_walk_of(const std::string& folder) const;
 
   Error error_of(int number) const override;
+
+  const std::vector<std::string>& in_buckets() const { return in_buckets_; }
 
  private:
   struct Root {
@@ -43,6 +47,7 @@ class Roots : public FileSystem {
   Descriptor open_once(const std::string& path, int flags) const override;
 
   std::vector<Root> roots_;
+  std::vector<std::string> in_buckets_;
 };
 
 }  // namespace hopsum::server

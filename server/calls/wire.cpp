@@ -3,6 +3,8 @@
 #include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/wire_format_lite.h>
 
+#include "support/url.h"
+
 namespace hopsum::server {
 namespace {
 
@@ -126,24 +128,27 @@ void check_version(const Version& found, const v1::FileVersion& wanted) {
     throw Error(ErrorKind::kChanged, "the file has changed, or the daemons see different copies of it");
 }
 
-ServedFile ServedFile::of(const std::shared_ptr<File>& file, const std::string& path) {
-  if (const std::optional<uint64_t> size = file->size()) return {file, {file, 0, *size}, path};
+ServedFile ServedFile::of(const Opened& opened, const std::string& path) {
+  const std::shared_ptr<Source>& file = opened.source;
+  if (const std::optional<uint64_t> size = file->size()) return {file, opened.version, {file, 0, *size}, path};
+  if (is_url(path)) throw no_ranges();
   file->check_unchanged();
-  return {file,
-          range_owning(with_error_prefix("its stated size is wrong", [&] { return read_whole(*file, kSliceSize); })),
+  return {file, opened.version,
+          range_owning(with_error_prefix("its stated size is wrong",
+                                         [&] { return read_whole(dynamic_cast<File&>(*file), kSliceSize); })),
           path};
 }
 
 v1::FileVersion ServedFile::version() const {
   v1::FileVersion version;
-  wire::put(file->version(), version);
+  wire::put(opened_version, version);
   version.set_size_bytes(static_cast<int64_t>(whole.size));
   return version;
 }
 
-FileRanges::Part FileRanges::resolve(const Roots& roots, const v1::FileRange& request) {
+FileRanges::Part FileRanges::resolve(const Context& context, const v1::FileRange& request) {
   if (!last_.file || last_.path != request.path())
-    last_ = ServedFile::of(roots.open_file(request.path()), request.path());
+    last_ = ServedFile::of(context.storage()->open(as_file_name(request.path())), request.path());
   const v1::FileVersion version = last_.version();
   if (request.has_version()) check_version(wire::version_of(version), request.version());
   const uint64_t offset = non_negative(request.offset_bytes(), "offset_bytes");

@@ -44,13 +44,17 @@ v1::Failure failure_of(const Status& status);
 
 void check_version(const Version& found, const v1::FileVersion& wanted);
 
+// Storage would take "-" for the daemon's standard input.
+inline std::string as_file_name(const std::string& path) { return path == "-" ? "./-" : path; }
+
 // A file under a root, ready for ranges.
 struct ServedFile {
-  std::shared_ptr<File> file;
+  std::shared_ptr<Source> file;
+  Version opened_version;
   Range whole;
   std::string path;
 
-  static ServedFile of(const std::shared_ptr<File>& file, const std::string& path);
+  static ServedFile of(const Opened& file, const std::string& path);
   v1::FileVersion version() const;
 };
 
@@ -59,11 +63,11 @@ class FileRanges {
  public:
   struct Part {
     Range range;
-    std::shared_ptr<File> file;
+    std::shared_ptr<Source> file;
     v1::FileVersion version;
   };
 
-  Part resolve(const Roots& roots, const v1::FileRange& request);
+  Part resolve(const Context& context, const v1::FileRange& request);
 
  private:
   ServedFile last_;

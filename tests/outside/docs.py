@@ -1,6 +1,7 @@
 """Runs the manual's ```console blocks, page by page, and holds their output against what the page shows.
 
-A line that starts with "$ " is a command. In the output shown, "..." stands for anything.
+A line that starts with "$ " is a command. In the output shown, "..." stands for anything. A page whose
+commands name a bucket gets an empty MinIO.
 """
 
 import contextlib
@@ -14,6 +15,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 MARK = "@@next@@"
+STORES = ROOT / "tests/helpers/stores.py"
 
 
 def examples(page: Path) -> list[tuple[str, str]]:
@@ -34,8 +36,9 @@ def check(page: Path, bin_folder: str) -> int:
         tempfile.TemporaryFile("w+") as log,
     ):
         environment = {**os.environ, "PATH": f"{bin_folder}:{os.environ['PATH']}", "XDG_RUNTIME_DIR": folder}
+        store = [sys.executable, STORES] if "s3://" in script else []
         shell = subprocess.Popen(
-            ["bash", "-c", script],
+            [*store, "bash", "-c", script],
             cwd=folder,
             env=environment,
             stdout=log,

@@ -5,6 +5,7 @@
 #include "dedup/chunks/chunker.h"
 #include "dedup/cutter.h"
 #include "storage/progress_scope.h"
+#include "storage/url_rules.h"
 
 namespace hopsum::dedup {
 namespace {
@@ -105,8 +106,10 @@ class Estimator : public PieceSink {
 }  // namespace
 }  // namespace hopsum::dedup
 
-hopsum::EstimateTotals hopsum::estimate_savings(Session& session, const EstimateRequest& request,
+hopsum::EstimateTotals hopsum::estimate_savings(Session& session, const EstimateRequest& asked,
                                                 DedupListener& listener) {
+  EstimateRequest request = asked;
+  session.storage().urls().take_all(request.paths);
   if (request.block_size < 256 || request.block_size > 16 << 20)
     throw RequestError("the size of a block is from 256 bytes to 16 MiB");
   try {

@@ -118,7 +118,7 @@ class CorpusWalk {
   // From the file upwards, since a pattern for a whole path includes each name in that path.
   void note_hidden_name_in(const std::string& file) {
     std::string outermost;
-    for (size_t end = file.size(); end != std::string::npos; end = file.rfind('/', end - 1)) {
+    for (size_t end = file.size(); end > 0 && end != std::string::npos; end = file.rfind('/', end - 1)) {
       const std::string path = file.substr(0, end);
       const bool is_folder = end < file.size();
       if (any_matches(included_paths_, path, is_folder) || std::ranges::count(folder_.included, path + '/') > 0) break;

@@ -7,6 +7,7 @@
 #include <ranges>
 
 #include "dedup/corpus/unfinished_output.h"
+#include "support/url.h"
 
 namespace hopsum::dedup {
 namespace {
@@ -19,6 +20,7 @@ void refuse_clashes(const std::string& folder, const std::vector<OutputFolder::E
                                                  "; give a folder that holds both");
   };
   for (const auto& [input, name] : entries) {
+    if (is_url(input) && !is_safe_relative_path(name)) throw unsafe_key().about(input);
     if (!inputs.emplace(name, &input).second) refuse(name, input);
   }
   for (const auto& [input, name] : entries) {
@@ -49,6 +51,7 @@ OutputFolder::Scratch::~Scratch() {
 
 OutputFolder::OutputFolder(const std::string& folder, std::vector<Entry> entries)
     : folder_(with_slash(folder)), entries_(std::move(entries)), open_(entries_.size()) {
+  require_local(folder);
   refuse_clashes(folder, entries_);
   for (auto& [input, name] : entries_) {
     name.insert(0, folder_);

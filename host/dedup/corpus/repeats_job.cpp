@@ -8,6 +8,7 @@
 #include "dedup/corpus/unfinished_output.h"
 #include "dedup/outputs.h"
 #include "storage/progress_scope.h"
+#include "storage/url_rules.h"
 
 namespace hopsum::dedup {
 namespace {
@@ -124,8 +125,11 @@ RepeatTotals run_repeats_job(const RepeatsRequest& request, Context& context, De
 
 }  // namespace
 
-RepeatTotals find_repeats_with(ShardWorkers* workers, Session& session, const RepeatsRequest& request,
+RepeatTotals find_repeats_with(ShardWorkers* workers, Session& session, const RepeatsRequest& asked,
                                DedupListener& listener) {
+  RepeatsRequest request = asked;
+  session.storage().urls().take_all(request.paths);
+  session.storage().urls().take_all(request.against);
   check_request(request, session);
   Context context(session, listener, identifying_function(request.function), request.gpu);
   return run_repeats_job(request, context, listener, workers);

@@ -7,6 +7,7 @@
 #include "dedup/digest_set.h"
 #include "dedup/index/index_query.h"
 #include "dedup/outputs.h"
+#include "storage/url_rules.h"
 
 namespace hopsum::dedup {
 namespace {
@@ -71,7 +72,8 @@ void add_those_in_set(const std::string& set, InputsByDigest& inputs, Context& c
     DuplicateGroup& group =
         groups.emplace_back(DuplicateGroup{copy_of(digest), found->second[0]->version.size(), {}, {}, {0}});
     for (const ScannedFile* file : found->second) group.paths.push_back(file->path);
-    for (const DiskUse& use : context.storage.disk_use(group.paths)) group.own_bytes.push_back(use.own_bytes);
+    for (const DiskUse& use : context.storage.disk_use(group.paths))
+      group.own_bytes.push_back(std::min(use.own_bytes, group.size));
     group.paths.insert(group.paths.begin(), set);
     inputs.erase(found);
   });
@@ -131,7 +133,10 @@ uint64_t DuplicateGroup::waste() const {
   return own_bytes.empty() ? size * (paths.size() - 1) : std::reduce(own_bytes.begin() + 1, own_bytes.end());
 }
 
-DuplicateTotals find_duplicates(Session& session, const DuplicatesRequest& request, DedupListener& listener) {
+DuplicateTotals find_duplicates(Session& session, const DuplicatesRequest& asked, DedupListener& listener) {
+  DuplicatesRequest request = asked;
+  session.storage().urls().take_all(request.paths);
+  session.storage().urls().take_all(request.against);
   const bool compares_or_saves = !request.against.empty() || request.saved_digests;
   if (request.paths.empty() && (request.indexes.empty() || request.whole_folders || compares_or_saves))
     throw RequestError("no file or folder was given");

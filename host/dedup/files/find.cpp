@@ -131,7 +131,9 @@ std::vector<DuplicateGroup> sets_of(const Digests& digests, Context& context) {
   const Groups groups = context.group(digests.bytes);
   std::vector<std::string> paths(groups.members.size());
   std::ranges::transform(groups.members, paths.begin(), [&](uint32_t member) { return digests.files[member]->path; });
-  const std::vector<DiskUse> uses = context.storage.disk_use(paths);
+  std::vector<DiskUse> uses = context.storage.disk_use(paths);
+  for (size_t index = 0; index < uses.size(); ++index)
+    uses[index].own_bytes = std::min(uses[index].own_bytes, digests.files[groups.members[index]]->version.size());
   std::vector<DuplicateGroup> sets;
   for (size_t group = 0, next = 0; group < groups.size(); ++group) {
     std::vector<Member> members;

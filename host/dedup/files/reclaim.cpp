@@ -13,6 +13,7 @@
 
 #include "dedup/files/find.h"
 #include "storage/read_limit.h"
+#include "support/url.h"
 
 namespace hopsum::dedup {
 namespace {
@@ -307,5 +308,6 @@ bool share_storage(int source, int target, uint64_t size, const DedupeCall& call
 hopsum::ReclaimTotals hopsum::reclaim_storage(Session& session, const ReclaimRequest& request,
                                               DedupListener& listener) {
   if (session.server_storage() != nullptr) throw RequestError("the daemon only reads, so run this where the data is");
+  std::ranges::for_each(request.paths, require_local);
   return dedup::ReclaimJob(session, request, listener).run();
 }

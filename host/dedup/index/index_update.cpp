@@ -4,6 +4,7 @@
 
 #include "dedup/index/index_query.h"
 #include "storage/progress_scope.h"
+#include "support/url.h"
 
 namespace hopsum::dedup {
 namespace {
@@ -161,6 +162,8 @@ class Updater {
 }  // namespace hopsum::dedup
 
 hopsum::IndexTotals hopsum::update_index(Session& session, const IndexRequest& request, Listener& listener) {
+  require_local(request.index);
+  std::ranges::for_each(request.paths, require_local);
   dedup::Indexes one;
   dedup::Index& index = one.emplace_back(request.index, dedup::identifying_function(request.function));
   dedup::Context context(session, listener, dedup::function_for(one, request.function));

@@ -5,6 +5,8 @@
 
 namespace hopsum {
 
+class UrlRules;
+
 // The disk that a guest sees through a qcow2 file and its backing files. Errors leave the top file's name to the
 // caller.
 class Qcow2Disk : public PiecedSource {
@@ -15,7 +17,7 @@ class Qcow2Disk : public PiecedSource {
   using OpenNamed = std::function<Opened(const std::string& path)>;
 
   // `file` is what `path` names.
-  Qcow2Disk(const Opened& file, const std::string& path, const OpenNamed& open_named);
+  Qcow2Disk(const Opened& file, const std::string& path, UrlRules& urls, const OpenNamed& open_named);
   ~Qcow2Disk() override;
 
   std::optional<uint64_t> size() const override;

@@ -12,6 +12,22 @@ struct Shard {
   std::string path = {};
 };
 
+// Where a checkpoint's files are: on this machine, unless it is overridden.
+class CheckpointPlace {
+ public:
+  struct Entry {
+    std::string name;
+    bool is_folder;  // and no link to one
+  };
+
+  virtual ~CheckpointPlace() = default;
+
+  virtual std::shared_ptr<Source> open(const std::string& path, Caching caching) const;
+  virtual Bytes read(const std::string& path, size_t limit) const;
+  virtual bool is_folder(const std::string& path) const;
+  virtual std::vector<Entry> list(const std::string& folder) const;  // only its errors name what they are about
+};
+
 // `path` is a safetensors file, an index, or a folder, of which it reads the files that the model's loader would. The
 // tensors of a pipeline's component or of a module are named SUBFOLDER.TENSOR. Visits one open file at a time.
 //
@@ -20,6 +36,6 @@ struct Shard {
 // Throws if the folder leaves a choice, a file changes during its visit, a shard or a listed tensor is missing, a name
 // comes twice, or there is no tensor. Errors name the file.
 std::string for_each_shard(const std::string& path, const std::function<void(const Shard&)>& visit,
-                           Caching caching = Caching::kAuto);
+                           Caching caching = Caching::kAuto, const CheckpointPlace& place = {});
 
 }  // namespace hopsum

@@ -8,11 +8,14 @@
 namespace hopsum {
 
 struct ListRequest {
-  std::string path;  // of a file or a folder on this machine; "-" is standard input
+  std::string path;  // a URL, or of a file or a folder on this machine; "-" is standard input
   bool zero_terminated = false;
   bool joins_digests = true;         // a file's lines of several functions come as one entry
   bool has_chosen_function = false;  // then a file needs no more than that, if hopsum lacks its others
 };
+
+// Whether a list of this name is a folder on this machine.
+bool is_folder_list(const std::string& path);
 
 // Finds the list's format, and gives the sink what it says. Throws if it is no list at all.
 void read_list(const ListRequest& request, Session& session, ListSink& sink);

@@ -8,6 +8,8 @@
 
 namespace hopsum {
 
+class Storage;
+
 struct ManifestLine {
   std::string name;
   Bytes digest;
@@ -23,11 +25,12 @@ std::optional<ManifestLine> parse_manifest_line(std::string_view line, bool verb
 
 // Calls `on_line` for each line of a manifest, and `on_malformed` with the line number and the cause for each one that
 // is malformed or for which `on_line` throws kInvalidArgument. Throws if the file is no manifest at all.
+// With `storage`, the path may be a URL.
 void read_manifest(const std::string& path, bool zero_terminated, const std::function<void(ManifestLine)>& on_line,
-                   const std::function<void(const Error&)>& on_malformed);
+                   const std::function<void(const Error&)>& on_malformed, Storage* storage = nullptr);
 
 // The two halves of that, for any form of line. `take` says whether the line held a digest.
-LineReader open_lines(const std::string& path, bool zero_terminated);
+LineReader open_lines(const std::string& path, bool zero_terminated, Storage* storage);
 void read_lines(LineReader& lines, const std::string& path, bool zero_terminated,
                 const std::function<bool(std::string_view)>& take,
                 const std::function<void(const Error&)>& on_malformed);

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <string>
 
+#include "hopsum/error.h"
+
 namespace hopsum {
 
 // Whether it starts with s3://, http:// or https://, in any case.
@@ -40,8 +42,24 @@ std::string percent_decoded(std::string_view text);
 // not a web address stays as it is.
 std::string without_secrets(std::string_view name);
 
+// The same for each web address in a message.
+std::string without_secrets_in(std::string_view message);
+
+// Refuses a URL where only a local file will do, as for an output.
+void require_local(const std::string& path);
+
 // Whether it names something below a folder, and is the only spelling of that: no segment is empty, "." or "..".
 bool is_safe_relative_path(std::string_view path);
+
+// For a key that is not such a path, where it would become a file's name.
+inline Error unsafe_key() {
+  return {ErrorKind::kInvalidArgument, "no file can have this key as its name, since a part of it is empty, . or .."};
+}
+
+inline Error no_ranges() {
+  return {ErrorKind::kInvalidArgument,
+          "it can only be read from start to end, since its server sends no ranges or no strong ETag"};
+}
 
 // As std::filesystem::path::lexically_normal, but a URL stays as it is.
 std::string normal_name(const std::string& name);
