@@ -80,6 +80,12 @@ void ChunkBatch::for_each(const LeafMap& map, ByteView customization, const std:
   hand_over();
 }
 
+uint64_t ChunkBatch::size() const {
+  uint64_t size = chunks_.size() * kChunkSize;
+  for (const ByteRange range : zeros_) size += round_up(range.length, kChunkSize);
+  return size;
+}
+
 Bytes ChunkBatch::cv_of(uint64_t offset, ByteView chunk) const {
   return chunk_cv(algorithm_, chunk, offset == 0 ? ByteView() : suffix_);
 }

@@ -63,7 +63,7 @@ class FileReplacer {
       try {
         const std::shared_ptr<Source> source = storage_.open(file.path, NameOrigin::kFoundLink).source;
         if (model_ == nullptr && !is_url(file.path)) model_ = &file;
-        if (source->size()) copies.push_back(source);
+        copies.push_back(source);
         result_.source = file.path;
         if (may_have_size(source->size()) && take(source)) return;
       } catch (const WriteError&) {
@@ -75,9 +75,10 @@ class FileReplacer {
       reasons.append(reasons.empty() ? " (" : "; ").append(file.path).append(": ").append(why);
     }
     result_.source.clear();
+    std::erase_if(copies, [](const std::shared_ptr<Source>& copy) { return !copy->size(); });
     if (copies.size() > 1) {
       uint64_t size = 0;
-      for (const std::shared_ptr<Source>& copy : copies) size = std::max(size, copy->size().value_or(0));
+      for (const std::shared_ptr<Source>& copy : copies) size = std::max(size, *copy->size());
       const std::shared_ptr<Source> pieced = piece_together(copies, recorded_ ? recorded_->size() : size, shop_.session,
                                                             std::bind_front(&FileReplacer::is_right, this));
       if (pieced && take(pieced)) return;

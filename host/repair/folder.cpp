@@ -93,13 +93,14 @@ void Replacement::recover(const Folder& folder) const {
   if (!place) return;
   const std::string path = place->path(), kept = kept_path(path), part = text_work_path(path);
   const std::optional<struct stat> now = place->status();
-  if (number > 0 && !now && FileId::of(part) && FileId::of(kept)) {
-    check_write(rename_to_new_name(kept.c_str(), path.c_str()));
+  struct stat left{};
+  const bool has_part = lstat(part.c_str(), &left) == 0 && Version::of(left).looks_unedited_since(written);
+  if (number > 0 && !now && has_part && FileId::of(kept)) {
+    check_write(rename_to_new_name(kept.c_str(), path.c_str()), "cannot put it back");
   } else if (now && FileId::of(kept) == Version::of(*now).file() && now->st_nlink > 1) {
     unlink(kept.c_str());
   }
-  if (struct stat left{}; lstat(part.c_str(), &left) == 0 && Version::of(left).is_same_but_for_change_time(written))
-    unlink(part.c_str());
+  if (has_part) unlink(part.c_str());
   place->sync();
 }
 
@@ -110,7 +111,6 @@ FolderHistory::FolderHistory(const SavedFile& saved, std::span<const SavedFile::
       if (kind == SavedFile::kMadeFolder) made_folders.emplace_back(chars_of(fields.bytes));
       if (kind != SavedFile::kReplacedFile) return;
       replacements.push_back(with_error_prefix(saved.path(), [&] { return Replacement::unpack(fields); }));
-      if (!run.has_ended) of_killed_runs.push_back(replacements.back());
     };
     is_whole = saved.read(run, take) && is_whole;
   }

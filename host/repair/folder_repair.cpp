@@ -8,7 +8,8 @@
 namespace hopsum::mend {
 namespace {
 
-// Small files spend their time waiting for syncs and servers. A large one goes alone, since a disk may seek.
+// Small files spend their time waiting for syncs and servers. A large one goes alone, since a disk may seek. So
+// does one with hard links, whose lock another of its names would meet.
 constexpr size_t kFilesAtOnce = 16, kFilesInGroup = 256;
 constexpr uint64_t kLargeFileSize = uint64_t{32} << 20;
 
@@ -19,7 +20,7 @@ class FolderRepair {
   void run() {
     const FolderHistory history(saved_, saved_.unfinished_repair());
     if (!request_.dry_run) {
-      for (const Replacement& begun : history.of_killed_runs) recover(begun);
+      for (const Replacement& begun : history.replacements) recover(begun);
     }
     shop_.made_folders = history.made_folders;
     saved_.prepare_run({{SavedFile::kFolderRun, {}}});
@@ -52,6 +53,8 @@ class FolderRepair {
   void recover(const Replacement& begun) {
     try {
       begun.recover(folder_);
+    } catch (const WriteError& error) {
+      throw error.about(begun.name);
     } catch (const Error& error) {
       job_.listener.on_note(error.about(begun.name).what(), {});
     }
@@ -135,10 +138,10 @@ class FolderRepair {
     for (const Task& task : tasks_) total += task.size;
     const ProgressScope progress(job_.session, (request_.dry_run ? 1 : 2) * total);  // it is copied, and read back
     for (std::span<Task> rest = tasks_; !rest.empty();) {
-      const auto is_large = [](const Task& task) { return task.size >= kLargeFileSize; };
+      const auto goes_alone = [](const Task& task) { return task.size >= kLargeFileSize || task.other_links > 0; };
       const std::span<Task> some = rest.first(std::min(rest.size(), kFilesInGroup));
       const std::span<Task> group =
-          some.first(std::max<size_t>(std::ranges::find_if(some, is_large) - some.begin(), 1));
+          some.first(std::max<size_t>(std::ranges::find_if(some, goes_alone) - some.begin(), 1));
       rest = rest.subspan(group.size());
       job_.listener.on_waiting();
       side_by_side(group.size(), kFilesAtOnce, [&](size_t at) { replace(group[at], sources); });

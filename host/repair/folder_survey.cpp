@@ -188,10 +188,10 @@ void FolderSurvey::read_files() {
     if (files[index].status != Status::kMissing) continue;
     try {
       const std::optional<std::string> meant = respeller.find_meant(files[index].name);
-      const auto is_meant = [&](const std::string& name) {
+      const auto has_line = [&](const std::string& name) {
         return std::ranges::binary_search(listed_.entries, name, {}, &InventoryEntry::name);
       };
-      if (!meant || is_meant(*meant) || is_meant(meant->substr(std::min(meant->size(), folder_.path().size()))) ||
+      if (!meant || has_line(*meant) || has_line(meant->substr(std::min(meant->size(), folder_.path().size()))) ||
           !taken.insert(*meant).second)
         continue;
       files[index].name = *meant;
@@ -203,10 +203,11 @@ void FolderSurvey::read_files() {
   }
   queue->finish();
 
-  // With no time for the manifest, a file that has no record counts as edited.
   judge_read_entries(files, Version());
   for (UpdateEntry& file : files) {
-    if (file.status == Status::kUnexplained || file.former != nullptr) file.status = Status::kChanged;
+    // Another file may have been renamed over it. A hard link is no other file.
+    const bool is_another = file.former != nullptr && file.former->listed.digest != file.listed.digest;
+    if (file.status == Status::kUnexplained || is_another) file.status = Status::kChanged;
   }
   if (!is_function_known_ && std::ranges::count(files, Status::kUnchanged, &UpdateEntry::status) == 0) {
     const Error doubt = other_function_error(list_ + ": no digest matches", untagged_size_);

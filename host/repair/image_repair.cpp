@@ -36,6 +36,7 @@ class ImageRepair {
     if (!damage_.ranges.empty()) sources();
     prepare_run();
 
+    const ProgressScope progress(job_.session, chunks_in(damage_.ranges) * kChunkSize);
     if (map_.size() > former_size_) resize();
     ChunkBatch::for_each(map_, customization_, damage_.ranges, [&](ChunkBatch& batch) { mend(batch); });
     if (left_.empty() && is_too_long()) cut_end();
@@ -176,6 +177,7 @@ class ImageRepair {
   void mend(ChunkBatch& batch) {
     if (sources_) sources_->fill(batch);
     std::ranges::copy(batch.lacking(), std::back_inserter(left_));
+    job_.session.count_done(static_cast<int64_t>(batch.size()));
     if (request_.dry_run) return;
     // A file that has grown has its new zeros already.
     const Ranges zeros = in_both(batch.zeros(), {{0, former_size_}});
@@ -238,9 +240,9 @@ class ImageRepair {
     if (request_.saves && !in_both(damage_.unreadable, repaired).empty()) note("what could not be read is not saved");
     if (former_size_ > map_.size()) {
       const ByteRange rest{map_.size(), former_size_ - map_.size()};
-      const std::string bytes = "its last " + std::to_string(rest.length) + " bytes, which the map does not cover, ";
-      if (target_.is_device()) note(bytes + "are left as they are");
-      if (is_too_long() && left_.empty()) note(bytes + (request_.dry_run ? "would be cut off" : "are cut off"));
+      if (target_.is_device())
+        note("its last " + std::to_string(rest.length) + " bytes, which the map does not cover, are left as they are");
+      if (is_too_long() && left_.empty()) job_.tell({RepairEvent::Kind::kCut, name_, rest});
       if (is_too_long() && !left_.empty()) tell_left({rest}, "it is cut off only once the rest is right");
     }
     job_.totals.ok = request_.dry_run ? damage_.ranges.empty() && !is_too_long() : job_.totals.left == 0;

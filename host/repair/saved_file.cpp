@@ -66,12 +66,15 @@ uint64_t SavedFile::find_runs() {
   RecordReader records(descriptor());
   if (!records.starts_with(kSavedWork.magic)) return 0;
   for (uint64_t offset = records.end(); records.next(); offset = records.end()) {
+    const bool is_saved = records.kind() == kPiece || records.kind() == kReplacedFile;
     if (starts_a_run(records.kind()) && records.payload()) {
       runs_.push_back({offset, records.end(), records});
-    } else if (!runs_.empty()) {
+    } else if (runs_.empty()) {
+      has_strays_ = has_strays_ || is_saved;
+    } else {
       Run& run = runs_.back();
       run.end = records.end();
-      run.has_saved = run.has_saved || records.kind() == kPiece || records.kind() == kReplacedFile;
+      run.has_saved = run.has_saved || is_saved;
       if (records.kind() != kEnd || !records.payload()) continue;
       run.has_ended = true;
       run.has_matched = Unpacker{*records.payload()}.number<uint8_t>() != 0;
@@ -145,7 +148,8 @@ bool SavedFile::end_run(bool has_matched) {
   with_error_prefix(path_, [&] { find_runs(); });
   const std::span<const Run> runs = unfinished_repair();
   if (std::ranges::none_of(runs, &Run::has_saved)) {
-    if (!runs.empty() || runs_.empty()) cut_off(runs.empty() ? 0 : runs[0].offset);
+    if (!runs.empty()) cut_off(runs[0].offset);
+    if (runs_.empty() && !has_strays_) cut_off(0);
   } else if (has_matched || !runs.back().has_ended) {
     append(kEnd, Packer().number<uint8_t>(has_matched).bytes);
     sync();
@@ -155,7 +159,7 @@ bool SavedFile::end_run(bool has_matched) {
 
 void SavedFile::cut_off(uint64_t offset) {
   with_error_prefix(path_, [&] {
-    const bool is_all = offset <= kSavedWork.magic.size();
+    const bool is_all = !has_strays_ && (runs_.empty() || offset == runs_[0].offset);
     check_write(is_all ? unlink(path_.c_str()) : ftruncate(descriptor(), static_cast<off_t>(offset)));
     check_write(fsync(descriptor()));
   });

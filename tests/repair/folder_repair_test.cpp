@@ -87,6 +87,16 @@ TEST_F(FolderRepair, TakesAFileThatWasRenamedOverAnotherForAnEdit) {
   EXPECT_THAT(told(request_), fails_and_tells("left: d/b: it differs, and has been edited"));
 }
 
+TEST_F(FolderRepair, RepairsEachListedHardLink) {
+  output_of("ln d/a d/twin");
+  start();
+  rot("d/a", 0);
+  EXPECT_THAT(told(request_), ::testing::AllOf(HasSubstr("repaired: d/twin\n"), Not(HasSubstr("failed"))));
+  EXPECT_TRUE(matches_backup());
+  EXPECT_EQ(undo(), "undone: d/a\nundone: d/twin\n");
+  EXPECT_EQ(status_of("d/a").st_nlink, 2);
+}
+
 TEST_F(FolderRepair, NeedsSyncForAListWithNoRecordedTimes) {
   rot("d/a", 0);
   for (const std::string sum : {"sha256sum", "md5sum --tag", "sha512sum"}) {

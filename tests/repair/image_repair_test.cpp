@@ -200,6 +200,11 @@ TEST_F(ImageRepair, UndoesNothingIfAnythingHasChangedSince) {
   const std::string sound = scratch_.read(saved);
   rot(saved, 4000);
   expect_refused();
+  // Not even a file that can no longer be undone is dropped.
+  rot(saved, 30);
+  EXPECT_THAT(undo(), fails_and_tells("nothing to undo"));
+  EXPECT_EQ(told(request_), "");
+  EXPECT_EQ(scratch_.read(saved).size(), sound.size());
   scratch_.write(saved, sound);
   EXPECT_THAT(undo(), Not(HasSubstr("failed")));
   EXPECT_TRUE(are_same("disk", "before"));
@@ -237,7 +242,7 @@ TEST_F(ImageRepair, KeepsHolesAndNeedsNoSourceForThem) {
   // The hole that is cut off is not saved, and comes back as a hole.
   scratch_.write("short", scratch_.read("map"));
   map_of("short");
-  EXPECT_THAT(told({.image = "disk", .map = "map", .sources = {"short"}, .syncs = true}), HasSubstr("are cut off"));
+  EXPECT_THAT(told({.image = "disk", .map = "map", .sources = {"short"}, .syncs = true}), HasSubstr("\ncut: "));
   EXPECT_LT(status_of(repaired_.saved_path.value()).st_size, 2 * kSize);
   EXPECT_THAT(undo(), Not(HasSubstr("failed")));
   EXPECT_LE(status_of("disk").st_blocks, blocks + 8);

@@ -23,6 +23,8 @@ class RepairReport:
     repaired: list[Part] = field(default_factory=list)
     restored: list[Part] = field(default_factory=list)
     """The files that were missing."""
+    cut: list[Part] = field(default_factory=list)
+    """The end of an image that was too long."""
     undone: list[Part] = field(default_factory=list)
     left: list[Part] = field(default_factory=list)
     """What is still not right."""
@@ -39,7 +41,7 @@ class RepairReport:
         return self.ok
 
     def __str__(self) -> str:
-        parts = {name: getattr(self, name) for name in ("repaired", "restored", "undone", "left")}
+        parts = {name: getattr(self, name) for name in ("repaired", "restored", "cut", "undone", "left")}
         counts = ", ".join(f"{len(each)} {name}" for name, each in parts.items() if each)
         lines = [("OK" if self.ok else "FAILED") + (f": {counts}" if counts else "")]
         for label, entries in (parts | {"error": self.errors, "note": self.notes}).items():

@@ -35,6 +35,7 @@ struct RepairEvent {
   enum class Kind {
     kRepaired,
     kRestored,  // a file that was missing
+    kCut,       // the end of an image that was too long
     kUndone,
     kLeft,  // it is still not right
   };
@@ -48,7 +49,7 @@ struct RepairEvent {
 };
 
 inline const char* name_of(RepairEvent::Kind kind) {
-  return std::array{"repaired", "restored", "undone", "left"}[static_cast<size_t>(kind)];
+  return std::array{"repaired", "restored", "cut", "undone", "left"}[static_cast<size_t>(kind)];
 }
 
 class RepairListener : public Listener {

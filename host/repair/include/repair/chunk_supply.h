@@ -13,6 +13,8 @@ class ChunkBatch {
   static void for_each(const LeafMap& map, ByteView customization, const std::vector<ByteRange>& ranges,
                        const std::function<void(ChunkBatch&)>& visit);
 
+  uint64_t size() const;  // in bytes, rounded up to whole chunks
+
   // These need no source.
   const std::vector<ByteRange>& zeros() const { return zeros_; }
 

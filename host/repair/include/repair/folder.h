@@ -56,7 +56,7 @@ struct Replacement {
   Bytes pack() const;
   static Replacement unpack(Unpacker fields);
 
-  // Takes back what a killed run had begun of it.
+  // Takes back what a run had begun of it, if that was killed or failed.
   void recover(const Folder& folder) const;
 };
 
@@ -66,7 +66,6 @@ struct FolderHistory {
 
   std::vector<std::string> made_folders;
   std::vector<Replacement> replacements;
-  std::vector<Replacement> of_killed_runs;
   bool is_whole = true;
 };
 

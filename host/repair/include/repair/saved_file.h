@@ -60,6 +60,7 @@ class SavedFile {
   const bool is_read_only_;
   Descriptor descriptor_;
   std::vector<Run> runs_;
+  bool has_strays_ = false;  // something is saved before the first run, since the start of its own is damaged
 
   std::mutex mutex_;  // guards all below
   std::vector<Record> head_;
