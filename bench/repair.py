@@ -14,7 +14,7 @@ from workloads import GIB, MIB, output, run_in_fresh_folders, seconds
 
 CHUNK = 8192
 OURS = "hopsum-repair image --map map --from source"
-RSYNC = "rsync --inplace --no-whole-file --ignore-times --fsync source image"
+RSYNC = "rsync --inplace --no-whole-file --ignore-times source image"
 
 
 def bytes_read_from_source() -> int:
@@ -59,7 +59,7 @@ def scattered_damage(size: int, runs: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--image-gib", type=int, default=8)
-    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--runs", type=int, default=2)
     arguments = parser.parse_args()
     run_in_fresh_folders([lambda: scattered_damage(arguments.image_gib * GIB, arguments.runs)])
 
