@@ -20,9 +20,10 @@ add_layer(dedup STATIC
 target_link_libraries(hopsum_dedup PUBLIC hopsum_dedup_bare hopsum_support hopsum_grouping
   PRIVATE SQLite3::SQLite3 absl::flat_hash_map absl::flat_hash_set nlohmann_json::nlohmann_json
           simdjson::simdjson utf8proc::utf8proc ZLIB::ZLIB ${HOPSUM_ZSTD})
+# GCC would make vectors of the scalar loops, which is slower.
 function(add_text_lanes source)
   target_sources(hopsum_dedup PRIVATE ${source})
-  set_property(SOURCE ${source} PROPERTY COMPILE_OPTIONS -O2 -Wno-psabi ${ARGN})
+  set_property(SOURCE ${source} PROPERTY COMPILE_OPTIONS -O2 -fno-tree-vectorize -Wno-psabi ${ARGN})
 endfunction()
 add_text_lanes(near/text_lanes_baseline.cpp)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

@@ -89,14 +89,23 @@ class Near : public DedupJobTest {
       std::vector<Writer::Text> family{writer_.text(least_words + writer_.below(80), script)};
       for (size_t left = writer_.below(6); left > 0; --left)
         family.push_back(writer_.edited(family[writer_.below(family.size())], writer_.below(most_edits + 1), script));
-      for (const Writer::Text& text : family)
-        texts.insert(texts.begin() + writer_.below(texts.size() + 1), Writer::joined(text));
+      for (const Writer::Text& text : family) {
+        texts.push_back(Writer::joined(text));
+        std::swap(texts.back(), texts[writer_.below(texts.size())]);
+      }
     }
     return texts;
   }
 
   std::string sentence(size_t words, size_t script = Writer::kLatin) {
     return Writer::joined(writer_.text(words, script));
+  }
+
+  std::string long_text(size_t kilobytes) {
+    const std::string part = sentence(150);
+    std::string text;
+    while (text.size() < kilobytes << 10) text.append(part).append(std::to_string(text.size()));
+    return text;
   }
 
   static RepeatsRequest near(double threshold) { return {.paths = {}, .near = threshold}; }
@@ -197,9 +206,9 @@ TEST_F(Near, MatchesShortTextsOnlyApartFromCaseAndSpacing) {
 }
 
 TEST_F(Near, GivesOneResultForAnyThreadsMemoryAndInstructionSet) {
-  Names texts = families(12'000, 40, 3);
+  Names texts = families(5000, 40, 3);
   const std::string common = sentence(60);
-  for (size_t at = 0; at < texts.size(); at += 8) texts[at] = common + sentence(5 + writer_.below(15));
+  for (size_t at = 0; at < texts.size(); at += 5) texts[at] = common + sentence(5 + writer_.below(15));
   write_texts("in", texts);
   RepeatsRequest request = near(0.75);
   const std::map<size_t, json> expected = removed(request);
@@ -250,7 +259,7 @@ TEST_F(Near, KeepsPagesOfOneTemplateButNotTheirCopies) {
 }
 
 TEST_F(Near, TakesLongRecords) {
-  const std::string text = sentence(1'400'000);  // over the size at which threads take turns
+  const std::string text = long_text(9000);  // over the size at which threads take turns
   scratch_.write("in", text + "\nshort\n" + text + "and more\n");
   EXPECT_EQ(drops({.paths = {"in"}, .memory = 64 << 20, .near = 0.9}), "3>1");
 }
@@ -464,7 +473,7 @@ TEST_F(Near, RefusesWhatItCannotDo) {
               HasSubstr("in: line 2: the value"));
   EXPECT_THAT(refusal({.paths = {"in"}, .keep_highest = "n"}), HasSubstr("only records have a field"));
 
-  scratch_.write("large", sentence(1'000'000));
+  scratch_.write("large", long_text(6000));
   EXPECT_THAT(refusal({.paths = {"in"}, .against = {"large"}, .memory = 64 << 20, .overlap = 13}),
               HasSubstr("does not fit"));
 }

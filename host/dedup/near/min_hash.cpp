@@ -48,9 +48,7 @@ std::span<const uint64_t> MinHash::keys(std::string_view text, Words& words) {
     minima.fill(UINT32_MAX);
     words.for_each_shingles(shingle_, [&](size_t /*first*/, std::span<const uint64_t> shingles) {
       words.lanes().minimize(shingles.data(), shingles.size(), kFactors.data(), hashes, minima.data());
-      uint64_t sum = 0;
-      for (const uint64_t shingle : shingles) sum += shingle * (shingle >> 32);
-      whole = stir(whole, sum);
+      whole = stir(whole, words.lanes().sum_up(shingles.data(), shingles.size()));
     });
     for (; count < bands_.count; ++count) {
       uint64_t key = stir(count, 1 << 16);

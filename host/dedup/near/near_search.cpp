@@ -6,6 +6,45 @@
 #include "dedup/near/min_hash.h"
 
 namespace hopsum::dedup {
+namespace {
+
+// Most keys occur once, and two bits for each value of some of their bits rule those out for less than sorting costs.
+Groups group_band_keys(Context& context, ByteView keys) {
+  const size_t count = keys.size() / MinHash::kKeySize;
+  const auto key_at = [&](size_t index) {
+    uint64_t key = 0;
+    std::memcpy(&key, &keys[index * sizeof key], sizeof key);
+    return key;
+  };
+  struct Seen {
+    uint64_t once = 0, twice = 0;
+  };
+  std::vector<Seen> seen(count / 8 + 1);
+  const auto seen_of = [&](uint64_t key) -> Seen& { return seen[(key >> 32) * seen.size() >> 32]; };
+  const auto bit_of = [](uint64_t key) { return uint64_t{1} << (key >> 26 & 63); };
+  for (size_t index = 0; index < count; ++index) {
+    const uint64_t key = key_at(index);
+    Seen& bits = seen_of(key);
+    bits.twice |= bits.once & bit_of(key);
+    bits.once |= bit_of(key);
+  }
+  // A collision of keys only makes a candidate, so they are half as long as the least that can be grouped.
+  std::vector<uint64_t> padded;
+  std::vector<uint32_t> indices;
+  padded.reserve(2 * count);
+  for (size_t index = 0; index < count; ++index) {
+    const uint64_t key = key_at(index);
+    if ((seen_of(key).twice & bit_of(key)) == 0) continue;
+    padded.push_back(key);
+    padded.push_back(0);
+    indices.push_back(index);
+  }
+  Groups groups = context.group_by(bytes_of_items<uint64_t>(padded), 2 * MinHash::kKeySize);
+  for (uint32_t& member : groups.members) member = indices[member];
+  return groups;
+}
+
+}  // namespace
 
 // The band keys take half of the memory, and then the verifier does.
 NearSearch::NearSearch(Context& context, const MatchRules& rules, const std::string& folder, uint64_t memory)
@@ -25,13 +64,6 @@ void NearSearch::add(ByteView band_keys, Partitions::Member text) {
 }
 
 void NearSearch::find_candidates(uint64_t first_input, const std::function<bool(uint64_t)>& is_left_out) {
-  // A collision of keys only makes a candidate, so they are shorter than the least that can be grouped.
-  const auto group = [&](ByteView keys) {
-    Bytes padded(keys.size() / MinHash::kKeySize * kMinGroupedDigestSize);
-    for (size_t key = 0; key < keys.size() / MinHash::kKeySize; ++key)
-      std::memcpy(&padded[key * kMinGroupedDigestSize], &keys[key * MinHash::kKeySize], MinHash::kKeySize);
-    return context_.group_by(padded, kMinGroupedDigestSize);
-  };
   SpillSorter<Membership> memberships(folder_, memory_ / 8);
   const auto add_bucket = [&](ByteView /*key*/, const Partitions::Members& members) {
     uint64_t count = 0, last = 0;
@@ -46,7 +78,7 @@ void NearSearch::find_candidates(uint64_t first_input, const std::function<bool(
       for (const Partitions::Member member : some) memberships.add({member, bucket});
     });
   };
-  bands_->visit({group, is_left_out, add_bucket});
+  bands_->visit({std::bind_front(group_band_keys, std::ref(context_)), is_left_out, add_bucket});
   bands_.reset();
 
   NearCandidate candidate;

@@ -26,11 +26,12 @@ struct Traits {
 Traits work_out_traits(int32_t code);
 
 inline Traits traits_of(int32_t code) {
-  static constinit std::atomic<uint32_t> known[0x110000];  // only the pages that are used take memory
-  uint32_t bits = known[code].load(std::memory_order_relaxed);
+  static uint32_t all[0x110000];  // only the pages that are used take memory
+  const std::atomic_ref known(all[code]);
+  uint32_t bits = known.load(std::memory_order_relaxed);
   if (bits == 0) [[unlikely]] {
     bits = std::bit_cast<uint32_t>(work_out_traits(code));
-    known[code].store(bits, std::memory_order_relaxed);
+    known.store(bits, std::memory_order_relaxed);
   }
   return std::bit_cast<Traits>(bits);
 }

@@ -32,6 +32,9 @@ struct TextLanes {
   // kHashesAtOnce.
   void (*minimize)(const uint64_t* shingles, size_t count, const uint32_t* factors, size_t hashes, uint32_t* minima);
 
+  // A checksum of the shingles.
+  uint64_t (*sum_up)(const uint64_t* shingles, size_t count);
+
   // The bits that differ once `large` is folded by XOR to the size of `small`. Both sizes are powers of two from 8.
   size_t (*count_differences)(const uint64_t* small, size_t small_size, const uint64_t* large, size_t large_size);
 };

@@ -14,7 +14,9 @@ namespace hopsum::dedup {
 template <class Chars, class Halves, class Wholes>
 class TextLoops {
  public:
-  static constexpr TextLanes lanes() { return {copy_ascii, split, hash_shingles, minimize, count_differences}; }
+  static constexpr TextLanes lanes() {
+    return {copy_ascii, split, hash_shingles, minimize<>, sum_up, count_differences};
+  }
 
  private:
   static constexpr size_t kSize = sizeof(Chars);
@@ -44,6 +46,7 @@ class TextLoops {
   static size_t copy_ascii(const uint8_t* from, size_t size, uint8_t* to) {
     size_t at = 0;
     for (; at + kSize <= size; at += kSize) {
+      __builtin_prefetch(from + at + 2048);  // often the next text
       const auto chars = load<Chars>(from + at);
       store(to + at, chars);
       if (const uint64_t others = bits_of(chars)) return at + __builtin_ctzll(others);
@@ -75,27 +78,38 @@ class TextLoops {
 
   static bool is_digit(uint8_t byte) { return (byte >= '0' && byte <= '9') || byte == kDigitMark; }
 
-  // It writes 16 at a time, whatever their count, since a branch for each would be mispredicted.
+  // It writes more than there are, since a branch for each would be mispredicted.
   static uint32_t* append_offsets(uint64_t bits, uint32_t base, uint32_t* to) {
     uint32_t* const end = to + __builtin_popcountll(bits);
+#ifdef __AVX512F__
+    Halves offsets = Halves{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} + base;
+#pragma GCC unroll 4
+    for (size_t part = 0; part < 4; ++part, bits >>= 16, offsets += 16) {
+      store(to, _mm512_maskz_compress_epi32(bits, load<__m512i>(&offsets)));
+      to += __builtin_popcount(bits & 0xFFFF);
+    }
+#else
     do {
-#pragma GCC unroll 16
-      for (size_t index = 0; index < 16; ++index, bits &= bits - 1)
+#pragma GCC unroll 12
+      for (size_t index = 0; index < 12; ++index, bits &= bits - 1)
         *to++ = base + __builtin_ctzll(bits | uint64_t{1} << 63);
     } while (bits != 0);
+#endif
     return end;
   }
 
   static uint64_t mix(uint64_t a, uint64_t b) {
     // No word has these constants' top bytes, so neither factor is ever zero for a short one.
-    const __uint128_t product = __uint128_t{a ^ 0xC1D3B7A5693F4E8D} * (b ^ 0xF96C2E8B57A1D34B);
-    return static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64);
+    a ^= 0xC1D3B7A5693F4E8D;
+    b ^= 0xF96C2E8B57A1D34B;
+    return a * b ^ static_cast<uint64_t>(__uint128_t{a} * b >> 64);  // GCC would spill one 128-bit product
   }
 
   static uint64_t hash_word(const uint8_t* word, size_t size) {
     static constexpr uint64_t kMasks[4] = {UINT64_MAX, UINT64_MAX, 0, 0};
     uint64_t hash = 0;
-    for (; size > 16; size -= 16, word += 16) hash = mix(load<uint64_t>(word) ^ hash, load<uint64_t>(word + 8));
+    for (; __builtin_expect(size > 16, 0); size -= 16, word += 16)
+      hash = mix(load<uint64_t>(word) ^ hash, load<uint64_t>(word + 8));
     const uint8_t* mask = reinterpret_cast<const uint8_t*>(kMasks) + 16 - size;
     return mix((load<uint64_t>(word) & load<uint64_t>(mask)) ^ hash,
                load<uint64_t>(word + 8) & load<uint64_t>(mask + 8));
@@ -115,6 +129,7 @@ class TextLoops {
       last_alone = alone >> 63;
     }
     const size_t count = next_start - starts;
+#pragma GCC unroll 4
     for (size_t word = 0; word < count; ++word)
       hashes[word] = hash_word(text + starts[word], ends[word] - starts[word]);
     return count;
@@ -129,21 +144,38 @@ class TextLoops {
     }
   }
 
+  // It keeps up to kVectors of minima in registers, and so reads the shingles only once for all of those.
+  template <size_t kVectors = 7>
   static void minimize(const uint64_t* shingles, size_t count, const uint32_t* factors, size_t hashes,
                        uint32_t* minima) {
-    const auto least = [](Halves a, Halves b) { return a < b ? a : b; };
-    for (size_t first = 0; first < hashes; first += kSize / 4) {
-      const auto factor = load<Halves>(factors + first);
-      const auto product = [&](size_t at) {
-        return factor * load<uint32_t>(reinterpret_cast<const uint8_t*>(shingles + at) + 4);
-      };
-      auto minimum = load<Halves>(minima + first);
-      size_t at = 0;
-      for (; at + 4 <= count; at += 4)
-        minimum = least(minimum, least(least(product(at), product(at + 1)), least(product(at + 2), product(at + 3))));
-      for (; at < count; ++at) minimum = least(minimum, product(at));
-      store(minima + first, minimum);
+    constexpr size_t kLanes = kSize / 4, kStep = kVectors * kLanes;
+    for (; hashes >= kStep; hashes -= kStep, factors += kStep, minima += kStep) {
+      Halves least[kVectors];
+#pragma GCC unroll 8
+      for (size_t vector = 0; vector < kVectors; ++vector) least[vector] = load<Halves>(minima + vector * kLanes);
+      for (size_t at = 0; at < count; ++at) {
+        const auto half = load<uint32_t>(reinterpret_cast<const uint8_t*>(shingles + at) + 4);
+#pragma GCC unroll 8
+        for (size_t vector = 0; vector < kVectors; ++vector) {
+          const Halves product = load<Halves>(factors + vector * kLanes) * half, before = least[vector];
+          least[vector] = product < before ? product : before;
+        }
+      }
+#pragma GCC unroll 8
+      for (size_t vector = 0; vector < kVectors; ++vector) store(minima + vector * kLanes, least[vector]);
     }
+    if constexpr (kVectors > 1) minimize<kVectors - 1>(shingles, count, factors, hashes, minima);
+  }
+
+  static uint64_t sum_up(const uint64_t* shingles, size_t count) {
+    Wholes sums{};
+    uint64_t sum = 0;
+    size_t at = 0;
+    for (; at + kSize / 8 <= count; at += kSize / 8)
+      sums += load<Wholes>(shingles + at) ^ load<Wholes>(shingles + at) >> 29;
+    for (; at < count; ++at) sum += shingles[at] ^ shingles[at] >> 29;
+    for (size_t lane = 0; lane < kSize / 8; ++lane) sum += sums[lane];
+    return sum;
   }
 
   static size_t count_differences(const uint64_t* small, size_t small_size, const uint64_t* large, size_t large_size) {
