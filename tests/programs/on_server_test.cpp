@@ -105,6 +105,7 @@ TEST_F(OnServer, TakesNamesFromAFolderThatOnlyTheServerHas) {
   EXPECT_EQ(output_of("HOPSUM_SERVER=unix:nothing hopsum key --backend cpu"), digest_of("secret") + "  key\n");
   expect_failure("HOPSUM_SERVER=unix:nothing hopsum key", 1, "cannot reach");
   expect_failure("hopsum-dedup find --lines root -o out --on-server --server " + daemon.address(), 2, "never sends");
+  expect_failure("hopsum-dedup find --lines root --near 0.8 --on-server --server " + daemon.address(), 2, "no words");
 }
 
 TEST_F(OnServer, NothingLeavesTheRoots) {

@@ -81,20 +81,22 @@ class TextLoops {
   // It writes more than there are, since a branch for each would be mispredicted.
   static uint32_t* append_offsets(uint64_t bits, uint32_t base, uint32_t* to) {
     uint32_t* const end = to + __builtin_popcountll(bits);
-#ifdef __AVX512F__
-    Halves offsets = Halves{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} + base;
+#ifdef __x86_64__
+    if constexpr (kSize == 64) {
+      Halves offsets = Halves{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} + base;
 #pragma GCC unroll 4
-    for (size_t part = 0; part < 4; ++part, bits >>= 16, offsets += 16) {
-      store(to, _mm512_maskz_compress_epi32(bits, load<__m512i>(&offsets)));
-      to += __builtin_popcount(bits & 0xFFFF);
+      for (size_t part = 0; part < 4; ++part, bits >>= 16, offsets += 16) {
+        store(to, _mm512_maskz_compress_epi32(bits, load<__m512i>(&offsets)));
+        to += __builtin_popcount(bits & 0xFFFF);
+      }
+      return end;
     }
-#else
+#endif
     do {
 #pragma GCC unroll 12
       for (size_t index = 0; index < 12; ++index, bits &= bits - 1)
         *to++ = base + __builtin_ctzll(bits | uint64_t{1} << 63);
     } while (bits != 0);
-#endif
     return end;
   }
 
