@@ -32,7 +32,7 @@ if(HOPSUM_PROGRAMS OR HOPSUM_PYTHON)
   add_bare_part(support "hopsum_input_layer;$<LINK_ONLY:hopsum_core>"
     ascii.cpp line_reader.cpp output_file.cpp records.cpp text.cpp url.cpp work_file.cpp)
   add_subdirectory(storage)  # all of it is bare
-  add_bare_part(manifest hopsum_storage manifest_file.cpp reader.cpp tally.cpp)
+  add_bare_part(manifest hopsum_storage manifest_file.cpp reader.cpp tally.cpp tensor_list.cpp)
   target_include_directories(hopsum_manifest_bare PUBLIC image/include)
   add_bare_part(dedup hopsum_storage scan.cpp scan_context.cpp
     corpus/corpus_scan.cpp corpus/corpus_walk.cpp corpus/output_folder.cpp corpus/partitions.cpp corpus/spool.cpp
@@ -44,6 +44,11 @@ if(HOPSUM_PROGRAMS OR HOPSUM_PYTHON)
   target_include_directories(hopsum_checkpoint PUBLIC manifest/include)
   target_include_directories(hopsum_checkpoint SYSTEM PRIVATE ${HOPSUM_JSON_INCLUDE})
   target_link_libraries(hopsum_checkpoint PUBLIC hopsum_core)
+
+  # Compares a checkpoint with a loaded model. The casts are vectorized only with these options.
+  add_library(hopsum_weights STATIC manifest/float_cast.cpp manifest/leaf_comparer.cpp manifest/tensor_slice.cpp)
+  target_compile_options(hopsum_weights PRIVATE -O3 -fno-trapping-math)
+  target_link_libraries(hopsum_weights PUBLIC hopsum_checkpoint)
 endif()
 
 if(HOPSUM_PROGRAMS)

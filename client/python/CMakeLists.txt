@@ -65,8 +65,9 @@ add_custom_target(hopsum_python_abi3)
 add_python_module(native
   SOURCES native/bare_repeats.cpp
           native/column.cpp native/corpus_parts.cpp native/hash_object.cpp native/items.cpp native/manifest_parts.cpp
-          native/module.cpp native/process_engine.cpp native/tensors.cpp native/view.cpp
-  LIBRARIES hopsum_checkpoint hopsum_manifest_bare hopsum_dedup_bare)
+          native/module.cpp native/process_engine.cpp native/shard_hashing.cpp native/stored_weights.cpp
+          native/tensors.cpp native/view.cpp
+  LIBRARIES hopsum_weights hopsum_manifest_bare hopsum_dedup_bare)
 if(HOPSUM_PROGRAMS OR HOPSUM_PYTHON_JOBS)
   add_python_module(jobs
     SOURCES jobs/duplicates.cpp jobs/job.cpp jobs/manifests.cpp jobs/module.cpp jobs/options.cpp jobs/records.cpp

@@ -20,6 +20,7 @@ using checkpoint::quote;
 struct StoredTensor {
   uint64_t begin, end;
   std::string name;
+  TensorForm form;
 };
 
 // A type's name has its width: BOOL, U8, BF16, F8_E4M3, F6_E2M3, C64. 0 if it has none.
@@ -53,7 +54,7 @@ StoredTensor stored_tensor(const std::string& name, const Json& entry, uint64_t 
   if (bits % 8 != 0 || bits / 8 != end - begin)
     refuse("its range has " + std::to_string(end - begin) + " bytes, and its shape and type make " +
            (bits % 8 == 0 ? std::to_string(bits / 8) : std::to_string(bits) + " bits"));
-  return {begin, end, name};
+  return {begin, end, name, {entry["dtype"].get<std::string>(), entry["shape"].get<std::vector<uint64_t>>()}};
 }
 
 Bytes read_header(const Source& file) {
@@ -88,6 +89,7 @@ Shard read_shard(const std::shared_ptr<Source>& file) {
     if (tensor.begin < position) refuse("tensor " + quote(tensor.name) + " overlaps " + quote(shard.names.back()));
     if (tensor.begin > position) refuse("tensor " + quote(tensor.name) + " comes after bytes that are in no tensor");
     shard.names.push_back(std::move(tensor.name));
+    shard.forms.push_back(std::move(tensor.form));
     shard.tensors.lengths.push_back(tensor.end - tensor.begin);
     position = tensor.end;
   }

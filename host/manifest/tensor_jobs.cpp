@@ -1,4 +1,4 @@
-// Lists with a line for each tensor of a safetensors checkpoint, named CHECKPOINT#TENSOR.
+// Writes, checks and audits lists of a checkpoint's tensors.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -6,13 +6,12 @@
 
 #include "hopsum/hopmac.h"
 #include "manifest/checkpoint.h"
-#include "manifest/reader.h"
+#include "manifest/tensor_list.h"
 #include "manifest/writer.h"
 #include "storage/function_policy.h"
 #include "storage/progress_scope.h"
 #include "storage/read_limit.h"
 #include "storage/url_rules.h"
-#include "support/ascii.h"
 #include "url_checkpoint.h"
 
 namespace hopsum {
@@ -35,11 +34,6 @@ void check_can_read_tensors(Session& session, const FunctionChoice& function) {
     throw RequestError("a checkpoint's header cannot be read on the server, since a daemon returns no file's bytes");
 }
 
-// So that the last # of a line ends the checkpoint's path.
-std::string listed_name(const std::string& tensor) {
-  return replace_all(tensor, {{"%", "%25"}, {"#", "%23"}, {std::string_view("\0", 1), "%00"}});
-}
-
 TensorDigests hash_checkpoint(Session& session, const std::string& path, const HashFunction& function, Caching caching,
                               Tally& tally, ManifestWriter* writer = nullptr) {
   const uint64_t length = function.parameters().length, inner_length = function.unkeyed()->length;
@@ -56,7 +50,7 @@ TensorDigests hash_checkpoint(Session& session, const std::string& path, const H
       const uint64_t size = shard.tensors.lengths[index];
       const ByteView inner = ByteView(all).subspan(index * inner_length, inner_length);
       tally.count_file(size);
-      tensors[listed_name(shard.names[index])] = {
+      tensors[listed_tensor_name(shard.names[index])] = {
           function.apply_key(HashOutput::of(copy_of(inner), size, {})).first(length), size};
     }
   };
@@ -65,34 +59,6 @@ TensorDigests hash_checkpoint(Session& session, const std::string& path, const H
                                : for_each_shard(path, hash_shard, caching);
   if (!note.empty()) tally.note(note);
   return tensors;
-}
-
-// The lines of a list that are of one checkpoint and one function.
-struct ListedCheckpoint {
-  std::string path;
-  std::shared_ptr<const HashFunction> function;
-  std::vector<std::pair<std::string, Bytes>> tensors = {};
-};
-
-std::vector<ListedCheckpoint> read_tensor_list(const std::string& list, const CheckTensorsRequest& request,
-                                               CheckPolicy& policy, Tally& tally, Storage& storage) {
-  std::vector<ListedCheckpoint> checkpoints;
-  std::map<std::tuple<std::string, std::string, size_t>, size_t> places;
-  const auto add = [&](ManifestLine line) {
-    const size_t mark = line.name.rfind('#');
-    if (mark == std::string::npos) refuse("its name is not CHECKPOINT#TENSOR");
-    const std::shared_ptr<const HashFunction> function = policy.function_for(line.tag, line.digest.size());
-    if (!function->unkeyed()) refuse("tensors are not hashed with Koala");
-    const std::string path = line.name.substr(0, mark);
-    const auto [place, is_new] = places.try_emplace({path, function->tag(), line.digest.size()}, checkpoints.size());
-    if (is_new) checkpoints.push_back({path, function});
-    checkpoints[place->second].tensors.emplace_back(line.name.substr(mark + 1), std::move(line.digest));
-  };
-  read_manifest(
-      list, request.zero_terminated, add, [&](const Error& error) { tally.add({Status::kMalformed, list, "", error}); },
-      &storage);
-  if (checkpoints.empty()) refuse(list + ": no tensor was verified");
-  return checkpoints;
 }
 
 // The lines of the checkpoint at `path`. If the list does not name it, it is taken for a copy of all that is listed.
@@ -107,14 +73,7 @@ ListedCheckpoint lines_to_audit(const std::string& path, const std::string& list
   };
   if (!std::ranges::all_of(checkpoints, is_another) && std::erase_if(checkpoints, is_another) > 0)
     tally.note(list + ": only " + path + " is audited, and not the other checkpoints that it lists");
-  ListedCheckpoint audited{path, checkpoints[0].function};
-  for (const ListedCheckpoint& listed : checkpoints) {
-    if (listed.function->tag() != audited.function->tag() ||
-        listed.function->parameters().length != audited.function->parameters().length)
-      refuse(list + ": its lines are of several functions");
-    audited.tensors.insert(audited.tensors.end(), listed.tensors.begin(), listed.tensors.end());
-  }
-  return audited;
+  return join_listed(list, checkpoints, path);
 }
 
 void check_listed_tensors(const ListedCheckpoint& listed, const TensorDigests& found, Tally& tally) {
@@ -180,7 +139,9 @@ Totals check_tensors(Session& session, const CheckTensorsRequest& asked, Manifes
   for (const std::string& list : request.manifests) {
     std::vector<ListedCheckpoint> checkpoints;
     tally.attempt([&] {
-      std::vector<ListedCheckpoint> all = read_tensor_list(list, request, policy, tally, session.storage());
+      const auto on_malformed = [&](const Error& error) { tally.add({Status::kMalformed, list, "", error}); };
+      std::vector<ListedCheckpoint> all =
+          read_tensor_list(list, request.zero_terminated, policy, on_malformed, session.storage());
       if (request.audited) all = {lines_to_audit(*request.audited, list, std::move(all), tally)};
       checkpoints = std::move(all);
     });

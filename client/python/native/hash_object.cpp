@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "hopsum/hopmac.h"
-#include "process_engine.h"
+#include "operation_window.h"
 #include "tensors.h"
 
 namespace hopsum::python {
@@ -54,11 +54,13 @@ void HashObject::update(nb::handle data) {
   ProcessEngine& engine = view.gpu() ? ProcessEngine::for_tensors() : ProcessEngine::for_host();
   if (view.is_plain() && engine.is_too_little(range.size)) return without_gil([&] { absorb(view.layout().span()); });
   const auto absorber = std::make_shared<Absorber>(state_);
+  OperationWindow window(engine);
   if (parameters_.algorithm.is_tree()) {
-    engine.feed(range, Product::kChainingValues, absorber, parameters_.algorithm, std::get<Hasher>(state_).size());
+    window.feed(range, Product::kChainingValues, absorber, parameters_.algorithm, std::get<Hasher>(state_).size());
   } else {
-    engine.feed(range, Product::kBytes, absorber);
+    window.feed(range, Product::kBytes, absorber);
   }
+  window.finish();
   state_ = std::move(absorber->state);
 }
 

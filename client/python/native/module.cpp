@@ -11,6 +11,8 @@
 #include "keywords.h"
 #include "manifest/checkpoint.h"
 #include "manifest_parts.h"
+#include "shard_hashing.h"
+#include "stored_weights.h"
 #include "tensors.h"
 
 namespace hopsum::python {
@@ -108,6 +110,8 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param): th
   bind_hash_object(module);
   bind_corpus_parts(module);
   bind_manifest_parts(module);
+  bind_shard_hashing(module);
+  bind_stored_weights(module);
 
   nb::class_<Parameters>(module, "Function")
       .def("__init__",

@@ -80,15 +80,4 @@ HashOutput ProcessEngine::hash_batch(std::vector<MessageRun> messages, const Par
       .wait();
 }
 
-void ProcessEngine::feed(const Range& bytes, Product product, const std::shared_ptr<Consumer>& consumer,
-                         const Algorithm& algorithm, uint64_t position) {
-  const std::shared_ptr<Engine> engine = get();
-  Running([&](OperationOptions options) {
-    options.product = product;
-    options.consumer = consumer;
-    options.position = position;
-    return engine->start(bytes, {algorithm}, std::move(options));
-  }).wait();
-}
-
 }  // namespace hopsum::python

@@ -34,10 +34,6 @@ class ProcessEngine {
   HashOutput hash(const std::shared_ptr<Source>& source, const Parameters& parameters);
   HashOutput hash_batch(std::vector<MessageRun> messages, const Parameters& parameters, MutableBytes digests);
 
-  // Gives `consumer` the bytes, or with kChainingValues what a tree needs of them at this `position` of a message.
-  void feed(const Range& bytes, Product product, const std::shared_ptr<Consumer>& consumer,
-            const Algorithm& algorithm = kKt128, uint64_t position = 0);
-
  private:
   EngineOptions options_;
   std::shared_ptr<Engine> engine_;

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "process_engine.h"
+#include "operation_window.h"
 
 namespace hopsum::python {
 namespace {
@@ -24,7 +24,7 @@ std::vector<MessageRun> locate(int gpu, uintptr_t stream, std::span<const ByteVi
 Range gather_on_host(Layout layout, const Range& span) {
   const auto copy = std::make_shared<Downloader>();
   copy->bytes.reserve(span.size);
-  ProcessEngine::for_tensors().feed(span, Product::kBytes, copy);
+  OperationWindow(ProcessEngine::for_tensors()).feed(span, Product::kBytes, copy).finish();
   layout.data = copy->bytes.data() + (layout.data - layout.span().data());
   const auto owner = std::make_shared<std::pair<Range, std::shared_ptr<Downloader>>>(layout.range(), copy);
   return {{owner, owner->first.source.get()}, 0, owner->first.size};

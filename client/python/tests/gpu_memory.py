@@ -7,7 +7,8 @@ from ctypes import POINTER, byref, c_int32, c_int64, c_size_t, c_uint8, c_uint16
 
 import hopsum
 
-_CUDA, _UNSIGNED, _TO_DEVICE, _ON_DEVICE, _NON_BLOCKING, _LEGACY_STREAM = 2, 1, 1, 3, 1, 1
+_CUDA, _TO_DEVICE, _ON_DEVICE, _NON_BLOCKING, _LEGACY_STREAM = 2, 1, 3, 1, 1
+UNSIGNED, FLOAT, BFLOAT = 1, 2, 4  # DLPack's codes
 
 
 def _load_runtime():
@@ -70,17 +71,17 @@ class Memory:
         call("cudaSetDevice", self.gpu)
         call("cudaMemcpyAsync", self.pointer, other.pointer, c_size_t(self.size), _ON_DEVICE, self.stream)
 
-    def tensor(self, shape=None, strides=None, offset=0, bits=8):
+    def tensor(self, shape=None, strides=None, offset=0, bits=8, code=UNSIGNED):
         """Its strides are in elements, and its offset in bytes."""
-        return Tensor(self, (self.size - offset,) if shape is None else shape, strides, offset, bits)
+        return Tensor(self, (self.size - offset,) if shape is None else shape, strides, offset, bits, code)
 
 
 class Tensor:
-    def __init__(self, memory, shape, strides, offset, bits):
+    def __init__(self, memory, shape, strides, offset, bits, code):
         self._memory = memory
         shape, strides = (None if sizes is None else (c_int64 * len(sizes))(*sizes) for sizes in (shape, strides))
         self._managed = _ManagedTensor(
-            memory.pointer, _CUDA, memory.gpu, len(shape), _UNSIGNED, bits, 1, shape, strides, offset
+            memory.pointer, _CUDA, memory.gpu, len(shape), code, bits, 1, shape, strides, offset
         )
 
     def __dlpack_device__(self):

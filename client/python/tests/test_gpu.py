@@ -1,15 +1,20 @@
 """Tensors on GPUs, and PyTorch's. It needs only unittest, since hopsum-check-gpu runs it on other machines."""
 
 import ctypes
+import json
 import mmap
 import os
 import random
+import struct
+import tempfile
 import threading
 import unittest
 from importlib.util import find_spec
+from itertools import pairwise
+from unittest import mock
 
 import hopsum
-from gpu_memory import Memory, gpu_count
+from gpu_memory import BFLOAT, FLOAT, Memory, gpu_count
 
 MIB = 1 << 20
 
@@ -20,6 +25,33 @@ def noise(size, seed=0):
 
 def digests_of(messages, **function):
     return {name: hopsum.new(message, **function).digest() for name, message in messages.items()}
+
+
+def save_checkpoint(test, tensors):
+    """Takes each tensor's type, shape and bytes. The file lasts as long as the test."""
+    header, size = {}, 0
+    for name, (kind, shape, data) in tensors.items():
+        header[name] = {"dtype": kind, "shape": shape, "data_offsets": [size, size + len(data)]}
+        size += len(data)
+    text, path = json.dumps(header).encode(), test.enterContext(tempfile.TemporaryDirectory()) + "/model.safetensors"
+    with open(path, "wb") as file:
+        file.writelines([struct.pack("<Q", len(text)), text, *(data for _, _, data in tensors.values())])
+    return path
+
+
+def problems_of(test, *arguments, **options):
+    with test.assertRaises(hopsum.WeightsDifferError) as caught:
+        hopsum.check_weights(*arguments, **options)
+    problems = caught.exception.report.problems
+    return [(each.name, each.kind, each.differing_leaves, each.first_offset) for each in problems]
+
+
+def unmapped_memory():
+    memory = Memory(bytes(1000))
+    memory.pages = mmap.mmap(-1, 4096)
+    memory.pointer = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(memory.pages)))
+    ctypes.CDLL(None).mprotect(memory.pointer, 4096, 0)
+    return memory
 
 
 @unittest.skipUnless(gpu_count(), "no GPU")
@@ -85,11 +117,8 @@ class DeviceMemory(unittest.TestCase):
             self.assertLess(len(os.listdir("/proc/self/task")), idle_threads + 5)
 
     def test_memory_that_is_not_mapped_is_an_error(self):
-        memory, nothing = Memory(bytes(1000)), mmap.mmap(-1, 4096)
-        memory.pointer = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(nothing)))
-        ctypes.CDLL(None).mprotect(memory.pointer, 4096, 0)
         with self.assertRaisesRegex(hopsum.InvalidArgumentError, "not mapped"):
-            hopsum.hash_tensors({"asleep": memory.tensor()})
+            hopsum.hash_tensors({"asleep": unmapped_memory().tensor()})
 
     def test_data_on_the_host_can_go_to_a_gpu(self):
         digest = hopsum.hash(data := noise(300_000))
@@ -98,6 +127,60 @@ class DeviceMemory(unittest.TestCase):
         on_gpu = hopsum.hash(data)
         self.assertEqual(on_gpu, digest)
         self.assertLess(on_gpu.usage["cpu"], 20_000)
+
+
+@unittest.skipUnless(gpu_count(), "no GPU")
+class WeightsInDeviceMemory(unittest.TestCase):
+    def test_an_intact_model_is_hashed_in_one_batch_and_stays_on_the_gpu(self):
+        q, k, table = noise(90_000, 1), noise(30_000, 2), noise(60_000, 3)
+        stored = {"q": ("U8", [300, 300], q), "k": ("U8", [100, 300], k), "wte": ("U8", [200, 300], table)}
+        path = save_checkpoint(self, stored | {"norm.gamma": ("F32", [2], struct.pack("<2f", 1.5, 1 + 3 / 256))})
+        embedding = Memory(table)
+        model = {
+            "net.qk": Memory(q + k).tensor((400, 300)),
+            "net.wte": embedding.tensor((200, 300)),
+            "net.norm.weight": Memory(struct.pack("<2H", 0x3FC0, 0x3F82)).tensor((2,), bits=16, code=BFLOAT),
+            "head": embedding.tensor((200, 300)),
+        }
+        with (
+            mock.patch("hopsum._native.compare_slices", side_effect=AssertionError("bytes crossed the bus")),
+            mock.patch("hopsum._native.TensorBatch", wraps=hopsum._native.TensorBatch) as batches,
+        ):
+            report = hopsum.check_weights(model, path, fused={"qk": ["q", "k"]}, strict=True)
+        self.assertEqual((len(report.matched), len(report.casts), report.tied), (4, 1, {"head": "net.wte"}))
+        self.assertEqual(batches.call_count, 1)
+
+    def test_damage_is_located(self):
+        data = noise(size := MIB + 100)
+        path = save_checkpoint(self, {"w": ("U8", [size], data), "on the host": ("U8", [3], b"abc")})
+        for offsets in [0], [size - 1], [20_000, MIB - 1, MIB]:
+            damaged = bytearray(data)
+            for offset in offsets:
+                damaged[offset] ^= 4
+            model = {"w": Memory(bytes(damaged)).tensor(), "on the host": b"abc"}
+            self.assertEqual(problems_of(self, model, path), [("w", "changed", len(offsets), offsets[0])])
+
+    def test_views_and_other_forms(self):
+        memory = Memory(data := noise(200 * 300))
+        path = save_checkpoint(self, {"w": ("U8", [300, 200], b"".join(data[n::300] for n in range(300)))})
+        self.assertTrue(hopsum.check_weights({"w": memory.tensor((300, 200), (1, 300))}, path))
+        self.assertEqual(problems_of(self, {"w": memory.tensor((300, 200))}, path)[0][:3], ("w", "changed", 8))
+        path = save_checkpoint(self, {"w": ("BF16", [30_000], data)})
+        self.assertEqual(problems_of(self, {"w": memory.tensor((30_000,), bits=16, code=FLOAT)}, path)[0][1], "retyped")
+
+    def test_memory_that_is_not_mapped_is_not_checked(self):
+        path = save_checkpoint(self, dict.fromkeys(["awake", "asleep"], ("U8", [1000], bytes(1000))))
+        model = {"awake": Memory(bytes(1000)).tensor(), "asleep": unmapped_memory().tensor()}
+        self.assertEqual(problems_of(self, model, path), [("asleep", "not checked", None, None)])
+
+    def test_shards_make_the_digest_of_the_whole(self):
+        memory, function = Memory(data := noise(300_000)), hopsum._native.Function({})
+        places = [(start, end - start) for start, end in pairwise([0, 5, 5, 9000, 16_384, 100_001, 100_002, 300_000])]
+        shards = [(memory.tensor((size,), offset=start), start) for start, size in places]
+        summaries, _, usage = hopsum._native.summarize_shards(shards, function)
+        parts = [(size, summary) for (_, size), summary in zip(places, summaries, strict=True)]
+        self.assertEqual(hopsum._native.join_summaries(parts, function), hopsum.hash(data))
+        self.assertGreater(usage["gpu0"], 250_000)
 
 
 @unittest.skipUnless(find_spec("torch"), "no PyTorch")
@@ -140,6 +223,34 @@ class PyTorchOnCpu(unittest.TestCase):
         self.assert_standard(dict(model.named_parameters()))
         self.assert_standard(model.state_dict() | {"on the host": torch.arange(5)})
         self.assertEqual(hopsum.hash_tensors(model.state_dict()).size, 500 * 64 * 4)
+
+    def save(self, tensors):
+        return save_checkpoint(
+            self, {name: ("F32", t.shape, bytes(t.flatten().view(torch.uint8).tolist())) for name, t in tensors.items()}
+        )
+
+    def test_a_model_that_its_device_has_cast_is_its_checkpoint(self):
+        model = torch.nn.Linear(300, 200)
+        model.bias.data[:4] = torch.tensor([float("nan"), float("-inf"), 1e-7, -1e-40])
+        path, stored = self.save(model.state_dict()), model.to(self.device).state_dict()
+        for kind in torch.float32, torch.bfloat16, torch.float16:
+            loaded = {name: tensor.to(kind, copy=True) for name, tensor in stored.items()}
+            self.assertTrue(hopsum.check_weights(loaded | {"weight": loaded["weight"].T.contiguous().T}, path))
+            loaded["weight"].view(-1).view(torch.uint8)[100_000] ^= 1
+            self.assertEqual(problems_of(self, loaded, path), [("weight", "changed", 1, 100_000)])
+
+    def test_a_dtensor_in_a_group_of_one(self):
+        from torch import distributed
+        from torch.distributed.tensor import Shard, distribute_tensor, init_device_mesh
+
+        backend = "nccl" if self.device == "cuda" else "gloo"
+        self.enterContext(mock.patch.dict(os.environ, GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo"))
+        distributed.init_process_group(backend, store=distributed.HashStore(), rank=0, world_size=1)
+        self.addCleanup(distributed.destroy_process_group)
+        path = self.save(stored := {"w": torch.randn(300, 200)})
+        model = {"w": distribute_tensor(stored["w"], init_device_mesh(self.device, (1,)), [Shard(0)])}
+        self.assertEqual(hopsum.check_weights(model, path).ranks, [0])
+        self.assertEqual(hopsum.hash_tensors(model, group=distributed.group.WORLD), hopsum.hash_checkpoint(path))
 
     def test_what_has_no_plain_elements_is_named(self):
         class Wrapper(torch.Tensor):

@@ -19,6 +19,7 @@ from hopsum._errors import (
     PermissionDeniedError,
     ReadError,
     UnavailableError,
+    WeightsDifferError,
     require_native_module,
 )
 from hopsum._types import Digest
@@ -54,9 +55,13 @@ __all__ = [
     "TensorDifferences",
     "TensorDigests",
     "UnavailableError",
+    "WeightProblem",
+    "WeightsDifferError",
+    "WeightsReport",
     "aio",
     "audit",
     "check",
+    "check_weights",
     "compare",
     "compare_tensors",
     "configure",
@@ -101,6 +106,7 @@ _MODULES = {
     "_reports": ("ManifestTotals", "Report"),
     "_scrub": ("ScrubReport", "scrub"),
     "_tensor_digests": ("TensorDifferences", "TensorDigests", "compare_tensors"),
+    "_weights": ("WeightProblem", "WeightsReport", "check_weights"),
 }
 
 
@@ -135,6 +141,7 @@ if TYPE_CHECKING:
     from hopsum._reports import ManifestTotals, Report
     from hopsum._scrub import ScrubReport, scrub
     from hopsum._tensor_digests import TensorDifferences, TensorDigests, compare_tensors
+    from hopsum._weights import WeightProblem, WeightsReport, check_weights
 else:
 
     def __getattr__(name: str) -> Any:

@@ -2,9 +2,12 @@
 
 import os
 from importlib.util import find_spec
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hopsum._advice import ADVICE
+
+if TYPE_CHECKING:
+    from hopsum._weights import WeightsReport
 
 
 class Error(Exception):
@@ -57,6 +60,12 @@ class IncompleteError(Error):
     result: Any
     """What the call would have returned, for the part that was done."""
     errors: list[Error]
+
+
+class WeightsDifferError(Error):
+    """A loaded model was not proved equal to its checkpoint."""
+
+    report: "WeightsReport"
 
 
 class DaemonStartError(Error):

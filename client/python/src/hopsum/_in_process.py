@@ -4,23 +4,20 @@ import logging
 import operator
 import os
 import sys
-from collections import OrderedDict
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal, Protocol, Unpack
 
 import hopsum._native as native
 from hopsum._buffers import refuse_lone_item
-from hopsum._errors import InvalidArgumentError, LimitError, prefixed
+from hopsum._errors import InvalidArgumentError, prefixed
 from hopsum._tensor_digests import TensorDigests
-from hopsum._tensors import Exported, Tensor, export
+from hopsum._tensors import Tensor, export_in_batches
 from hopsum._types import AnyPath, Digest, FunctionOptions, make_digest
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 _MAX_THREADS = 4096
-# A batch ends once it holds this much in contiguous copies, since a model may leave little of its GPU's memory free.
-_MAX_COPIED_BYTES = 256 << 20
 
 # What `configure` last set, for the jobs, which have engines of their own.
 configured: dict[str, object] = {"backend": "cpu"}
@@ -103,48 +100,51 @@ def column_digests(column: object, options: FunctionOptions, on_one_core: bool) 
     return pa.Array.from_buffers(pa.binary(function.length), rows, buffers)  # type: ignore[return-value]
 
 
-def hash_tensors(tensors: Mapping[str, Tensor], **function: Unpack[FunctionOptions]) -> TensorDigests:
+def hash_tensors(
+    tensors: Mapping[str, Tensor], *, group: object = None, **function: Unpack[FunctionOptions]
+) -> TensorDigests:
     """Gives each tensor's digest: that of its elements' bytes in C order, without its shape or type.
 
     One on a GPU is hashed there, after the work that is queued on its library's current stream.
+
+    With `group`, a process group of torch.distributed, all its ranks must make the call. A DTensor that is sharded
+    along its first axis then gets the digest of the whole tensor, which is not gathered.
     """
-    if not hasattr(tensors, "items"):
-        raise TypeError(f"expected a mapping of names to tensors, such as a state_dict(), not {type(tensors).__name__}")
+    if group is not None:
+        from hopsum._sharded_digests import hash_across_ranks
+
+        return hash_across_ranks(tensors, group, function)
+    require_mapping(tensors)
     batch, digests = native.TensorBatch(native.Function(function)), TensorDigests()
-    copied_bytes = 0
-    streams: dict[int, int] = {}
-    # Any other mapping may load each value when it is asked for, even into one buffer.
-    holds_its_values = getattr(type(tensors), "items", None) in (dict.items, OrderedDict.items)
     try:
-        for name, tensor in tensors.items():
-            try:
-                exported = export(tensor, streams)
-                batch.add(name, exported)
-            except (TypeError, LimitError) as error:
-                raise type(error)(f"tensor {name!r}: {error}") from error.__cause__
-            copied_bytes += exported.copied_bytes if isinstance(exported, Exported) else 0
-            if copied_bytes >= _MAX_COPIED_BYTES or not holds_its_values:
-                _count(digests, *batch.finish(digests))
-                copied_bytes = 0
-        _count(digests, *batch.finish(digests))
+        export_in_batches(tensors, batch.add, lambda: count_hashed(digests, *batch.finish(digests)))
     finally:
         batch.abandon()  # a traceback would keep it, and it may still be reading
     return digests
 
 
-def hash_checkpoint(path: AnyPath, **function: Unpack[FunctionOptions]) -> TensorDigests:
-    """`hash_tensors` of a safetensors file, or of a sharded checkpoint's index or folder, without loading it."""
+def require_mapping(tensors: object) -> None:
+    if not hasattr(tensors, "items"):
+        raise TypeError(f"expected a mapping of names to tensors, such as a state_dict(), not {type(tensors).__name__}")
+
+
+def native_path(path: AnyPath) -> bytes:
     if b"\0" in (name := os.fsencode(path)):
         raise InvalidArgumentError("a path cannot hold a zero byte")
+    return name
+
+
+def hash_checkpoint(path: AnyPath, **function: Unpack[FunctionOptions]) -> TensorDigests:
+    """`hash_tensors` of a safetensors file, or of a sharded checkpoint's index or folder, without loading it."""
     digests = TensorDigests()
-    size, usage, note = native.hash_checkpoint(name, native.Function(function), digests)
-    _count(digests, size, usage)
+    size, usage, note = native.hash_checkpoint(native_path(path), native.Function(function), digests)
+    count_hashed(digests, size, usage)
     if note:
         logging.getLogger("hopsum").warning("%s", note.decode(errors="backslashreplace"))
     return digests
 
 
-def _count(digests: TensorDigests, size: int, usage: dict[str, int]) -> None:
+def count_hashed(digests: TensorDigests, size: int, usage: dict[str, int]) -> None:
     digests.size += size
     for backend, count in usage.items():
         digests.usage[backend] = digests.usage.get(backend, 0) + count

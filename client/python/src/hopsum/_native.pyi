@@ -2,6 +2,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, Self, TypeAlias, Unpack, final
 
 from hopsum._buffers import Data
+from hopsum._dtensors import Box
 from hopsum._tensors import Tensor
 from hopsum._types import FunctionOptions
 
@@ -41,6 +42,26 @@ class TensorBatch:
     def finish(self, into: dict[str, bytes], /) -> tuple[int, _Usage]: ...
 
 @final
+class Slice:
+    """Stored bytes, as a loader would leave them in memory."""
+
+    @property
+    def size(self) -> int: ...
+    @property
+    def has_overflowed(self) -> bool:
+        """Whether the cast made a finite value infinite, of those that have been read."""
+
+@final
+class Checkpoint:
+    def __init__(self, path: bytes, /) -> None: ...
+    def note(self) -> bytes: ...
+    def forms(self) -> dict[str, tuple[str, tuple[int, ...]]]:
+        """Each tensor's type, as its header names it, and its shape. They come in the order of their bytes."""
+    def slice(self, boxes: list[tuple[str, Box]], type: str | None) -> Slice:
+        """A box of each named tensor, one after another. With a `type`, their values are cast to it."""
+    def check_unchanged(self) -> None: ...
+
+@final
 class ManifestWalk:
     """The files that `hopsum -r` takes from a folder, whose path must be free of links."""
 
@@ -71,5 +92,23 @@ def hash_descriptor(descriptor: int, function: Function, /) -> tuple[bytes, int,
 def hash_next_items(items: Iterator[Tensor | str], function: Function, into: list[bytes], /) -> None: ...
 def hash_checkpoint(path: bytes, function: Function, into: dict[str, bytes], /) -> tuple[int, _Usage, bytes]: ...
 def hash_column(column: object, function: Function, on_one_core: bool) -> tuple[int, bytes | None, bytes]: ...
+def hash_slices(slices: list[Slice], /) -> list[bytes]: ...
+def compare_slices(pairs: list[tuple[object, Slice]], /) -> list[tuple[int, int]]:
+    """For each exported tensor, how many leaves differ from its slice's, and the first byte that does."""
+
+def read_saved_list(
+    path: bytes, zero_terminated: bool, function: FunctionOptions, /
+) -> tuple[str, list[tuple[bytes, bytes]]]:
+    """The function's tag, and each line's tensor and digest."""
+
+def describe_array(array: object, /) -> tuple[int, int, tuple[int, ...], tuple[int, ...], int, bool]:
+    """A buffer's or a capsule's type (as DLPack's code and bits), shape, strides, address, and if it is on a GPU."""
+
+def summarize_shards(shards: list[tuple[object, int]], function: Function, /) -> tuple[list[bytes], int, _Usage]:
+    """Takes exported tensors, each with the offset at which it starts in its message."""
+
+def join_summaries(shards: list[tuple[int, bytes]], function: Function, /) -> bytes:
+    """The digest of a message, from the size and the summary of each of its shards in order."""
+
 def configure(backend: str, threads: int, /) -> None: ...
 def release() -> None: ...

@@ -5,12 +5,20 @@ No library is imported here. A caller who has one of its tensors has done that.
 
 import os
 import sys
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from collections import OrderedDict
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from hopsum._buffers import Data
+from hopsum._errors import LimitError
 
 _CUDA_DEVICES = (2, 13)  # DLPack's numbers for device memory and managed memory
 _DEFAULT_STREAM = 1
+# A batch ends once it holds this much in contiguous copies, since a model may leave little of its GPU's memory free.
+_MAX_COPIED_BYTES = 256 << 20
+
+_Argument = TypeVar("_Argument")
+_Result = TypeVar("_Result")
 
 
 class SupportsDLPack(Protocol):
@@ -26,6 +34,51 @@ class Exported(NamedTuple):
     copied_bytes: int = 0
 
 
+def holds_its_values(tensors: Mapping[str, object]) -> bool:
+    """Any other mapping may load each value when it is asked for, even into one buffer."""
+    return getattr(type(tensors), "items", None) in (dict.items, OrderedDict.items)
+
+
+def export_in_batches(
+    tensors: Mapping[str, Any], add: Callable[[str, object], None], finish: Callable[[], None]
+) -> None:
+    """Calls `add` for each tensor, and `finish` when those added so far must be read and let go of."""
+    copied_bytes, is_lazy = 0, not holds_its_values(tensors)
+    streams: dict[int, int] = {}
+    for name, tensor in tensors.items():
+        try:
+            exported = export(tensor, streams)
+            add(name, exported)
+        except (TypeError, LimitError) as error:
+            raise type(error)(f"tensor {name!r}: {error}") from error.__cause__
+        copied_bytes += exported.copied_bytes if isinstance(exported, Exported) else 0
+        if copied_bytes >= _MAX_COPIED_BYTES or is_lazy:
+            finish()
+            copied_bytes = 0
+    finish()
+
+
+def map_batches(
+    tensors: Mapping[str, Any],
+    arguments: Mapping[str, _Argument],
+    call: Callable[[list[tuple[object, _Argument]]], list[_Result]],
+) -> dict[str, _Result]:
+    """Gives each name's result. `call` takes a batch of exported tensors, each with its argument."""
+    batch: dict[str, tuple[object, _Argument]] = {}
+    results: dict[str, _Result] = {}
+
+    def add(name: str, exported: object) -> None:
+        batch[name] = exported, arguments[name]
+
+    def finish() -> None:
+        if batch:
+            results.update(zip(batch, call(list(batch.values())), strict=True))
+        batch.clear()
+
+    export_in_batches(tensors, add, finish)
+    return results
+
+
 def export(tensor: Any, streams: dict[int, int] | None = None) -> object:
     """What it does not know, it leaves as it is. `streams` keeps PyTorch's current ones, which are slow to ask for."""
     torch, numpy, cupy = sys.modules.get("torch"), sys.modules.get("numpy"), sys.modules.get("cupy")
@@ -39,13 +92,13 @@ def export(tensor: Any, streams: dict[int, int] | None = None) -> object:
     if cupy and isinstance(tensor, cupy.ndarray):
         return _from_cupy(cupy, tensor)
     if hasattr(tensor, "__dlpack__"):
-        return Exported(_capsule_of(tensor))
+        return Exported(capsule_of(tensor))
     if isinstance(tensor, str | os.PathLike):
         raise TypeError("encode text before hashing it; for a file's name, use hash_file")
     return tensor
 
 
-def _capsule_of(tensor: Any) -> object:
+def capsule_of(tensor: Any) -> object:
     try:
         # The producer makes the stream that is named wait for its own.
         stream = {"stream": _DEFAULT_STREAM} if tensor.__dlpack_device__()[0] in _CUDA_DEVICES else {}
@@ -67,12 +120,12 @@ def _from_numpy(numpy: Any, array: Any) -> object:
 def _from_cupy(cupy: Any, array: Any) -> Exported:
     with array.device:
         plain = array if array.flags.c_contiguous else cupy.ascontiguousarray(array)
-        capsule = _capsule_of(plain.reshape(-1).view(cupy.uint8))
+        capsule = capsule_of(plain.reshape(-1).view(cupy.uint8))
     return Exported(capsule, copied_bytes=0 if plain is array else plain.nbytes)
 
 
 def _from_torch(torch: Any, tensor: Any, streams: dict[int, int]) -> Exported:
-    if why := _why_not_plain(torch, tensor):
+    if why := why_not_plain(torch, tensor):
         raise TypeError(why)
     tensor = tensor.detach() if tensor.requires_grad else tensor
     plain = tensor.resolve_conj().resolve_neg() if tensor.is_conj() or tensor.is_neg() else tensor
@@ -88,10 +141,10 @@ def _from_torch(torch: Any, tensor: Any, streams: dict[int, int]) -> Exported:
     return Exported(torch.utils.dlpack.to_dlpack(plain), stream, copied_bytes)
 
 
-def _why_not_plain(torch: Any, tensor: Any) -> str | None:
+def why_not_plain(torch: Any, tensor: Any) -> str | None:
     kind = type(tensor)
     if kind is not torch.Tensor and kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
-        return f"a {kind.__name__} is distributed, or wraps other tensors; hash its full_tensor() or its parts"
+        return f"a {kind.__name__} is distributed, or wraps other tensors; hash its full_tensor() or its parts, or give group="
     if kind is not torch.Tensor and torch.nn.parameter.is_lazy(tensor):
         return "it has not been initialized"
     if tensor.is_meta:

@@ -5,11 +5,17 @@
 
 namespace hopsum {
 
+struct TensorForm {
+  std::string type;  // as the header names it, such as BF16
+  std::vector<uint64_t> shape;
+};
+
 // One safetensors file, whose header has been checked against its size.
 struct Shard {
   std::vector<std::string> names;  // in the order of their bytes
   MessageRun tensors;
   std::string path = {};
+  std::vector<TensorForm> forms = {};
 };
 
 // Where a checkpoint's files are: on this machine, unless it is overridden.
