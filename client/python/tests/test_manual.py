@@ -8,7 +8,7 @@ import pytest
 from support import examples, hopsumd
 
 
-@pytest.mark.parametrize("page", ["python.md", "python-jobs.md", "scrub.md"])
+@pytest.mark.parametrize("page", ["python.md", "python-jobs.md", "scrub.md", "weights.md"])
 def test_the_examples_that_need_no_running_daemon_run(page, tmp_path):
     subprocess.run([sys.executable, "-c", examples(page)], cwd=tmp_path, check=True)
 
