@@ -47,7 +47,7 @@ class LoadedTensors:
     def digests(self, names: list[str], function: FunctionOptions) -> dict[str, bytes]:
         """Hashes them in one batch. One whose memory proves to be unmapped has no digest, and becomes unreadable."""
         try:
-            return hash_tensors(self.local(names), **function)
+            return hash_tensors(self.local(names), **function) if names else {}
         except InvalidArgumentError as error:
             if len(names) > 1:
                 return {name: digest for each in names for name, digest in self.digests([each], function).items()}
