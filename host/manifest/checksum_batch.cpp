@@ -16,6 +16,7 @@ class StretchSource : public PiecedSource {
 
   std::optional<uint64_t> size() const override { return range_.size; }
   uint64_t disk() const override { return range_.source->disk(); }
+  uint64_t longest_read() const override { return range_.source->longest_read(); }
   void check_unchanged() const override { range_.source->check_unchanged(); }
 
   size_t read_next(MutableBytes into, const std::atomic<bool>* /*stop*/) override {

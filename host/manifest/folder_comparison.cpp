@@ -39,10 +39,7 @@ class FolderComparison {
       : session_(session), request_(request), tally_(listener) {}
 
   Totals run() {
-    const auto place_of = [&](const std::string& path) {
-      return with_slash(is_url(path) ? path : storage_.status(path).real_path);
-    };
-    if (place_of(request_.earlier) == place_of(request_.later))
+    if (storage_.status(request_.earlier).real_path == storage_.status(request_.later).real_path)
       tally_.note(request_.earlier + " and " + request_.later + " are one and the same folder");
     list_files();
     const std::vector<FileGroup> groups = group_files();
@@ -111,7 +108,7 @@ class FolderComparison {
     } else if (oddity.kind == kLink && !there.empty() && request_.selection.links != Links::kNone) {
       for (const ComparedFile* each : there) {
         if (!is_safe_relative_path(each->name)) {
-          tally_.fail(other.path_of(*each), {ErrorKind::kInvalidArgument, "its key is not a safe relative path"});
+          tally_.fail(other.path_of(*each), unsafe_key());
           continue;
         }
         const std::optional<PathStatus> status = storage_.find(folders_[side].path_of(*each));

@@ -2,6 +2,7 @@
 #include "storage/routing_storage.h"
 #include "urls/listing.h"
 #include "urls/object.h"
+#include "urls/s3_checksums.h"
 
 namespace hopsum::urls {
 namespace {
@@ -43,6 +44,9 @@ class UrlStorage : public Storage {
 
   std::vector<DiskUse> disk_use(const std::vector<std::string>& paths) override {
     return std::vector<DiskUse>(paths.size());
+  }
+  std::shared_ptr<StoredChecksums> stored_checksums(const std::string& path) override {
+    return Url::parse(path).is_in_bucket() ? s3_checksums(client_) : nullptr;
   }
   std::string absolute(const std::string& path) const override { return path; }
 
