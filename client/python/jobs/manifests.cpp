@@ -29,6 +29,19 @@ class ManifestSender : public Sender<ManifestListener> {
   }
 };
 
+// For the calls that give more than a digest's bytes.
+class NamedDigestSender : public ManifestSender {
+ public:
+  using ManifestSender::ManifestSender;
+
+  void on_digest(const FileDigest& digest) override {
+    channel_.send([name = digest.name, result = digest.output.result(digest.length)] {
+      return nb::make_tuple("digest", name_to_python(name), to_python(result.digest), result.size,
+                            to_python(result.usage));
+    });
+  }
+};
+
 nb::dict fields_of(const Totals& totals) {
   nb::dict fields;
   fields["ok"] = totals.ok;
@@ -58,11 +71,16 @@ nb::dict fields_of(const ScrubTotals& totals) {
   return fields;
 }
 
-template <class Request, class Result>
+template <class Listener = ManifestSender, class Request, class Result>
 Job start(Result (*job)(Session&, const Request&, ManifestListener&), Request request, const Options& options) {
   return Job(options, [job, request = std::move(request)](Session& session, Channel& channel) {
-    ManifestSender sender(channel);
-    channel.send([totals = job(session, request, sender)] { return nb::make_tuple("totals", fields_of(totals)); });
+    Listener sender(channel);
+    const Result totals = job(session, request, sender);
+    channel.send([totals, usage = session.uses_daemons() ? Usage() : session.status().usage] {
+      nb::dict fields = fields_of(totals);
+      fields["usage"] = to_python(usage);
+      return nb::make_tuple("totals", fields);
+    });
   });
 }
 
@@ -84,6 +102,16 @@ Job start_hashing(nb::handle paths, const Options& options) {
                            .caching = options.caching(),
                            .view = image_view(options)},
                options);
+}
+
+Job start_hashing_url(nb::handle url, const Options& options) {
+  return start<NamedDigestSender>(hash_files, HashRequest{.paths = {path_of(url)}, .function = options.function()},
+                                  options);
+}
+
+Job start_hashing_checkpoint(nb::handle url, const Options& options) {
+  return start<NamedDigestSender>(
+      hash_tensors, TensorRequest{.checkpoints = {path_of(url)}, .function = options.function()}, options);
 }
 
 Job start_writing(nb::handle folders, nb::handle manifest, const Options& options) {
@@ -161,6 +189,8 @@ Job start_comparing(nb::handle earlier, nb::handle later, const Options& options
 
 void bind_manifest_jobs(nb::module_& module) {
   module.def("hash_files", start_hashing);
+  module.def("hash_url", start_hashing_url);
+  module.def("hash_checkpoint", start_hashing_checkpoint);
   module.def("write_manifest", start_writing);
   module.def("update_manifest", start_updating);
   module.def("check", start_checking);

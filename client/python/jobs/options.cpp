@@ -148,6 +148,13 @@ std::vector<std::string> Options::servers() const {
   return given;
 }
 
+std::optional<std::chrono::milliseconds> Options::patience() const {
+  const std::optional<double> seconds = number("patience");
+  if (!seconds) return std::nullopt;
+  if (!(*seconds >= 0)) refuse("patience is a number of seconds, from 0");
+  return std::chrono::milliseconds(static_cast<int64_t>(1000 * std::min(*seconds, 1e6)));
+}
+
 ClientOptions Options::client(std::string& token_file) const {
   ClientOptions client{.token = text("token").value_or(""),
                        .tls_ca = path("tls_ca").value_or(""),
@@ -162,11 +169,7 @@ ClientOptions Options::client(std::string& token_file) const {
     if (streams < 1 || streams > 64) refuse("streams must be from 1 to 64");
     client.streams = streams;
   }
-  if (has("patience")) {
-    const auto seconds = static_cast<double>(nb::float_(get("patience")));
-    if (!(seconds >= 0)) refuse("patience is a number of seconds, from 0");
-    client.patience = std::chrono::milliseconds(static_cast<int64_t>(1000 * std::min(seconds, 1e6)));
-  }
+  client.patience = patience().value_or(client.patience);
   return client;
 }
 
@@ -176,14 +179,15 @@ SessionOptions Options::session(const std::function<void(const std::string&)>& o
                           .find_devices = cuda::find_devices,
                           .on_gpu_fault = on_warning}};
   session.files = files_;
+  session.urls = {texts("allow_url"), !flag("no_sign_request"), patience().value_or(session.urls.patience),
+                  text("libraries").value() + '/' + session.urls.library};
   // The session refuses a rate that is too low.
   if (const std::optional<double> rate = number("rate"))
     session.rate = *rate > 0 ? static_cast<uint64_t>(std::min(*rate, 1e18)) : 0;
   if (has("server_dir") && !flag("on_server")) refuse("server_dir needs on_server=True");
   std::vector<std::string> addresses = servers();
   if (addresses.empty()) {
-    for (const char* name :
-         {"on_server", "streams", "token", "token_file", "tls_ca", "tls_cert", "tls_key", "patience"}) {
+    for (const char* name : {"on_server", "streams", "token", "token_file", "tls_ca", "tls_cert", "tls_key"}) {
       if (flag(name)) refuse(std::string(name) + " needs server=");
     }
     return session;

@@ -42,6 +42,7 @@ class Options {
 
  private:
   std::vector<std::string> servers() const;
+  std::optional<std::chrono::milliseconds> patience() const;
 
   // All but the servers and the token file's token. `token_file` gets that file's name.
   ClientOptions client(std::string& token_file) const;

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import unittest.mock
 import warnings
 from pathlib import Path
 
@@ -16,6 +17,8 @@ import ray
 import ray.cluster_utils
 import ray.data
 import same_everywhere
+import stores
+from mock_store import MockStore
 
 import hopsum
 import hopsum.ray
@@ -47,7 +50,14 @@ def add_node(cluster, **options):
 
 
 @pytest.fixture(scope="module")
-def nodes():
+def store():
+    """The nodes inherit its environment."""
+    with MockStore() as mock, unittest.mock.patch.dict(os.environ, stores.environment(mock.url), clear=True):
+        yield mock
+
+
+@pytest.fixture(scope="module")
+def nodes(store):
     """Ray's own cluster, which this process has joined."""
     with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory(dir="/tmp") as folder:
         patch.setenv("TMPDIR", folder)  # also for what killed daemons leave behind
@@ -82,7 +92,7 @@ def root(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def cluster(nodes, root):
-    with hopsum.ray.start(roots=[root]) as cluster:
+    with hopsum.ray.start(roots=[root, "s3://b/data/"]) as cluster:
         yield cluster
     assert not daemons_with(f"--root={root}")
 
@@ -412,3 +422,20 @@ def test_the_examples_run_and_daemons_end_with_their_driver(nodes, tmp_path):
     assert (tmp_path / "corpus.k12").read_bytes() == program("-r", tmp_path / "corpus")
     assert sorted(pq.read_table(tmp_path / "unique")["id"].to_pylist()) == [1, 2]
     wait_until(lambda: not daemons_with(f"--root={tmp_path}"))
+
+
+def test_the_nodes_read_a_bucket_under_their_roots(cluster, store, tmp_path):
+    large = noise(2 * MIB + 5)
+    store.objects.update({"b/data/large": large, "b/data/x//y": b"one", "b/data/z": b"", "b/private": b"two"})
+    assert cluster.hash_file("s3://b/data/large", task_bytes=MIB) == hopsum.hash(large)
+    assert cluster.write_manifest("s3://b/data", tmp_path / "ours", task_bytes=256 * KIB) == 3
+    hopsum.write_manifest("s3://b/data", tmp_path / "expected")
+    assert (tmp_path / "ours").read_bytes() == (tmp_path / "expected").read_bytes()
+    with pytest.raises(hopsum.PermissionDeniedError):
+        cluster.hash_file("s3://b/private")
+    with pytest.raises(hopsum.NotFoundError):
+        list(cluster.manifest("s3://b/data/none/"))
+    with pytest.raises(hopsum.InvalidArgumentError, match="no web address"):
+        cluster.hash_file(f"{store.url}/b/data/z")
+    with pytest.raises(hopsum.InvalidArgumentError, match="local file"):
+        cluster.write_manifest("s3://b/data", "s3://b/data/sums")

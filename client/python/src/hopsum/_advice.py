@@ -3,6 +3,7 @@
 ADVICE = {
     "accept": "restore each from a backup, or take it as it is now with accept=NAME",
     "allow_backing": "to read it, give allow_backing=",
+    "allow_url": "to fetch it, give allow_url=",
     "assume_mounted": "if it is, or is a new one, give assume_mounted=True",
     "audit": "hopsum.audit names the others",
     "customization": "give the same customization=",
@@ -20,6 +21,7 @@ ADVICE = {
     "links": "give follow_links=True to follow links, or False not to",
     "list": "to check it against a list, call hopsum.audit",
     "memory": "give a larger task_memory=",
+    "no_sign_request": "for a public bucket, give no_sign_request=True",
     "other_filter": "to leave it out, give against_exclude=",
     "overwrite": "give overwrite=True to replace it",
     "restore_missing": "to restore it, give restore_missing=True",

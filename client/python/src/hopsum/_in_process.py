@@ -12,7 +12,7 @@ from hopsum._buffers import refuse_lone_item
 from hopsum._errors import InvalidArgumentError, prefixed
 from hopsum._tensor_digests import TensorDigests
 from hopsum._tensors import Tensor, export_in_batches
-from hopsum._types import AnyPath, Digest, FunctionOptions, make_digest
+from hopsum._types import AnyPath, Digest, FunctionOptions, UrlOptions, function_in, is_url, make_digest
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -49,9 +49,13 @@ def hash(data: Tensor, **function: Unpack[FunctionOptions]) -> Digest:
     return make_digest(*native.hash(data, native.Function(function)))
 
 
-def hash_file(path: AnyPath, **function: Unpack[FunctionOptions]) -> Digest:
-    """Hashes a file, a device or a pipe. Holes are not read."""
-    chosen = native.Function(function)
+def hash_file(path: AnyPath, **options: Unpack[UrlOptions]) -> Digest:
+    """Hashes a file, a device, a pipe, or what an s3:// or https:// URL names. Holes are not read."""
+    if is_url(path):
+        from hopsum._urls import hash_url  # the jobs are slow to import
+
+        return hash_url(path, options)
+    chosen = native.Function(function_in(options))
     with open(os.fspath(path), "rb", buffering=0) as file, prefixed(os.fsdecode(path)):
         return make_digest(*native.hash_descriptor(file.fileno(), chosen))
 
@@ -134,10 +138,14 @@ def native_path(path: AnyPath) -> bytes:
     return name
 
 
-def hash_checkpoint(path: AnyPath, **function: Unpack[FunctionOptions]) -> TensorDigests:
+def hash_checkpoint(path: AnyPath, **options: Unpack[UrlOptions]) -> TensorDigests:
     """`hash_tensors` of a safetensors file, or of a sharded checkpoint's index or folder, without loading it."""
+    if is_url(path):
+        from hopsum._urls import hash_checkpoint_at
+
+        return hash_checkpoint_at(path, options)
     digests = TensorDigests()
-    size, usage, note = native.hash_checkpoint(native_path(path), native.Function(function), digests)
+    size, usage, note = native.hash_checkpoint(native_path(path), native.Function(function_in(options)), digests)
     count_hashed(digests, size, usage)
     if note:
         logging.getLogger("hopsum").warning("%s", note.decode(errors="backslashreplace"))

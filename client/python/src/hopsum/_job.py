@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeAlias, TypedDict
 
 from hopsum._errors import Error, IncompleteError, UnavailableError
 from hopsum._in_process import configured
-from hopsum._types import AnyPath, FunctionOptions, check_names
+from hopsum._types import AnyPath, UrlOptions, check_names
 
 Paths: TypeAlias = AnyPath | Iterable[AnyPath]
 Patterns: TypeAlias = str | bytes | Iterable[str | bytes]
@@ -31,10 +31,9 @@ class RouteOptions(TypedDict, total=False):
     tls_ca: AnyPath | None
     tls_cert: AnyPath | None
     tls_key: AnyPath | None
-    patience: float | None
 
 
-class JobOptions(FunctionOptions, RouteOptions, total=False):
+class JobOptions(UrlOptions, RouteOptions, total=False):
     rate: float | None
     progress: Progress | None
 

@@ -1,6 +1,7 @@
 """What hashing in this process and hashing on a daemon have in common. It must stay quick to import."""
 
 import os
+from collections.abc import Iterable
 from typing import TypeAlias, TypedDict
 
 AnyPath: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
@@ -11,6 +12,14 @@ class FunctionOptions(TypedDict, total=False):
     length: int | None
     customization: bytes | str
     domain: int | None
+
+
+class UrlOptions(FunctionOptions, total=False):
+    """For the calls whose one name may be a URL."""
+
+    allow_url: str | Iterable[str] | None
+    no_sign_request: bool
+    patience: float | None
 
 
 class Digest(bytes):
@@ -26,6 +35,19 @@ def make_digest(value: bytes, size: int, usage: dict[str, int]) -> Digest:
     digest = Digest(value)
     digest.size, digest.usage = size, usage
     return digest
+
+
+def function_in(options: UrlOptions) -> FunctionOptions:
+    """The options less those that only a URL needs. Any unknown one stays, to be refused."""
+    function = options.copy()
+    if function:  # hashing a small file takes only microseconds
+        for name in UrlOptions.__optional_keys__ - FunctionOptions.__optional_keys__:
+            function.pop(name, None)  # type: ignore[misc]
+    return function
+
+
+def is_url(name: AnyPath) -> bool:
+    return os.fsdecode(name)[:8].lower().startswith(("s3://", "http://", "https://"))
 
 
 def check_names(options: object, known: type) -> None:

@@ -14,7 +14,7 @@ from hopsum._errors import Error, InvalidArgumentError, require_native_module
 from hopsum._function import CHUNK_SIZE, Function
 from hopsum._requests import check_groupable
 from hopsum._responses import Progress
-from hopsum._types import AnyPath, Digest, FunctionOptions, check_names
+from hopsum._types import AnyPath, Digest, FunctionOptions, check_names, is_url
 from hopsum.ray import _file
 from hopsum.ray._nodes import Nodes, PrivateDaemons, RunningDaemons
 
@@ -52,11 +52,10 @@ class Cluster:
         progress: Progress | None = None,
         **function: Unpack[FunctionOptions],
     ) -> Digest:
-        """The standard digest of one file that every node sees at the same path, in tasks of `task_bytes`."""
+        """The standard digest of a bucket's object, or of a file that every node sees, in tasks of `task_bytes`."""
         tree = Function(**function)
         tree.require_tree("a client's hash_path")
-        real = os.path.realpath(os.fsencode(path))
-        return _file.hash_file(self._nodes, tree, real, _whole_leaves(task_bytes), progress)
+        return _file.hash_file(self._nodes, tree, _for_daemons(path), _whole_leaves(task_bytes), progress)
 
     def manifest(
         self,
@@ -70,7 +69,7 @@ class Cluster:
         require_native_module()
         from hopsum.ray._folder import entries
 
-        found = entries(self._nodes, function, os.fsencode(folder), _whole_leaves(task_bytes), follow_links)
+        found = entries(self._nodes, function, _off_the_web(folder), _whole_leaves(task_bytes), follow_links)
         return ((os.fsdecode(path), digest) for path, digest in found)
 
     def write_manifest(
@@ -87,7 +86,9 @@ class Cluster:
         require_native_module()
         from hopsum.ray._folder import write_manifest
 
-        source, target = os.fsencode(folder), os.path.realpath(os.fsencode(output))
+        if is_url(output):
+            raise InvalidArgumentError("the output must be a local file, since hopsum never writes to a URL")
+        source, target = _off_the_web(folder), os.path.realpath(os.fsencode(output))
         return write_manifest(self._nodes, function, source, _whole_leaves(task_bytes), follow_links, target, overwrite)
 
     def add_digests(
@@ -124,7 +125,7 @@ def start(**options: Unpack[DaemonOptions]) -> Cluster:
     check_names(options, DaemonOptions)
     refuse_lone_item(options.get("roots", ()), "roots")
     # Workers have other working folders than this process.
-    options["roots"] = [os.path.realpath(os.fsencode(root)) for root in options.get("roots", ())]
+    options["roots"] = [_for_daemons(root) for root in options.get("roots", ())]
     if os.sep in os.fsdecode(options.get("executable", "")):
         options["executable"] = os.path.abspath(os.fsencode(options["executable"]))
     _require_ray()
@@ -152,6 +153,18 @@ def _checked(nodes: Nodes) -> Cluster:
         cluster.close()
         raise
     return cluster
+
+
+def _off_the_web(name: AnyPath) -> bytes:
+    encoded = os.fsencode(name)
+    if is_url(encoded) and not encoded.lower().startswith(b"s3:"):
+        # Without the address, which may hold a secret.
+        raise InvalidArgumentError("a daemon reads no web address; give it to hopsum.hash_file instead")
+    return encoded
+
+
+def _for_daemons(name: AnyPath) -> bytes:
+    return _off_the_web(name) if is_url(name) else os.path.realpath(os.fsencode(name))
 
 
 def _whole_leaves(task_bytes: int) -> int:

@@ -8,9 +8,10 @@ from typing import NamedTuple
 import ray
 
 from hopsum._client import Client
+from hopsum._errors import NotFoundError
 from hopsum._function import Function
 from hopsum._native import ManifestFile, ManifestWalk
-from hopsum._types import FunctionOptions
+from hopsum._types import FunctionOptions, is_url
 from hopsum.ray._file import hash_file
 from hopsum.ray._nodes import Nodes
 from hopsum.ray._tasks import in_order
@@ -22,7 +23,7 @@ _SPLIT_FROM_TASKS = 4
 
 class Found(NamedTuple):
     name: bytes  # within the folder
-    path: bytes  # absolute, and free of links
+    path: bytes  # a URL, or absolute and free of links
     size: int
 
 
@@ -57,6 +58,18 @@ def hash_group(nodes: Nodes, options: FunctionOptions, group: Group) -> tuple[Gr
 _group_task = ray.remote(scheduling_strategy="SPREAD")(hash_group)
 
 
+def _objects_under(nodes: Nodes, prefix: bytes) -> Iterator[Found]:
+    """As this node's daemon lists them, so the driver needs no credentials."""
+    is_empty = True
+    with Client(nodes.fleet()) as client:
+        for entry in client.walk(prefix, digests=False):
+            if entry.kind == "file":
+                is_empty, name = False, os.fsencode(entry.path)
+                yield Found(name, prefix + name, entry.size or 0)
+    if is_empty:
+        raise NotFoundError(f"{os.fsdecode(prefix)}: nothing was hashed: it has no objects")
+
+
 def entries(
     nodes: Nodes,
     options: FunctionOptions,
@@ -66,8 +79,12 @@ def entries(
     manifest: bytes = b"",
 ) -> Iterator[tuple[bytes, bytes]]:
     """Each file's path, starting with `folder` as it was given, and its digest. The file `manifest` is left out."""
-    function, walk = Function(**options), ManifestWalk(os.path.realpath(folder), follow_links, manifest)
-    files = (Found(*file) for some in iter(walk.next_files, []) for file in some)
+    function, prefix = Function(**options), folder if folder.endswith(b"/") else folder + b"/"
+    if is_url(folder):
+        files = _objects_under(nodes, prefix)
+    else:
+        walk = ManifestWalk(os.path.realpath(folder), follow_links, manifest)
+        files = (Found(*file) for some in iter(walk.next_files, []) for file in some)
     # The tasks of a file that is split start when its turn comes.
     tasks: Iterator[object] = (
         (group, []) if group.is_split else _group_task.remote(nodes, options, group)
@@ -77,7 +94,7 @@ def entries(
         if group.is_split:
             digests = [bytes(hash_file(nodes, function, group.files[0].path, task_bytes, None))]
         for file, digest in zip(group.files, digests, strict=True):
-            yield os.path.join(folder, file.name), digest
+            yield prefix + file.name, digest
 
 
 def write_manifest(
