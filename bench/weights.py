@@ -66,7 +66,7 @@ def main() -> None:
     parser.add_argument("--folder", type=Path, help="where the checkpoints are written")
     options = parser.parse_args()
     shapes = {f"layers.{index}.{name}": shape for index in range(options.layers) for name, shape in LAYER.items()}
-    weights = {name: torch.randn(shape) * 0.02 for name, shape in (shapes | {"embedding": (32_000, WIDTH)}).items()}
+    weights = {name: torch.rand(shape) - 0.5 for name, shape in (shapes | {"embedding": (32_000, WIDTH)}).items()}
     with tempfile.TemporaryDirectory(dir=options.folder) as folder:
         for stored_type, loaded_types in TYPES.items():
             checkpoint, saved = Path(folder, f"{stored_type}.safetensors"), Path(folder, f"{stored_type}.k12")

@@ -144,7 +144,7 @@ def _from_torch(torch: Any, tensor: Any, streams: dict[int, int]) -> Exported:
 def why_not_plain(torch: Any, tensor: Any) -> str | None:
     kind = type(tensor)
     if kind is not torch.Tensor and kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
-        return f"a {kind.__name__} is distributed, or wraps other tensors; hash its full_tensor() or its parts, or give group="
+        return f"a {kind.__name__} is distributed, or wraps other tensors; hash its full_tensor() or its parts"
     if kind is not torch.Tensor and torch.nn.parameter.is_lazy(tensor):
         return "it has not been initialized"
     if tensor.is_meta:
