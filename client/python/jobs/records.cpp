@@ -70,7 +70,7 @@ RepeatsRequest repeats_request(const Options& options) {
 
 Job start_deduplicating(const Options& options) {
   return Job(options, [request = repeats_request(options)](Session& session, Channel& channel) {
-    PythonWorkers workers([&](PythonWorkers::Question question) {
+    PythonWorkers workers(session, [&](PythonWorkers::Question question) {
       Reply reply;
       channel.send([question = std::move(question), reply] { return nb::make_tuple("question", question(), reply); });
       channel.flush();

@@ -99,9 +99,8 @@ RepeatTotals find_exact_repeats(const dedup::Comparison& data, const dedup::CutO
 }  // namespace
 
 nb::dict drop_exact_repeats(const dedup::Comparison& data, const std::string& destination,
-                            const dedup::CutOptions& options, nb::handle answer, nb::list notes) {
+                            const dedup::CutOptions& options, PythonWorkers& workers, nb::list notes) {
   if (options.fields.size() > dedup::kMaxFields) refuse("there are at most 64 fields");
-  PythonWorkers workers([&](const PythonWorkers::Question& ask) { return nb::cast<bool>(call(answer, ask())); });
   workers.on_listed(data, false);
   std::vector<dedup::OutputFolder::Entry> entries;
   entries.reserve(data.inputs().size());

@@ -7,6 +7,6 @@ namespace hopsum::python {
 // Stands in for the library's job in an install that has only a compiler: it copies the inputs less their exact
 // repeats, and does no more. It keeps the GIL, and gives the totals.
 nb::dict drop_exact_repeats(const dedup::Comparison& data, const std::string& destination,
-                            const dedup::CutOptions& options, nb::handle answer, nb::list notes);
+                            const dedup::CutOptions& options, PythonWorkers& workers, nb::list notes);
 
 }  // namespace hopsum::python

@@ -70,7 +70,8 @@ nb::dict deduplicate_exactly(const nb::dict& request, uint64_t memory, nb::handl
   LocalStorage storage(*engine);
   const dedup::CutOptions options{
       .cuts = {dedup::Cut::kRecords}, .fields = strings_of(request["columns"]), .memory = memory};
-  return drop_exact_repeats(scan_request(request, storage), destination, options, answer, notes);
+  PythonWorkers workers(*engine, [&](const auto& question) { return nb::cast<bool>(call(answer, question())); });
+  return drop_exact_repeats(scan_request(request, storage), destination, options, workers, notes);
 }
 
 void check_unchanged(int descriptor, const nb::bytes& version) {

@@ -86,7 +86,10 @@ void PythonWorkers::cut(std::span<const dedup::ScannedFile> files, const dedup::
   }
   ask_([options, tasks] { return nb::make_tuple("read", cutting_to_python(options), tasks_to_python(tasks)); });
   for (size_t file = 0; file < files.size(); ++file) {
-    replay_notes(tasks[file].result, [&](const dedup::Pieces& pieces) { sink.on_pieces(file, pieces); });
+    replay_notes(tasks[file].result, [&](const dedup::Pieces& pieces) {
+      engine_.check_not_cancelled();
+      sink.on_pieces(file, pieces);
+    });
     sink.on_end(file, std::nullopt);
     // The tasks that read the inputs need the sketches of the other data.
     if (!files[file].is_other_data) std::remove(tasks[file].result.c_str());

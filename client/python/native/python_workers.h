@@ -17,7 +17,7 @@ class PythonWorkers : public dedup::ShardWorkers {
   // It is called with the GIL, and holds no Python object.
   using Question = std::function<nb::object()>;
 
-  explicit PythonWorkers(std::function<bool(Question)> ask) : ask_(std::move(ask)) {}
+  PythonWorkers(Engine& engine, std::function<bool(Question)> ask) : engine_(engine), ask_(std::move(ask)) {}
 
   void on_listed(const dedup::Comparison& data, bool has_digest_sets) override;
   bool take_on(dedup::OutputFolder& output) override;
@@ -32,6 +32,7 @@ class PythonWorkers : public dedup::ShardWorkers {
   std::string work_path(const char* kind, size_t number) const;
   void list_drops_up_to(size_t input);
 
+  Engine& engine_;  // which says when the job is cancelled
   std::function<bool(Question)> ask_;
   std::span<const dedup::ScannedFile> inputs_;
   std::string scratch_;

@@ -157,6 +157,17 @@ def test_rows_that_hold_more_than_text_are_compared_exactly():
 
 
 @pytest.mark.parametrize("kind", FORMATS)
+def test_a_column_of_the_test_set_that_has_no_text_is_named(kind):
+    write_both(Path(), "in/0", [{"text": PAGE}])
+    write_both(Path(), "tests/a", [{"question": PAGE[:99], "answer": 4}])
+    write_both(Path(), "tests/b", [{"answer": "four"}])
+    with pytest.warns(UserWarning, match="(a: .* field answer|b: .* field question)") as warned:
+        options = {"against": f"{kind}/tests", "against_columns": ["question", "answer"]}
+        assert deduplicate(f"{kind}/in", "text", overlap=13, **options).overlapping == 1
+    assert [Path(each.filename).name for each in warned] == [Path(__file__).name] * 2
+
+
+@pytest.mark.parametrize("kind", FORMATS)
 def test_what_cannot_be_done_is_refused(kind):
     write_both(Path(), "in/0", [{"text": PAGE, "id": 1, "tags": ["a"]}])
     write_both(Path(), "test", [{"text": "a", "answer": 4}])

@@ -8,12 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from typing import Any, Unpack
 
-from hopsum._corpus.library_tasks import this_thread
+from hopsum._corpus.library_tasks import job_options, this_thread
 from hopsum._corpus.options import CorpusOptions, complete, encoded
 from hopsum._corpus.totals import Deduplicated, OverlapCounts
 from hopsum._corpus.workers import RunAll, Workers
 from hopsum._errors import Error, InvalidArgumentError
-from hopsum._job import JobOptions, events_of, has_jobs, jobs, logger, native_options
+from hopsum._job import events_of, has_jobs, jobs, logger
 from hopsum._native import deduplicate_exactly
 from hopsum._types import AnyPath
 
@@ -82,7 +82,7 @@ def run(
 
 def _run_job(request: dict[str, Any], threads: int | None, workers: Workers, notes: list[str]) -> Any:
     memory = request["task_memory"] * (threads or 1)
-    job = jobs.deduplicate(native_options({"server": False}, JobOptions, **request, memory=memory, threads=threads))
+    job = jobs.deduplicate(job_options(**request, memory=memory, threads=threads))
     with closing(events_of(job, None)) as events:
         for kind, *details in events:
             if kind == "note":

@@ -1,8 +1,8 @@
 """The tasks that the library does for a shard: reading and copying JSON Lines, and downloading Parquet."""
 
 import threading
+from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -26,11 +26,16 @@ def _finish(job: "jobs.Job") -> None:
             pass
 
 
-@dataclass(frozen=True)
+def job_options(**keywords: object) -> "jobs.Options":
+    """Whatever `configure` has set, since reading rows costs far more than hashing them."""
+    return native_options({"server": False}, JobOptions, **keywords, backend="cpu")
+
+
 class LibraryTasks:
-    given: list[Any]  # the names that the user gave, which allow the URLs under them
-    memory: int
-    threads: int
+    def __init__(self, request: Mapping[str, Any], threads: int) -> None:
+        self._keywords = {name: request.get(name) for name in ("task_memory", "no_sign_request")}
+        # The names that the user gave allow the URLs under them.
+        self._keywords |= {"given": [request["source"], *request["against"]], "threads": threads}
 
     def read(self, shard: Shard, reading: Reading, wanted: str | None, notes: Path) -> None:
         _finish(jobs.read_shard(self._options(shard, **reading.how, wanted=wanted, into=notes), reading.tests()))
@@ -44,5 +49,4 @@ class LibraryTasks:
 
     def _options(self, shard: Shard, **more: object) -> "jobs.Options":
         file = {"path": shard.path, "version": shard.version, "is_other_data": shard.is_other_data}
-        own = {"given": self.given, "task_memory": self.memory, "threads": self.threads}
-        return native_options({"server": False}, JobOptions, **file, **own, **more)
+        return job_options(**file, **self._keywords, **more)

@@ -27,6 +27,7 @@ class CorpusOptions(TypedDict, total=False):
     follow_links: bool | None
     bad_rows: Literal["fail", "keep", "drop"]
     task_memory: int
+    no_sign_request: bool
 
 
 def _as_list(values: Any) -> list[Any]:

@@ -82,7 +82,7 @@ class Workers:
 
     def _take_on(self, scratch: str) -> bool:
         request, threads = self._request, max(1, (self._threads or 1) // self.input_count)
-        self._formats[False] = LibraryTasks([request["source"], *request["against"]], request["task_memory"], threads)
+        self._formats[False] = LibraryTasks(request, threads)
         self._fetch_parquet(scratch)
         shards = [*self._shards.values()]
         kinds = {shard.is_parquet: shard.path for shard in shards if not shard.is_other_data}

@@ -98,7 +98,8 @@ class Parquet:
         if keys := {key for shard in shards for key in shard.partition}:
             stored = (column for layout in self._layouts(shards, self._columns) for column in layout)
             self._partition_types = partition_types(shards, (column for column in stored if column[0] in keys))
-        if others and inputs:
+        # Where words are compared, the job itself tells of columns that hold no text.
+        if others and inputs and request.get("near") is None and request.get("overlap") is None:
             self._check_others(others, self._layouts(inputs, self._columns), request["against_columns"])
 
     def read(self, shard: Shard, reading: Reading, wanted: str | None, notes: Path) -> None:
@@ -120,7 +121,7 @@ class Parquet:
         if not against_columns:
             _check_comparable(self._layouts(others, self._columns), inputs)
         for column in against_columns if len(self._columns) == 1 else ():
-            renamed = {((column, layout[0][1]),): shard for layout, shard in inputs.items()}
+            renamed: _Layouts = {((column, layout[0][1]),): shard for layout, shard in inputs.items()}
             _check_comparable(self._layouts(others, [column]), renamed)
 
     def _keys(self, shard: Shard, footer: Footer, columns: Sequence[str], score: str | None = None) -> Keys:

@@ -28,8 +28,9 @@ def plain(values: Any) -> Any:
 
 def times_of(values: Any) -> Any:
     """Of timestamps: a row of the seconds since 1970 and the nanoseconds, for each."""
+    days: Any = 0
     if pa.types.is_timestamp(values.type):
-        ticks, per_second, days = values.view(pa.int64()).fill_null(0).to_numpy(), _PER_SECOND[values.type.unit], 0
+        ticks, per_second = values.view(pa.int64()).fill_null(0).to_numpy(), _PER_SECOND[values.type.unit]
     else:
         stored = values.field(0)
         times = np.frombuffer(stored.buffers()[1], [("ns", "<i8"), ("day", "<i4")], len(stored), 12 * stored.offset)

@@ -71,6 +71,6 @@ class RowNotes:
     ) -> None:
         lengths = np.zeros(len(numbers), np.uint64) if lengths is None else lengths
         counts = np.array([keyless, fields_met], np.uint64)
-        for part in map(memoryview, (counts, numbers, lengths, b"", digests, sketched, texts)):
-            self._into.write(part.nbytes.to_bytes(8, "little"))
+        for part in counts, numbers, lengths, b"", digests, sketched, texts:
+            self._into.write(memoryview(part).nbytes.to_bytes(8, "little"))
             self._into.write(part)
