@@ -71,7 +71,7 @@ def _without_formats(text, folder):
 def _outcome(folder, out, counts):
     def ids(path):
         if path.read_bytes().startswith(b"PAR1"):
-            return pq.ParquetFile(path).read()["id"].to_pylist()
+            return pq.read_table(path)["id"].to_pylist()
         return [json.loads(line)["id"] for line in path.read_text().splitlines()]
 
     saved = out / "saved"

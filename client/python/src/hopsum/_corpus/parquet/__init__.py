@@ -35,7 +35,8 @@ def _opened(shard: Shard, scratch: Path | None = None) -> Iterator[Footer]:
                 yield Footer(file, scratch)
             finally:  # since a change would explain any failure
                 if not shard.fetched:
-                    check_unchanged(file.fileno(), shard.version)
+                    with open(shard.path, "rb") as now:
+                        check_unchanged(now.fileno(), shard.version)
     except Error:
         raise
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
