@@ -5,11 +5,11 @@ import unittest.mock
 from pathlib import Path
 
 import pytest
+import same_everywhere
 import stores
 from mock_store import MockStore
 
 import hopsum
-import same_everywhere
 from support import contents
 
 OPTIONS = {"near": 0.8, "overlap": 13, "against_columns": "question"}

@@ -400,6 +400,18 @@ def test_shards_are_judged_as_by_the_program(nodes, folder, monkeypatch, job, fo
     assert len(used) > 1
 
 
+@pytest.mark.parametrize("kind", ["json", "parquet"])
+def test_the_nodes_read_shards_from_a_bucket(nodes, store, folder, kind):
+    same_everywhere.write_corpus(folder)
+    store.objects.update({f"shards/{name}": content for name, content in contents(folder).items()})
+    options = {"near": 0.8, "overlap": 13, "against_columns": "question"}
+    source, tests = f"s3://shards/{kind}/corpus", f"{store.url}/shards/{kind}/tests/a?token=secret"
+    spread = hopsum.ray.deduplicate_shards(source, folder / "ray", "text", against=tests, **options)
+    source, tests = folder / kind / "corpus", folder / kind / "tests/a"
+    assert spread == hopsum.deduplicate(source, folder / "here", "text", against=tests, **options)
+    assert spread.overlapping and contents(folder / "ray") == contents(folder / "here")
+
+
 def test_digests_as_a_column(cluster, client):
     dataset = ray.data.from_arrow(pa.table({"text": ["a", None]}))
     assert cluster.add_digests(dataset, "text", into="kt", length=16).take_all() == [
