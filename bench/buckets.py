@@ -183,7 +183,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mib", type=int, default=512, help="the size of the large object")
     parser.add_argument("--small", type=int, default=10_000, help="how many objects of 4 KiB to upload")
-    parser.add_argument("--listed", type=int, default=1_000_000, help="how many objects to make up")
+    parser.add_argument("--listed", type=int, default=200_000, help="how many objects to make up")
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=", ".join(WORKLOADS))
     arguments = parser.parse_args()
     run_in_fresh_folders([functools.partial(WORKLOADS[name], arguments) for name in arguments.workloads or WORKLOADS])

@@ -71,7 +71,7 @@ std::shared_ptr<const aws_credentials> Signer::credentials(const Waiting& waitin
 void Signer::sign(aws_http_message& request, const std::string& region, const Waiting& waiting) {
   const std::shared_ptr<const aws_credentials> keys = credentials(waiting);
   // Its flags stay clear, since S3 signs a path exactly as it is sent.
-  aws_signing_config_aws config{};
+  aws_signing_config_aws config{};  // NOLINT(bugprone-invalid-enum-default-initialization): the next line sets it
   config.config_type = AWS_SIGNING_CONFIG_AWS;
   config.algorithm = AWS_SIGNING_ALGORITHM_V4;
   config.signature_type = AWS_ST_HTTP_REQUEST_HEADERS;

@@ -102,7 +102,8 @@ def test_an_unsafe_key_is_hashed_but_never_becomes_a_local_name(shell, mock, key
     shell("hopsum -r s3://b/p/ -o list")
     assert shell.digest(b"odd\n") + f"  s3://b/p/{key}\n" in (shell.folder / "list").read_text()
     shell(
-        "hopsum -c list --allow-url s3://b/p/; hopsum -c list --audit s3://b/p/; hopsum-dedup find --lines s3://b/p/ --include '*'"
+        "hopsum -c list --allow-url s3://b/p/; hopsum -c list --audit s3://b/p/; "
+        "hopsum-dedup find --lines s3://b/p/ --include '*'"
     )
     for command in (
         "hopsum --tree s3://b/p/",

@@ -39,7 +39,8 @@ def both(tmp_path_factory, minio_endpoint, large):
     if shutil.which("qemu-img"):
         shell.write("raw", large[: 1 << 20].hex().encode())
         shell(
-            "qemu-img convert -c -f raw -O qcow2 raw data/base.qcow2; qemu-img create -f qcow2 -b base.qcow2 -F qcow2 data/top.qcow2"
+            "qemu-img convert -c -f raw -O qcow2 raw data/base.qcow2; "
+            "qemu-img create -f qcow2 -b base.qcow2 -F qcow2 data/top.qcow2"
         )
     shell("rclone copy --s3-upload-cutoff 5M data store:bucket/data")
     return shell
@@ -73,7 +74,8 @@ def test_a_job_says_the_same_of_a_bucket(both, job):
 def test_manifests_check_either_copy_and_find_a_flipped_bit(both, large):
     both("hopsum -r s3://bucket/data/ -o of-bucket; hopsum -r data -o of-folder; cp -r data flipped")
     both(
-        "hopsum -c of-bucket --allow-url s3://bucket/data/; hopsum -c of-bucket --audit data; hopsum -c of-folder --audit s3://bucket/data"
+        "hopsum -c of-bucket --allow-url s3://bucket/data/; hopsum -c of-bucket --audit data; "
+        "hopsum -c of-folder --audit s3://bucket/data"
     )
     both.write("flipped/large", large[:7_000_000] + bytes([large[7_000_000] ^ 1]) + large[7_000_001:])
     both("rclone copy flipped store:bucket/flipped; hopsum s3://bucket/data/large --write-map map")
@@ -92,7 +94,8 @@ def test_tensors_and_rows_are_checked_and_copied(both):
     both("hopsum --tensors s3://bucket/data/model -o tensors; hopsum --tensors -c tensors --allow-url s3://bucket")
     both("hopsum --tensors -c tensors --audit data/model; hopsum --tensors -c tensors --audit s3://bucket/data/model")
     both(
-        "hopsum-dedup find --records s3://bucket/data/rows --output-dir far; hopsum-dedup find --records data/rows --output-dir near"
+        "hopsum-dedup find --records s3://bucket/data/rows --output-dir far; "
+        "hopsum-dedup find --records data/rows --output-dir near"
     )
     both("diff -r far near")
 

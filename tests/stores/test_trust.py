@@ -245,7 +245,8 @@ def test_aws_settings_are_followed(shell, mock, other):
     keys = json.dumps({"Version": 1, "AccessKeyId": "dummy-of-process", "SecretAccessKey": "dummy"})
     shell.write("keys.json", keys.encode())
     shell.write("credentials", b"[work]\naws_access_key_id = dummy-of-file\naws_secret_access_key = dummy\n")
-    config = f"[profile work]\nregion = eu-west-3\nendpoint_url = {other.url}\n[profile tool]\ncredential_process = cat keys.json\n"
+    config = f"[profile work]\nregion = eu-west-3\nendpoint_url = {other.url}\n"
+    config += "[profile tool]\ncredential_process = cat keys.json\n"
     shell.write("config", config.encode())
     shell.variables |= {"AWS_CONFIG_FILE": "config", "AWS_SHARED_CREDENTIALS_FILE": "credentials"}
     shell("AWS_PROFILE=work hopsum s3://b/f")
