@@ -21,7 +21,7 @@ WINDOW = 5.0
 
 def make_files(folder: str, count: int, size: int) -> None:
     generator = random.Random(1)
-    pool = memoryview(generator.randbytes(size + MIB))
+    pool = memoryview(os.urandom(size + MIB))
     os.mkdir(folder)
     for name in range(count):
         Path(folder, str(name)).write_bytes(pool[generator.randrange(MIB) :][:size])

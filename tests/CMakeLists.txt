@@ -51,7 +51,8 @@ if(HOPSUM_CUDA)
   endforeach()
 endif()
 add_suite(hopsum-url-tests SOURCES storage/url_test.cpp LIBRARIES hopsum_urls_layer)
-add_suite(hopsum-call-tests SOURCES server/hash_call_test.cpp server/other_calls_test.cpp LIBRARIES hopsum_calls)
+add_suite(hopsum-call-tests SOURCES server/hash_call_test.cpp server/other_calls_test.cpp server/rate_table_test.cpp
+          LIBRARIES hopsum_calls)
 
 # Prebuilt gRPC hides its synchronization from ThreadSanitizer, so that runs only on the suites above.
 if(HOPSUM_SANITIZE STREQUAL "thread")

@@ -152,7 +152,7 @@ class ScrubJob {
           }));
   }
 
-  void check(Lane lane, std::span<ScrubFile* const> order) {
+  void check(ScrubLane lane, std::span<ScrubFile* const> order) {
     FileQueue::Options options{kFromTheDisk, [this] {
                                  state_.flush();
                                  tally_.listener.on_waiting();
@@ -177,7 +177,7 @@ class ScrubJob {
   }
 
   // Starts on the first of these files. False if the lane has had its time or its share.
-  bool add(Lane lane, std::span<ScrubFile* const> files, FileQueue& queue) {
+  bool add(ScrubLane lane, std::span<ScrubFile* const> files, FileQueue& queue) {
     ScrubFile& file = *files[0];
     if (may_stop_ && is_late()) return false;
     if (is_limited_) share_->measure_first(files);
@@ -210,7 +210,7 @@ class ScrubJob {
     return true;
   }
 
-  bool check_part(Lane lane, ScrubFile& file, const std::string& name, const DigestLayout& layout) {
+  bool check_part(ScrubLane lane, ScrubFile& file, const std::string& name, const DigestLayout& layout) {
     if (may_stop_ && is_late()) return false;
     tally_.listener.on_waiting();
     const uint64_t room = room_for(file.size);

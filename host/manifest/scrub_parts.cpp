@@ -14,40 +14,40 @@ struct PartIsDone {};
 
 ScrubParts::ScrubParts(Session& session, ScrubState& state, ScrubList& list, Tally& tally)
     : session_(session), state_(state), tally_(tally) {
-  for (const Lane lane : {kInTurn, kAgain}) {
+  for (const ScrubLane lane : {kInTurn, kAgain}) {
     state.guard([&] { maps_[lane].emplace(state.path() + (lane == kInTurn ? ".next" : ".again"), kLeavesWork); });
     if (list.find(state.bookmarks[lane].key) == nullptr) state.bookmarks[lane] = {};
     maps_[lane]->keep(maps_[lane]->is_kept() && state.bookmarks[lane].key != ScrubMark::Key());
   }
 }
 
-std::optional<Lane> ScrubParts::lane_of(const ScrubMark& file) const {
-  for (const Lane lane : {kAgain, kInTurn}) {
+std::optional<ScrubLane> ScrubParts::lane_of(const ScrubMark& file) const {
+  for (const ScrubLane lane : {kAgain, kInTurn}) {
     if (state_.bookmarks[lane].key == file.key) return lane;
   }
   return std::nullopt;
 }
 
-void ScrubParts::empty_map(Lane lane) {
+void ScrubParts::empty_map(ScrubLane lane) {
   state_.guard(
       [&] { check_system(ftruncate(maps_[lane]->descriptor(), kMapMagic.size()), maps_[lane]->path().c_str()); });
   maps_[lane]->keep(false);
 }
 
 // The map goes first, so that no kill can leave one file's leaves under another's bookmark.
-void ScrubParts::set_bookmark(Lane lane, const ScrubMark& file, int64_t now) {
+void ScrubParts::set_bookmark(ScrubLane lane, const ScrubMark& file, int64_t now) {
   empty_map(lane);
   state_.bookmarks[lane] = {file.key, now};
   state_.save_members();
 }
 
 void ScrubParts::forget(const ScrubMark& file) {
-  while (const std::optional<Lane> lane = lane_of(file)) set_bookmark(*lane, {}, 0);
+  while (const std::optional<ScrubLane> lane = lane_of(file)) set_bookmark(*lane, {}, 0);
 }
 
-ScrubParts::Part ScrubParts::read(Lane lane, const ScrubMark& file, const std::string& name,
+ScrubParts::Part ScrubParts::read(ScrubLane lane, const ScrubMark& file, const std::string& name,
                                   const HashFunction& function, int64_t now, const IsSpent& is_spent) {
-  const Lane held = lane_of(file).value_or(lane);
+  const ScrubLane held = lane_of(file).value_or(lane);
   for (bool is_fresh = false;; is_fresh = true) {
     try {
       return try_reading(lane, file, name, function, now, is_spent);
@@ -62,13 +62,13 @@ ScrubParts::Part ScrubParts::read(Lane lane, const ScrubMark& file, const std::s
   }
 }
 
-ScrubParts::Part ScrubParts::try_reading(Lane lane, const ScrubMark& file, const std::string& name,
+ScrubParts::Part ScrubParts::try_reading(ScrubLane lane, const ScrubMark& file, const std::string& name,
                                          const HashFunction& function, int64_t now, const IsSpent& is_spent) {
   const std::shared_ptr<Image> image = open_image(session_, name, NameOrigin::kGiven, Caching::kDirectIfAble);
   image->layers[0].version = image->layers[0].version.on_any_mount();  // since the machine may restart between runs
   // Only now, so that a night on which the drive is not mounted costs no other file its bookmark.
   if (!lane_of(file)) set_bookmark(lane, file, now);
-  const Lane held = *lane_of(file);
+  const ScrubLane held = *lane_of(file);
   ScrubState::Bookmark& bookmark = state_.bookmarks[held];
   const bool has_earlier_part = maps_[held]->is_kept();
   maps_[held]->keep();

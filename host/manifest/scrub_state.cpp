@@ -46,7 +46,7 @@ ScrubState::ScrubState(const std::string& manifest, const std::optional<std::str
   guard([&] {
     path_ = real_state_path(chosen);
     name_ = path_.substr(path_.rfind('/') + 1);
-    mode_ = mode_no_more_open_than(manifest, path_);
+    mode_ = mode_no_more_open_than(manifest, path_) & 0666;
     std::error_code unknown;
     if (!std::filesystem::exists(path_, unknown)) return static_cast<void>(fresh_.emplace(path_, false, mode_));
     // The default name is never another file's, whatever has become of its content.

@@ -27,6 +27,13 @@ class LimitedSource : public Source {
   }
 
   size_t read_next(MutableBytes into, const std::atomic<bool>* stop) override {
+    // Its own reading in order would fetch ahead of its turn.
+    if (source_->disk() == kNetworkDisk && size()) {
+      into = into.first(std::min<uint64_t>(into.size(), *size() - position_));
+      read(position_, into);
+      position_ += into.size();
+      return into.size();
+    }
     for (size_t done = 0; done < into.size();) {
       const size_t wanted = wait_for_step_of(into.size() - done);
       const size_t count = source_->read_next(into.subspan(done, wanted), stop);
@@ -69,6 +76,7 @@ class LimitedSource : public Source {
 
   const std::shared_ptr<Source> source_;
   const std::shared_ptr<ReadLimit> limit_;
+  uint64_t position_ = 0;  // of `read_next` on the network
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "helpers/manifest_jobs.h"
+#include "support/records.h"
 #include "support/work_file.h"
 
 namespace hopsum::test {
@@ -312,6 +313,26 @@ TEST_F(Scrub, NoDamageToTheRecordMakesAFileSeemChecked) {
   }
   scratch_.write("state", sound + "torn");
   EXPECT_THAT(scrub({.manifest = "m", .state = "state", .time = 1s}), EndsWith("checked again early\nunchanged: b\n"));
+}
+
+TEST_F(Scrub, ReadsARecordThatIsMadeAsTheManualSays) {
+  make_files(3);
+  const auto mark = [&](const std::string& name, uint32_t passed_run, uint8_t outcome) {
+    const std::string text = scratch_.path(name) + '\0' + std::string(chars_of(hash(bytes_of(name + " is sound"))));
+    const int64_t date = (date_ - 24h * 9).time_since_epoch() / 1s;
+    Packer fields;
+    fields.raw(hash(bytes_of(text), {kKt128, 16})).number<uint64_t>(10).number(date);
+    return fields.number(passed_run).number<uint32_t>(7).number(outcome).bytes;
+  };
+  {
+    WorkFile file("m", kScrubWork);
+    file.keep();
+    RecordWriter records(file.descriptor(), 0, "hopsum scrub 1\n");
+    records.append(2, Packer().raw(mark("a", 7, 0)).raw(mark("b", 6, 0)).raw(mark("c", 1, 1)).bytes);
+    records.flush();
+  }
+  EXPECT_EQ(checked_by(lasting(2)), "c b");
+  EXPECT_EQ(sums_.oldest_age, 24h * 10);
 }
 
 TEST_F(Scrub, TheRecordStaysSmall) {

@@ -70,6 +70,17 @@ TEST_F(ScrubCommand, ReadsALargeFileInPartsOnEveryRoute) {
   }
 }
 
+// Without the end of its time, each would take many minutes.
+TEST_F(ScrubCommand, TheTimeCutsOffAFileThatCannotBeReadInParts) {
+  scratch_.write("d/z", std::string(60 * kMiB, 'z'));
+  output_of("md5sum d/a d/z >m");
+  const Daemon daemon(scratch_, "--root " + scratch_.path("d"));
+  for (const std::string& route : {std::string(), " --on-server --server " + daemon.address()}) {
+    EXPECT_THAT(output_of("rm -f m.hopsum-scrub; hopsum -c m --scrub --for 0.3 --rate 64K" + route),
+                ::testing::StartsWith("d/a: OK\npartial scrub: checked 1 of 2"));
+  }
+}
+
 // At the lowest rate these would take many minutes, so each must still be running when an unlimited one has ended.
 TEST_F(ScrubCommand, TheRateHoldsBackEveryModeOnEveryRouteAndNoOtherClient) {
   scratch_.write("big/1", std::string(20 * kMiB, '\n'));
@@ -84,7 +95,7 @@ TEST_F(ScrubCommand, TheRateHoldsBackEveryModeOnEveryRouteAndNoOtherClient) {
       slow.emplace_back(std::piecewise_construct, std::tuple(command), std::tuple(scratch_.path(), command));
     }
   }
-  for (const char* more : {"", " --rate 1G"})
+  for (const std::string& more : {std::string(), std::string(" --rate 1G"), server + " --rate 1G"})
     EXPECT_EQ(output_of("hopsum -r big --on-server" + server + more), scratch_.read("big.k12"));
   output_of("hopsum-dedup estimate big --on-server" + server);
   for (auto& [command, process] : slow) EXPECT_TRUE(process.is_running()) << command << process.err();

@@ -24,21 +24,21 @@ class ScrubParts {
     return function.unkeyed() && function.unkeyed()->algorithm.is_tree();
   }
 
-  std::optional<Lane> lane_of(const ScrubMark& file) const;
+  std::optional<ScrubLane> lane_of(const ScrubMark& file) const;
 
   // The next run starts with this file, from its first byte.
-  void set_bookmark(Lane lane, const ScrubMark& file, int64_t now);
+  void set_bookmark(ScrubLane lane, const ScrubMark& file, int64_t now);
   void forget(const ScrubMark& file);
 
   // Goes on from the file's bookmark, or else takes the lane's. In its turn, a file whose saved part keeps being of no
   // use is read to its end, since it would never be finished otherwise.
-  Part read(Lane lane, const ScrubMark& file, const std::string& name, const HashFunction& function, int64_t now,
+  Part read(ScrubLane lane, const ScrubMark& file, const std::string& name, const HashFunction& function, int64_t now,
             const IsSpent& is_spent);
 
  private:
-  Part try_reading(Lane lane, const ScrubMark& file, const std::string& name, const HashFunction& function, int64_t now,
-                   const IsSpent& is_spent);
-  void empty_map(Lane lane);
+  Part try_reading(ScrubLane lane, const ScrubMark& file, const std::string& name, const HashFunction& function,
+                   int64_t now, const IsSpent& is_spent);
+  void empty_map(ScrubLane lane);
 
   Session& session_;
   ScrubState& state_;

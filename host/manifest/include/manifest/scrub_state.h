@@ -8,7 +8,7 @@
 namespace hopsum {
 
 // A run first checks again the files that failed, and then the others in their turn.
-enum Lane { kInTurn, kAgain };
+enum ScrubLane { kInTurn, kAgain };
 
 // One run at a time may have it. Its errors name it, and have the remedy kScrubState.
 class ScrubState {
