@@ -1,6 +1,5 @@
 // Checks some of a list's files: first those that failed, and then those whose turn it is.
 #include <algorithm>
-#include <filesystem>
 
 #include "hopsum/scrub.h"
 #include "manifest/file_judge.h"
@@ -162,8 +161,7 @@ class ScrubJob {
     const std::unique_ptr<FileQueue> queue = session_.storage().queue(std::move(options));
     size_t next = 0;
     try {
-      while (next < order.size() && add(lane, order.subspan(next++), *queue)) {
-      }
+      for (bool has_room = true; has_room && next < order.size();) has_room = add(lane, order.subspan(next++), *queue);
       queue->finish();
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::kCancelled) throw;
@@ -363,8 +361,7 @@ ScrubTotals scrub_manifest(Session& session, const ScrubRequest& request, Manife
   if (request.time && !(request.time->count() > 0)) throw RequestError("a scrub's time must be more than 0");
   if (request.share_percent && !(*request.share_percent > 0 && *request.share_percent <= 100))
     throw RequestError("a scrub's share is a percentage that is more than 0 and at most 100");
-  if (std::error_code unknown;
-      session.server_storage() != nullptr && std::filesystem::is_directory(request.manifest, unknown))
+  if (session.server_storage() != nullptr && is_folder_list(request.manifest))
     throw RequestError(request.manifest + ": a folder is checked on the machine that it is on");
   const ProgressScope progress(session, uint64_t{0});
   return ScrubJob(session, request, listener).run();

@@ -16,7 +16,7 @@ constexpr size_t kMarkSize = 41, kMarksPerRecord = 1024;
 
 std::string default_state_path(const std::string& manifest) {
   std::error_code unknown;
-  const bool is_folder = std::filesystem::is_directory(manifest, unknown);
+  const bool is_folder = is_folder_list(manifest);
   if (manifest == "-" || !(is_folder || std::filesystem::is_regular_file(manifest, unknown))) {
     if (unknown && manifest != "-" && !is_url(manifest)) throw system_error(unknown.value(), manifest);
     throw RequestError(manifest + ": the scrub's record cannot be kept beside it", remedy::kScrubState);
@@ -35,7 +35,7 @@ std::string real_state_path(const std::string& path) {
 }  // namespace
 
 struct ScrubState::Reading {
-  std::string path, scope;  // as the last run saw them
+  std::string path = {}, scope = {};  // as the last run saw them
   uint64_t listed_marks = 0, unlisted_marks = 0, unlisted_passes = 0, size = 0;
   bool is_damaged = false;
 };
@@ -178,7 +178,7 @@ void ScrubState::append_members() {
 }
 
 void ScrubState::write(const std::function<void()>& work) const {
-  guard([&] { with_error_prefix(path_, work); });
+  guard([&] { with_error_prefix(path_, std::cref(work)); });
 }
 
 void ScrubState::save(const ScrubMark& mark) {

@@ -39,7 +39,8 @@ Opened RoutingStorage::open_whole(const FileRequest& file, Caching caching) {
                           .origin = file.origin,
                           .version = file.version,
                           .has_expected_digest = file.has_expected_digest};
-  return adopt(module_->storage().open_whole(there, caching));
+  // Under a rate, a small file must not be fetched whole before its turn.
+  return adopt(module_->storage().open_whole(there, is_limited_ ? Caching::kDirect : Caching::kAuto));
 }
 
 Opened RoutingStorage::open_backing(const std::string& path, const Opened* image,

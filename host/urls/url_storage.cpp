@@ -21,9 +21,11 @@ class UrlStorage : public Storage {
     return open_with({.path = path, .origin = origin}, kHeaderSize);
   }
 
-  Opened open_whole(const FileRequest& file, Caching /*caching*/) override {
+  // What is fetched ahead of the reads is its only cache.
+  Opened open_whole(const FileRequest& file, Caching caching) override {
     if (file.version != Version() && file.version.size() == 0) return open_with(file, 0);
-    return open_with(file, file.version.size() > kSmallFileSize ? kHeaderSize : kSmallFileSize);
+    return open_with(
+        file, caching == Caching::kDirect || file.version.size() > kSmallFileSize ? kHeaderSize : kSmallFileSize);
   }
 
   // A prefix is taken at its word, so that a walk of it lists each page only once.

@@ -28,8 +28,8 @@ class UrlModule {
 class RoutingStorage : public LocalStorage {
  public:
   RoutingStorage(Engine& engine, const FileSystem& files, std::shared_ptr<UrlModule> module,
-                 std::shared_ptr<ReadLimit> limit = nullptr)
-      : LocalStorage(engine, files, std::move(limit)), module_(std::move(module)) {}
+                 const std::shared_ptr<ReadLimit>& limit = nullptr)
+      : LocalStorage(engine, files, limit), module_(std::move(module)), is_limited_(limit != nullptr) {}
 
   Opened open(const std::string& path, NameOrigin origin = NameOrigin::kGiven,
               Caching caching = Caching::kAuto) override;
@@ -49,6 +49,7 @@ class RoutingStorage : public LocalStorage {
   std::string full_url(const std::string& name);
 
   const std::shared_ptr<UrlModule> module_;
+  const bool is_limited_;
 };
 
 }  // namespace hopsum
