@@ -23,7 +23,9 @@ def test_python_and_the_program_take_turns_with_one_record():
     assert first and not first.complete
     assert (first.listed, first.checked, first.unchanged, first.never_checked) == (4, 1, 1, 3)
     assert str(first).startswith("partial scrub: checked 1 of 4 files") and "OK" not in str(first)
-    assert subprocess.check_output("hopsum -c m --scrub --scrub-state state --share 25".split()).startswith(b"d/b: OK")
+    assert subprocess.check_output(
+        ["hopsum", "-c", "m", "--scrub", "--scrub-state", "state", "--share", "25"]
+    ).startswith(b"d/b: OK")
 
     Path("d/c").write_text("rot")
     last = hopsum.scrub("m", time=3600, state=Path("state"), rate=10**9)
