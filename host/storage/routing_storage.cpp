@@ -70,12 +70,11 @@ PathStatus RoutingStorage::status(const std::string& path) {
 // An object shares nothing, so all of it is its own. Callers know its size, and keep to that.
 std::vector<DiskUse> RoutingStorage::disk_use(const std::vector<std::string>& paths) {
   std::vector<std::string> local = paths;
-  for (std::string& path : local) {
-    if (is_url(path)) path.clear();
-  }
-  std::vector<DiskUse> uses = LocalStorage::disk_use(local);
-  for (size_t index = 0; index < paths.size(); ++index) {
-    if (is_url(paths[index])) uses[index] = {INT64_MAX, false};
+  std::erase_if(local, is_url);
+  const std::vector<DiskUse> of_local = LocalStorage::disk_use(local);
+  std::vector<DiskUse> uses(paths.size(), {INT64_MAX, false});
+  for (size_t index = 0, next = 0; index < paths.size(); ++index) {
+    if (!is_url(paths[index])) uses[index] = of_local[next++];
   }
   return uses;
 }
