@@ -70,7 +70,7 @@ class RowNotes:
         fields_met: int = 0,
     ) -> None:
         lengths = np.zeros(len(numbers), np.uint64) if lengths is None else lengths
-        counts = np.array([keyless, fields_met], np.uint64)
+        counts: Any = np.array([keyless, fields_met], np.uint64)
         for part in counts, numbers, lengths, b"", digests, sketched, texts:
             self._into.write(memoryview(part).nbytes.to_bytes(8, "little"))
             self._into.write(part)
