@@ -18,9 +18,10 @@ RSYNC = "rsync --inplace --no-whole-file --ignore-times source image"
 
 
 def bytes_read_from_source() -> int:
-    """Takes the source out of the page cache, so that what the kernel reads ahead counts too."""
+    """Counts all that comes from the disk when only the image is cached, so the kernel's reading ahead counts too."""
     with open("source", "rb") as file:
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    output("cat image >/dev/null")
     process = subprocess.Popen(OURS.split(), stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = status

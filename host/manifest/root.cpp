@@ -84,7 +84,8 @@ std::vector<std::string> spellings_as_subfolder(const ListedFiles& listed, const
 }
 
 ManifestRoot find_root(const ListedFiles& listed, const std::string& folder, Storage& storage) {
-  const std::string real = with_slash(storage.status(folder).real_path);
+  // A web server need not answer for a folder.
+  const std::string real = is_url(folder) ? folder : with_slash(storage.status(folder).real_path);
   const auto count_under = [&](const std::string& root) {
     const auto exists = [&](const std::string& name) { return storage.find(folder + name).has_value(); };
     return count_found(listed, root, exists, is_url(folder) ? std::launch::async : std::launch::deferred);

@@ -172,12 +172,14 @@ class FolderRepair {
       const auto kind = file(index).read ? RepairEvent::Kind::kRepaired : RepairEvent::Kind::kRestored;
       job_.tell({kind, name, {}, {}, task.result->source, task.result->saved_as},
                 index == task.indices[0] ? task.result->size : 0);
-      if (task.other_links == 0) continue;
-      const std::string links =
-          task.other_links == 1 ? "1 other hard link" : std::to_string(task.other_links) + " other hard links";
-      job_.listener.on_note(
-          name + ": the old file has " + links + ", where its content stays unless that is repaired too", {});
+      if (task.other_links > 0) note_links(name, task.other_links);
     }
+  }
+
+  void note_links(const std::string& name, uint64_t count) {
+    const std::string links = std::to_string(count) + (count == 1 ? " other hard link" : " other hard links");
+    job_.listener.on_note(
+        name + ": the old file has " + links + ", where its content stays unless that is repaired too", {});
   }
 
   Job& job_;

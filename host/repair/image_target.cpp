@@ -86,7 +86,7 @@ void ImageTarget::check_is_untouched() const {
 
 void ImageTarget::change(const std::function<void()>& step) {
   check_is_untouched();
-  with_error_prefix(name_, step);
+  with_error_prefix(name_, std::cref(step));
   if (!is_device()) version_ = Version::of(status_of(descriptor_.get()));
 }
 

@@ -23,7 +23,7 @@ SourceFolders::SourceFolders(Storage& storage, const std::vector<std::string>& s
 }
 
 void SourceFolders::add(const std::string& source, const ListedFiles& listed, const std::vector<size_t>& wanted) {
-  if (!S_ISDIR(storage_.status(source).mode)) refuse("it is not a folder");
+  if (!is_url(source) && !S_ISDIR(storage_.status(source).mode)) refuse("it is not a folder");
   // A copy may hold only a few of the files, which a sample of all the names would miss. So the wanted ones get a turn.
   std::map<size_t, SourceFile> found;
   const auto find_root_of = [&](ListedFiles some) {

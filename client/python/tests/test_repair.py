@@ -2,9 +2,12 @@ import os
 import random
 import shutil
 import subprocess
+import unittest.mock
 from pathlib import Path
 
 import pytest
+import stores
+from mock_store import MockStore
 
 import hopsum
 
@@ -38,6 +41,13 @@ def test_an_image_is_repaired_and_undone(monkeypatch):
     assert Path("disk").read_bytes() == GOOD
     assert hopsum.repair("disk", undo=True).undone == [(8192, 8192)] and Path("disk").read_bytes() == damaged
     assert hopsum.repair("disk", map="map", sources="good", save=False).saved_path is None
+
+
+def test_a_bucket_is_a_source():
+    with MockStore() as mock, unittest.mock.patch.dict(os.environ, stores.environment(mock.url), clear=True):
+        mock.objects["b/disk"] = GOOD
+        assert hopsum.repair("disk", map="map", sources="s3://b/disk", no_sign_request=True, patience=0, rate=1e9)
+    assert Path("disk").read_bytes() == GOOD and not any("Authorization" in each.headers for each in mock.requests)
 
 
 def test_a_repair_that_does_not_finish_raises():

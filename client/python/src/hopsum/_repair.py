@@ -8,7 +8,7 @@ from hopsum._buffers import Data
 from hopsum._errors import Error, InvalidArgumentError
 from hopsum._job import Paths, Progress, events_of, incomplete, jobs, native_options
 from hopsum._reports import first_lines
-from hopsum._types import AnyPath, FunctionOptions
+from hopsum._types import AnyPath, UrlOptions
 
 Part: TypeAlias = str | tuple[int, int]
 """A file's name, or the offset and length of a range of an image."""
@@ -49,7 +49,7 @@ class RepairReport:
         return "\n".join(lines)
 
 
-class RepairOptions(FunctionOptions, total=False):
+class RepairOptions(UrlOptions, total=False):
     map: AnyPath | None
     expect: bytes | str | None
     allow_backing: Paths | None
@@ -66,6 +66,7 @@ class RepairOptions(FunctionOptions, total=False):
     save_dir: AnyPath | None
     key: Data | None
     direct: bool
+    rate: float | None
     progress: Progress | None
 
 
