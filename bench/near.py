@@ -1,7 +1,7 @@
 """Times the search for near-duplicates and for overlap, each figure against a peer or a limit in the same run.
 
 usage: ./dev exec python bench/near.py [--peers PYTHON] [--text FOLDER] [WORKLOAD...]
-It needs hopsum-dedup and hopsum-micro, and about 6 GB in the scratch folder, which should be a tmpfs.
+It needs hopsum-dedup and hopsum-micro, and about 3 GB in the scratch folder, which should be a tmpfs.
 The peers are from: pip install daft 'datatrove[processing]' orjson spacy
 """
 
@@ -16,7 +16,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -25,7 +24,7 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
-from workloads import output, peak_mib, seconds, use_built_programs
+from workloads import output, use_built_programs
 
 FIND = "hopsum-dedup find -q --records --field text"
 ONE_CORE = f"taskset -c {min(os.sched_getaffinity(0))}"
@@ -38,7 +37,7 @@ def once():
     start = time.perf_counter()
     rows.select(daft.functions.minhash(rows["text"], num_hashes=96, ngram_size=5, hash_function="xxhash")).collect()
     return time.perf_counter() - start
-print(min(once(), once()))
+print(min(once() for _ in range(3)))
 """
 
 # Its four stages with their defaults, once the imports are done.
@@ -59,6 +58,18 @@ for tasks, pipeline in stages:
     LocalPipelineExecutor(pipeline, tasks=tasks, workers=1).run()
 print(time.perf_counter() - start)
 """
+
+# In a small process of its own, since a child's peak starts at its parent's size.
+MEASURE = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1], shell=True, check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+"""
+
+
+def seconds_and_mib(command: str) -> list[float]:
+    return [float(word) for word in output(shlex.join([sys.executable, "-c", MEASURE, command])).split()[-2:]]
 
 
 def write_records(path: Path, texts: Iterable[str], size: int = sys.maxsize) -> Path:
@@ -119,16 +130,18 @@ class Setting:
 
 
 def job_seconds(*commands: str) -> list[float]:
-    """Each writes the file `kept`."""
-    return seconds(
-        *(f"{command} -o kept" for command in commands), runs=3, before=lambda: Path("kept").unlink(missing_ok=True)
-    )
+    """The best of three turns, as for Daft. Each writes the file `kept`."""
+    best = [float("inf")] * len(commands)
+    for index, command in [*enumerate(commands)] * 3:
+        Path("kept").unlink(missing_ok=True)
+        best[index] = min(best[index], seconds_and_mib(f"{command} -o kept")[0])
+    return best
 
 
 def signatures(setting: Setting) -> None:
     size = Path("texts").write_bytes("\0".join(setting.real_texts).encode())
-    micro = "hopsum-micro --benchmark_filter=signatures --benchmark_repetitions=3 --benchmark_format=json"
-    runs = json.loads(output(f"HOPSUM_TEXTS=texts {micro}"))["benchmarks"][:3]
+    micro = "hopsum-micro --benchmark_filter=signatures --benchmark_min_time=1x --benchmark_format=json"
+    runs = json.loads(output(f"HOPSUM_TEXTS=texts {micro} --benchmark_repetitions=15"))["benchmarks"][:15]
     ours = min(run["real_time"] for run in runs) / 1e9
     print(f"signatures of {size / 1e6:.0f} MB of real text, on one core: {size / ours / 1e6:.0f} MB/s")
     if theirs := setting.peer_seconds("daft", DAFT, write_records(Path("real.jsonl"), setting.real_texts), ONE_CORE):
@@ -227,9 +240,8 @@ def scaling(setting: Setting) -> None:
         output(f"head -n {setting.pages // 10} many >few")
         find = f"{FIND} --near 0.8 --memory 512M --json"
         (few,) = job_seconds(f"{find} few")
-        start = time.perf_counter()
-        peak = peak_mib(f"{find} many -o all >totals 2>/dev/null")
-        many, totals = time.perf_counter() - start, json.loads(Path("totals").read_text())
+        many, peak = seconds_and_mib(f"{find} many -o all >totals")
+        totals = json.loads(Path("totals").read_text())
         print(
             f"{setting.pages} {name} in 512M: {many / few:.1f}x the time of a tenth ({many:.1f} s), {peak:.0f} MiB;",
             f"{totals['repeats']} dropped, {totals['crowded']} crowded",
@@ -240,10 +252,9 @@ def scaling(setting: Setting) -> None:
 def long_record(setting: Setting) -> None:
     text = "\n".join(random.Random(4).choices(setting.real_lines, k=2_000_000))[: 10**8]
     write_records(Path("long"), [text, f"{text} and more"])
-    start = time.perf_counter()
-    peak = peak_mib(f"{FIND} long --near 0.8 --removed removed")
+    taken, peak = seconds_and_mib(f"{FIND} long --near 0.8 --removed removed")
     dropped = len(Path("removed").read_text().splitlines())
-    print(f"two records of 100 MB: {time.perf_counter() - start:.1f} s, {peak:.0f} MiB; {dropped} dropped")
+    print(f"two records of 100 MB: {taken:.1f} s, {peak:.0f} MiB; {dropped} dropped")
 
 
 WORKLOADS = {
@@ -262,7 +273,7 @@ def main() -> None:
     parser.add_argument("--peers", default=sys.executable, help="a Python that has Daft and datatrove")
     parser.add_argument("--text", type=Path, default=Path("/usr/share/doc"), help="a folder with real text files")
     parser.add_argument("--scratch", default="/dev/shm", help="where the data goes")
-    parser.add_argument("--size", type=int, default=10**9, help="of the corpus, in bytes")
+    parser.add_argument("--size", type=int, default=6 * 10**8, help="of the corpus, in bytes")
     parser.add_argument("--sample", type=int, default=10**7, help="the bytes of real text that datatrove gets")
     parser.add_argument("--pages", type=int, default=10**6, help="of each corpus under --memory")
     arguments = parser.parse_args()

@@ -153,8 +153,6 @@ void add_find_options(CLI::App& find, DedupOptions& options) {
       ->check(CLI::ExistingDirectory.description(""));
 
   group = "Near-duplicates and overlap";
-  // CLI11 takes an empty value for none, and the job would then quietly do less.
-  const CLI::Validator is_given([](const std::string& value) { return value.empty() ? "it needs a value" : ""; }, "");
   auto* near = option("--near", repeats.near, "SIMILARITY",
                       "Also drop what is at least this similar to a kept line or record, from 0.5 to 1");
   option("--shingle", repeats.shingle, "WORDS",
@@ -163,8 +161,6 @@ void add_find_options(CLI::App& find, DedupOptions& options) {
   option("--overlap", repeats.overlap, "WORDS",
          "Also drop what shares a run of this many words, such as 13, with the other data")
       ->needs(against);
-  for (const char* name : {"--near", "--overlap", "--keep-highest", "--keep-lowest"})
-    find.get_option(name)->check(is_given);
 
   find.callback([&options] {
     refuse_usage_if(

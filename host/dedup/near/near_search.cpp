@@ -46,16 +46,16 @@ Groups group_band_keys(Context& context, ByteView keys) {
 
 }  // namespace
 
-// The band keys take half of the memory, and then the verifier does.
+// The band keys take most of the memory. Once they are grouped, the texts and the verifier have it.
 NearSearch::NearSearch(Context& context, const MatchRules& rules, const std::string& folder, uint64_t memory)
     : context_(context),
       rules_(rules),
       folder_(folder),
       memory_(memory),
-      bands_(std::in_place, MinHash::kKeySize, folder, memory / 2),
+      bands_(std::in_place, MinHash::kKeySize, folder, memory * 3 / 4),
       buckets_(folder, memory / 16),
       candidates_(folder, memory / 32),
-      texts_(folder, memory / 8),
+      texts_(folder, memory / 3),
       by_rank_(folder, memory / 16) {}
 
 void NearSearch::add(ByteView band_keys, Partitions::Member text) {

@@ -28,8 +28,9 @@ ShingleSet::ShingleSet(std::string_view text, size_t shingle, Words& words) : le
   words.spell(spelled_, offsets_);
   shingles_.reserve(words.size());
   // Empty slots spare mispredicted branches, but a huge table would take too much memory.
-  slots_.resize(words.size() * (words.size() < 1 << 16 ? 8 : 2));
+  slots_.resize(words.size() * (words.size() < 1 << 16 ? 6 : 2));
   words.for_each_shingles(length_, [&](size_t word, std::span<const uint64_t> hashes) {
+    for (const uint64_t hash : hashes) __builtin_prefetch(&slots_[first_slot(hash >> 32)]);
     for (const uint64_t hash : hashes) {
       const Shingle each{static_cast<uint32_t>(hash >> 32), static_cast<uint32_t>(word++)};
       uint32_t& slot = slots_[slot_for(each, *this)];
@@ -55,7 +56,7 @@ inline std::string_view ShingleSet::spelling(Shingle shingle) const {
 }
 
 inline size_t ShingleSet::slot_for(Shingle shingle, const ShingleSet& owner) const {
-  size_t at = uint64_t{shingle.hash} * slots_.size() >> 32;
+  size_t at = first_slot(shingle.hash);
   for (; slots_[at] != 0; at = at + 1 == slots_.size() ? 0 : at + 1) {
     const Shingle found = shingles_[slots_[at] - 1];
     if (found.hash == shingle.hash && spelling(found) == owner.spelling(shingle)) break;
@@ -69,8 +70,9 @@ std::optional<double> ShingleSet::similarity(const ShingleSet& other, double thr
   if (shingles_.empty()) return std::nullopt;
   const size_t sum = shingles_.size() + other.shingles_.size();
   size_t shared = other.shingles_.size();  // at most, until all have been looked for
-  for (const Shingle each : other.shingles_) {
-    if (slots_[slot_for(each, other)] == 0 && jaccard(--shared, sum) < threshold) return std::nullopt;
+  for (size_t at = 0; at < other.shingles_.size(); ++at) {
+    if (at + 16 < other.shingles_.size()) __builtin_prefetch(&slots_[first_slot(other.shingles_[at + 16].hash)]);
+    if (slots_[slot_for(other.shingles_[at], other)] == 0 && jaccard(--shared, sum) < threshold) return std::nullopt;
   }
   return jaccard(shared, sum) >= threshold ? std::optional(jaccard(shared, sum)) : std::nullopt;
 }

@@ -96,19 +96,18 @@ class Verifier::Worker {
     const auto [entry, is_new] = known_.try_emplace(kept);
     Known& known = entry->second;
     if (std::exchange(known.last_compared_with, number) == number) return std::nullopt;
-    const auto need_set = [&] {
-      if (known.set) return;
-      known.set = read(verifier_.past_[kept - 1]);
-      set_bytes_ += known.set->memory();
-    };
+    std::unique_ptr<ShingleSet> fresh;  // most are needed only once, so a set is kept only when it is read again
     if (is_new) {
-      need_set();
-      known.outline = known.set->outline();
+      fresh = read(verifier_.past_[kept - 1]);
+      known.outline = fresh->outline();
       outline_bytes_ += known.outline.memory() + 2 * sizeof known;
     }
     if (!set.outline().may_reach(*verifier_.rules_.near, known.outline, lanes())) return std::nullopt;
-    need_set();
-    return set.similarity(*known.set, *verifier_.rules_.near);
+    if (!fresh && !known.set) {
+      known.set = read(verifier_.past_[kept - 1]);
+      set_bytes_ += known.set->memory();
+    }
+    return set.similarity(fresh ? *fresh : *known.set, *verifier_.rules_.near);
   }
 
   // Outlines are small, and settle most comparisons in a crowded bucket, so they outlast the sets.

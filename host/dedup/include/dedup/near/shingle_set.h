@@ -33,6 +33,7 @@ class ShingleSet {
   };
 
   std::string_view spelling(Shingle shingle) const;
+  size_t first_slot(uint64_t hash) const { return hash * slots_.size() >> 32; }
 
   // The slot that has this shingle of `owner`, or else the empty one where it would go.
   size_t slot_for(Shingle shingle, const ShingleSet& owner) const;
