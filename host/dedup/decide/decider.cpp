@@ -211,7 +211,8 @@ void Decider::count_tests(const std::vector<bool>& found) {
         Record& record = records[test_places_[text] - starts_[shard]];
         record = {record.is_found || found[text], record.is_too_short || tests_->is_too_short(text)};
       }
-    } while (++shard < shards_.size() && shards_[shard].has_same_rows);
+      ++shard;
+    } while (shard < shards_.size() && shards_[shard].has_same_rows);
     for (const auto& [row, record] : records) {
       ++file.records;
       if (record.is_found) ++file.found;
