@@ -190,6 +190,8 @@ class TestNames:
         "change",
         [
             lambda tensors: renamed(tensors, prefix="_orig_mod.module."),
+            lambda tensors: renamed(tensors, ("h.2.", "h.2._orig_mod.")),
+            lambda tensors: renamed(tensors, ("fc.", "_checkpoint_wrapped_module.fc.base_layer."), prefix="model."),
             lambda tensors: renamed(tensors, ("net.", "")),
             lambda tensors: renamed(tensors, ("net.", "model.")),
             lambda tensors: renamed(tensors, ("gamma", "weight"), ("beta", "bias")),
@@ -270,6 +272,10 @@ class TestNames:
         assert hopsum.check_weights(swapped(stored, "h.0.w", "h.1.w"), path, rename={"0": "1", "1": "0"})
         assert "h.1.w" not in failure(stored, path, rename={"1": "2"}).matched
 
+    def test_a_stored_tensor_that_rename_passes_over_fails(self, save):
+        path = save(stored := weights("q", "k"))
+        assert problems({"q": stored["q"], "k": stored["q"].clone()}, path, rename={"k": "q"}) == {"k": "unused"}
+
     def test_an_untied_copy_can_be_named(self, save):
         path = save(stored := weights("wte", "wpe"))
         model = renamed(stored, prefix="net.") | {"head": stored["wte"].clone()}
@@ -284,6 +290,11 @@ class TestTies:
         assert problems(model, path := save(stored)) == {"head": "changed"}
         assert problems(renamed(model, prefix="net."), path, rename={"head": "lost"}) == {"net.head": "changed"}
         assert "net.head" not in failure(renamed(model, prefix="net."), path, rename={"head": "h7"}).matched
+
+    def test_a_wrapper_does_not_hide_that_a_tied_name_is_stored(self, save):
+        path = save(stored := weights("wte.w", "head.w"))
+        model = dict.fromkeys(["wte.w", "head._orig_mod.w"], stored["wte.w"])
+        assert problems(model, path) == {"head._orig_mod.w": "changed"}
 
     def test_only_the_same_address_shape_and_strides_prove(self, save):
         path = save(stored := weights("w", shape=(4, 4)) | {"none": torch.ones(0)})

@@ -119,3 +119,26 @@ def test_a_model_with_too_few_layers_fails(published):
     kind, folder, _ = published
     with pytest.raises(hopsum.WeightsDifferError, match="missing layer"):
         hopsum.check_weights(kind.from_pretrained(folder, num_hidden_layers=2), folder)
+
+
+@pytest.mark.parametrize("family", ["ViT", "Dinov2"])
+def test_the_renamings_that_transformers_recorded_are_followed(family, tmp_path):
+    kind = getattr(transformers, f"{family}ForImageClassification")
+    original = kind(kind.config_class(**SIZES, intermediate_size=32, image_size=8, patch_size=4))
+    for parameter in original.parameters():
+        parameter.data.normal_()
+    original.save_pretrained(tmp_path)
+    assert any(".query." in name for name in load_file(tmp_path / "model.safetensors"))
+
+    model = kind.from_pretrained(tmp_path)
+    assert "renamed as transformers recorded" in hopsum.check_weights(model, tmp_path, strict=True).rules
+    assert hopsum.check_weights(torch.nn.DataParallel(model), tmp_path, strict=True)
+    base = transformers.AutoModel.from_pretrained(tmp_path)
+    assert hopsum.check_weights(base, tmp_path, ignore="pooler.*")
+    base.save_pretrained(folder := tmp_path / "base")
+    assert hopsum.check_weights(kind.from_pretrained(folder), folder, ignore="classifier.*")
+    attention = next(each for each in model.modules() if hasattr(each, "q_proj"))
+    attention.q_proj, attention.k_proj = attention.k_proj, attention.q_proj
+    assert len(changed_in(model, tmp_path)) == 4
+    attention.q_proj, attention.k_proj = attention.k_proj, attention.q_proj
+    assert_damage_is_found(model, tmp_path)

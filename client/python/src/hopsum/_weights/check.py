@@ -1,7 +1,7 @@
 """The check itself: pair the names, compare the tensors, and agree on a verdict with the other ranks."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from hopsum._dtensors import mesh_groups
@@ -13,6 +13,7 @@ from hopsum._types import AnyPath
 from hopsum._weights.checkpoint import Checkpoint
 from hopsum._weights.loaded import LoadedTensors, is_module, tensors_of
 from hopsum._weights.names import NameOptions, Pairing, Rename, without_numbers
+from hopsum._weights.recorded import recorded_names
 from hopsum._weights.report import WeightProblem, WeightsReport, merge
 from hopsum._weights.saved_list import SavedList, is_saved_list
 
@@ -45,7 +46,9 @@ def check_weights(
         options, path = NameOptions(rename, fused, ignore), native_path(checkpoint)
         stored = SavedList(path, algorithm) if is_saved_list(path) else Checkpoint(path)
         report = WeightsReport(checkpoint=os.fsdecode(path))
-        return report, _check(tensors.result(), stored, options, strict, report)
+        recorded = recorded_names(model, tensors.result(), stored.names) if is_module(model) else {}
+        pairing = options.pair(tensors.result(), stored.names, recorded)
+        return report, _check(tensors.result(), stored, pairing, options, strict, report)
 
     attempt = Attempt(check_here)
     if groups := [group] if group is not None else mesh_groups(_tensors_at_hand(model, tensors)):
@@ -77,13 +80,14 @@ def _tensors_at_hand(model: Any, tensors: Attempt[Mapping[str, Any]]) -> Iterabl
 def _check(
     tensors: Mapping[str, Any],
     stored: Checkpoint | SavedList,
+    pairing: Pairing,
     options: NameOptions,
     strict: bool,
     report: WeightsReport,
 ) -> set[int]:
     """Fills in the report for this rank. Returns the ranks that hold the other shards."""
     names = [name for name in tensors if not options.ignores(name)]
-    loaded, pairing = LoadedTensors(tensors, names), options.pair(tensors, stored.names)
+    loaded = LoadedTensors(tensors, names)
     ties = _ties(loaded, pairing)
     parts = {
         name: pairing.stored[ties.get(name, name)]
@@ -126,12 +130,13 @@ def _unpaired(name: str, pairing: Pairing) -> WeightProblem:
 
 
 def _unused_problems(
-    unused: list[str], loaded: Iterable[str], pairing: Pairing, strict: bool
+    unused: list[str], loaded: Collection[str], pairing: Pairing, strict: bool
 ) -> Iterator[WeightProblem]:
-    used = {without_numbers(part): name for name, parts in pairing.stored.items() for part in (name, *parts)}
-    used = {without_numbers(name): name for name in loaded} | used
+    used = {without_numbers(part): name for name in loaded for part in (name, *pairing.stored.get(name, ()))}
     for name in unused:
-        if similar := used.get(without_numbers(name)):
+        if name in loaded:
+            yield WeightProblem("unused", name, "it is stored, but rename= turns the loaded name into another")
+        elif similar := used.get(without_numbers(name)):
             yield WeightProblem("missing layer", name, f"it is stored but not loaded, though {similar} is")
         elif strict:
             yield WeightProblem("unused", name, "it is stored but not loaded")

@@ -42,18 +42,14 @@ class NameOptions:
     def ignores(self, name: str) -> bool:
         return name in self._ignored_names or bool(self._ignored.match(name))
 
-    def pair(self, loaded: Iterable[str], stored: Collection[str]) -> Pairing:
+    def pair(self, loaded: Iterable[str], stored: Collection[str], recorded: Mapping[str, str]) -> Pairing:
         parts = {name: [name] if name in stored else self._unfused(name) for name in loaded}
         wanted = dict.fromkeys(part for each in parts.values() for part in each)
         active = {part for name, each in parts.items() if not self.ignores(name) for part in each}
-        found = Renaming(wanted, wanted.keys() - active, stored, self._renamed)
+        found = Renaming(wanted, wanted.keys() - active, stored, self._renamed, recorded)
 
         used = {name for name, _ in found.pairs.values()}
-        rules = Counter(
-            text
-            for _, route in found.pairs.values()
-            for text in ["renamed by rename="] * route.is_renamed + [*map(str, route.rules)]
-        )
+        rules = Counter(step for _, route in found.pairs.values() for step in route.steps)
         pairing = Pairing({}, {}, {}, set(), sorted(set(stored) - used), dict(rules))
         for name, each in parts.items():
             if reasons := [found.ambiguous[part] for part in each if part in found.ambiguous]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 
@@ -11,7 +11,7 @@ def numbers_in(name: str) -> tuple[str, ...]:
 
 
 class Rule(NamedTuple):
-    """Turns a loaded name into a stored one. It adds a prefix, strips one, or replaces one part between dots."""
+    """Turns a loaded name into a stored one. It adds or strips a prefix, or replaces or drops a part between dots."""
 
     loaded: str
     stored: str
@@ -20,17 +20,23 @@ class Rule(NamedTuple):
     def spellings(self, name: str) -> list[str]:
         if self.is_prefix:
             return [self.stored + name.removeprefix(self.loaded)] if name.startswith(self.loaded) else []
+        if not self.stored:
+            return [name.replace(f".{self.loaded}.", ".")]
         return [before + self.stored + after for before, part, after in _parts(name) if part == self.loaded]
 
     def __str__(self) -> str:
         if self.is_prefix:
             return f"the loader {'added' if self.loaded else 'stripped'} the prefix {self.loaded or self.stored!r}"
+        if not self.stored:
+            return f"a wrapper added the part {self.loaded!r}"
         return f"the loader renamed {self.stored!r} to {self.loaded!r}"
 
 
 # A norm's two tensors lie side by side, so by their names alone either could be the other.
 _NORM_NAMES = ("weight", "gamma"), ("bias", "beta")
 _KNOWN_RULES = [Rule(*names) for pair in _NORM_NAMES for names in (pair, pair[::-1])]
+# torch.compile, activation checkpointing and PEFT keep the layer that they wrap under these names.
+_KNOWN_RULES += [Rule(part, "") for part in ("_orig_mod", "_checkpoint_wrapped_module", "base_layer")]
 _MIN_NAMES_FOR_A_PART = 2
 
 
@@ -38,11 +44,17 @@ class Route(NamedTuple):
     """How a loaded name got a spelling."""
 
     is_renamed: bool  # by the caller
+    is_recorded: bool = False  # by transformers
     rules: tuple[Rule, ...] = ()
 
     @property
     def cost(self) -> tuple[bool, int]:
-        return not self.is_renamed, len(self.rules)
+        return not self.is_renamed, self.is_recorded + len(self.rules)
+
+    @property
+    def steps(self) -> list[str]:
+        given = ["renamed by rename="] * self.is_renamed + ["renamed as transformers recorded"] * self.is_recorded
+        return [*given, *map(str, self.rules)]
 
     @property
     def has_prefix(self) -> bool:
@@ -53,17 +65,22 @@ class Renaming:
     """Pairs loaded names with stored ones. The `passive` names follow the rules that the others show."""
 
     def __init__(
-        self, names: Iterable[str], passive: Collection[str], stored: Collection[str], rename: Callable[[str], str]
+        self,
+        names: Iterable[str],
+        passive: Collection[str],
+        stored: Collection[str],
+        rename: Callable[[str], str],
+        recorded: Mapping[str, str],
     ) -> None:
         self.pairs: dict[str, tuple[str, Route]] = {}
         self.ambiguous: dict[str, str] = {}  # with the reason
         self._stored, self._passive = stored, passive
         self._taken: set[str] = set()  # the caller's renaming takes no name, so it may give two tensors the same one
-        self._pending = {name: _first_spellings(name, rename(name)) for name in names}
+        self._pending = {name: _first_spellings(name, rename(name), recorded.get(name, name)) for name in names}
         self._settle()
         stored_parts = {part for name in stored for part in name.split(".")}
         for rule in _KNOWN_RULES:
-            if rule.stored in stored_parts:
+            if not rule.stored or rule.stored in stored_parts:
                 self._apply(rule)
         self._settle()
         while fits := self._fitting_rules():
@@ -73,7 +90,7 @@ class Renaming:
         for spellings in self._pending.values():
             for spelling, route in list(spellings.items()):
                 for new in [] if rule.is_prefix and route.has_prefix else rule.spellings(spelling):
-                    spellings.setdefault(new, Route(route.is_renamed, (*route.rules, rule)))
+                    spellings.setdefault(new, route._replace(rules=(*route.rules, rule)))
 
     def _settle(self) -> None:
         """Pairs each name that has a stored spelling. The spellings that needed the fewest rules go first."""
@@ -140,10 +157,11 @@ class Renaming:
         self._settle()
 
 
-def _first_spellings(name: str, renamed: str) -> dict[str, Route]:
-    """A name's own spelling serves if the caller's is not stored, unless the caller gave it other numbers."""
-    own = {name: Route(False)} if numbers_in(name) == numbers_in(renamed) else {}
-    return {renamed: Route(True)} | own
+def _first_spellings(name: str, renamed: str, recorded: str) -> dict[str, Route]:
+    """A name's own spellings serve if the caller's is not stored, unless the caller gave it other numbers."""
+    own = {recorded: Route(False, is_recorded=True), name: Route(False)}
+    given = {renamed: Route(True)} if renamed != name else {}
+    return own | given if numbers_in(name) == numbers_in(renamed) else given
 
 
 def _parts(name: str) -> Iterator[tuple[str, str, str]]:
