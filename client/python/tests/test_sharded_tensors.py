@@ -82,6 +82,7 @@ def test_each_rank_checks_its_own_shard(rank, folder):
         with mock.patch.object(DTensor, "redistribute", side_effect=AssertionError("it was gathered")):
             report = hopsum.check_weights(model, path, strict=True)
         assert report.ranks == [0, 1, 2] and "7 of 7 tensors on 3 ranks" in str(report)
+        assert report.notes == [f"rank {each} read {folder}/{each}.safetensors instead" for each in (1, 2)]
         assert_same_everywhere(report)
         for name, culprit in (
             ("rows", 2),
@@ -198,8 +199,12 @@ def test_sharded_digests_are_those_of_the_whole_tensors(rank, folder):
         assert digests == hopsum.hash_tensors(whole, **function) and list(digests) == list(model)
     assert hopsum.hash_tensors({}, group=group) == {}
 
-    with pytest.raises(TypeError, match="distributed"):
+    with pytest.raises(TypeError, match="distributed.*group="):
         hopsum.hash_tensors(model)
+    with pytest.raises(TypeError, match="process group.*not DeviceMesh"):
+        hopsum.hash_tensors(model, group=mesh)
+    with pytest.raises(hopsum.InvalidArgumentError, match="not in the group"):
+        hopsum.hash_tensors(model, group=dist.GroupMember.NON_GROUP_MEMBER)
     with pytest.raises(TypeError, match="tensor 'columns': .*another axis"):
         hopsum.hash_tensors({"columns": spread(whole["matrix"], mesh, Shard(1))}, group=group)
     with pytest.raises(hopsum.InvalidArgumentError, match="no leaves"):
@@ -248,7 +253,10 @@ def test_a_model_under_fsdp(rank, folder):
     with flipped(model[1].weight, rank == 2):
         assert problems(model, path) == {("1.weight", "changed", (2,))}
     model.unshard()  # as the root is after a forward pass
+    model[1].weight.data.zero_()  # the check discards this gathered copy, so the model never computes with it
     assert hopsum.check_weights(model, path).ranks == [0, 1, 2]
+    model.unshard()
+    assert torch.equal(model[1].weight, stored["1.weight"])
 
 
 @on_ranks(4)

@@ -3,6 +3,7 @@
 import pickle
 from collections.abc import Callable, Sequence
 from importlib import import_module
+from io import BytesIO
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from hopsum._errors import Error, InvalidArgumentError
@@ -33,10 +34,12 @@ class Attempt(Generic[_Result]):
     def share(self, groups: Sequence[Any]) -> dict[int, _Result]:
         """Gives every rank's result, by its global rank. With several groups, they are the axes of a mesh."""
         distributed = import_module("torch.distributed")
-        if any(distributed.get_rank(group) < 0 for group in groups):
-            raise InvalidArgumentError("this rank is not in the group")
         outcomes = {distributed.get_rank(): self._pickled()}
         for group in groups:
+            if group == distributed.GroupMember.NON_GROUP_MEMBER:
+                raise InvalidArgumentError("this rank is not in the group")
+            if not isinstance(group, distributed.ProcessGroup):
+                raise TypeError(f"group takes a process group, such as mesh.get_group(), not {type(group).__name__}")
             gathered: list[Any] = [None] * distributed.get_world_size(group)
             distributed.all_gather_object(gathered, outcomes, group=group)
             outcomes = {rank: outcome for each in gathered for rank, outcome in each.items()}
@@ -55,7 +58,7 @@ class Attempt(Generic[_Result]):
             return pickle.dumps(_Failure(Error, f"{type(error).__name__}: {error}"))
 
 
-def exchange(group: Any, outgoing: dict[int, bytes], incoming_sizes: dict[int, int]) -> dict[int, bytes]:
+def exchange(group: Any, outgoing: dict[int, bytes], incoming_sizes: dict[int, int]) -> dict[int, BytesIO]:
     """Sends each rank of the group its own bytes, and gives those that each sent here. Both are by global rank."""
     torch, distributed = import_module("torch"), import_module("torch.distributed")
     ranks = distributed.get_process_group_ranks(group)
@@ -75,11 +78,8 @@ def exchange(group: Any, outgoing: dict[int, bytes], incoming_sizes: dict[int, i
     Attempt(allocate).share([group])
     distributed.all_to_all_single(*buffers, received_sizes, sent_sizes, group=group)
     tensor_over(received).copy_(buffers[0])
-    parts, start = {}, 0
-    for rank, size in zip(ranks, received_sizes, strict=True):
-        parts[rank] = bytes(memoryview(received)[start : start + size])
-        start += size
-    return parts
+    stream = BytesIO(received)
+    return {rank: BytesIO(stream.read(incoming_sizes[rank])) for rank in ranks}
 
 
 def name_ranks(ranks: Sequence[int]) -> str:

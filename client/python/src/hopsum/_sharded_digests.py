@@ -7,7 +7,6 @@ receives the summaries and finishes the digest.
 import math
 from collections.abc import Mapping
 from importlib import import_module
-from io import BytesIO
 from typing import Any, NamedTuple
 
 import hopsum._native as native
@@ -53,7 +52,7 @@ def hash_across_ranks(tensors: Mapping[str, Any], group: Any, function: Function
     }
     mine = {name: sharded[name] for name in owned[this_rank]}
     sizes = {rank: sum(shards[rank].summary_size for shards in mine.values() if rank in shards) for rank in ranks}
-    incoming = {rank: BytesIO(data) for rank, data in exchange(group, outgoing, sizes).items()}
+    incoming = exchange(group, outgoing, sizes)
 
     def join(shards: dict[int, _Shard]) -> bytes:
         parts = [(shard.size, incoming[rank].read(shard.summary_size)) for rank, shard in shards.items()]

@@ -144,7 +144,8 @@ def _from_torch(torch: Any, tensor: Any, streams: dict[int, int]) -> Exported:
 def why_not_plain(torch: Any, tensor: Any) -> str | None:
     kind = type(tensor)
     if kind is not torch.Tensor and kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
-        return f"a {kind.__name__} is distributed, or wraps other tensors; hash its full_tensor() or its parts"
+        advice = "hash it with hash_tensors(group=), or hash its full_tensor() or its parts"
+        return f"a {kind.__name__} is distributed, or wraps other tensors; {advice}"
     if kind is not torch.Tensor and torch.nn.parameter.is_lazy(tensor):
         return "it has not been initialized"
     if tensor.is_meta:

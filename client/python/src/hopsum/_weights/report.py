@@ -114,6 +114,11 @@ def merge(reports: dict[int, WeightsReport]) -> WeightsReport:
 
     first = next(iter(reports.values()))
     at_fault = {problem.name for problem in finders}
+    notes = [note for report in reports.values() for note in report.notes]
+    readers: dict[str, list[int]] = {}
+    for rank, report in reports.items():
+        readers.setdefault(report.checkpoint, []).append(rank)
+    notes += [f"{name_ranks(ranks)} read {path} instead" for path, ranks in readers.items() if path != first.checkpoint]
     return replace(
         first,
         tensors=max(report.tensors for report in reports.values()),
@@ -123,5 +128,5 @@ def merge(reports: dict[int, WeightsReport]) -> WeightsReport:
         tied={name: twin for name, twin in first.tied.items() if name not in at_fault},
         problems=[replace(problem, ranks=tuple(ranks)) for problem, ranks in finders.items()],
         ranks=list(reports),
-        notes=list(dict.fromkeys(note for report in reports.values() for note in report.notes)),
+        notes=list(dict.fromkeys(notes)),
     )
