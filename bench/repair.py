@@ -17,17 +17,19 @@ OURS = "hopsum-repair image --map map --from source"
 RSYNC = "rsync --inplace --no-whole-file --ignore-times source image"
 
 
-def bytes_read_from_source() -> int:
-    """Counts all that comes from the disk when only the image is cached, so the kernel's reading ahead counts too."""
+def bytes_read_from_source(size: int) -> int:
+    """Counts all that comes from the disk but the one pass over the image, so the kernel's reading ahead counts too."""
     with open("source", "rb") as file:
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-    output("cat image >/dev/null")
     process = subprocess.Popen(OURS.split(), stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = status
     if status != 0:
         raise SystemExit("the repair failed")
-    return 512 * usage.ru_inblock
+    beyond_image = 512 * usage.ru_inblock - size
+    if beyond_image < 0:
+        raise SystemExit("the temporary folder must be on a disk that has direct I/O")
+    return beyond_image
 
 
 def scattered_damage(size: int, runs: int) -> None:
@@ -53,7 +55,7 @@ def scattered_damage(size: int, runs: int) -> None:
     what = f"{len(chunks)} scattered chunks of {size // MIB} MiB"
     print(f"{what}, against rsync: {theirs / ours:.2f}x ({ours:.3f} s against {theirs:.3f} s)")
     check_then_damage()
-    print(f"read from the disk with the source uncached: {bytes_read_from_source() / size:.3%} of its size")
+    print(f"read from the disk with the source uncached: {bytes_read_from_source(size) / size:.3%} of its size")
     output(f"hopsum image --expect {digest}")
 
 

@@ -65,7 +65,7 @@ std::optional<int> read_options(int argc, char** argv, RepairOptions& options) {
   option("--key-file", options.key_file, "FILE", "The key of keyed digests");
 
   app.add_flag_callback(
-         "--direct", [&] { asked.caching = Caching::kDirect; }, "Bypass the page cache in looking for damage")
+         "--direct", [&] { asked.caching = Caching::kDirect; }, "Fail if the target cannot be read past the page cache")
       ->group("How files are read");
   options.add_storage_options(app);
 

@@ -122,7 +122,8 @@ class FileReplacer {
 
   void open_part() {
     if (!place_) place_ = shop_.folder.find(wanted_.name, std::bind_front(&FileReplacer::make_folder, this));
-    part_.emplace(place_->path(), kTextPart, old_ || model_ != nullptr ? 0600 : 0666);
+    with_error_prefix("cannot write in its folder",
+                      [&] { part_.emplace(place_->path(), kTextPart, old_ || model_ != nullptr ? 0600 : 0666); });
   }
 
   // It gets its name only when it has its permissions, so that a kill leaves none with the wrong ones.

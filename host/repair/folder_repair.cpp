@@ -66,6 +66,7 @@ class FolderRepair {
 
   std::vector<size_t> choose() {
     std::vector<size_t> wanted;
+    bool has_doubt = false;
     for (size_t index = 0; index < survey_->size(); ++index) {
       const Status status = file(index).status;
       if (status == Status::kUnreadable) {
@@ -74,12 +75,19 @@ class FolderRepair {
         leave(index, {ErrorKind::kNotFound, "it is missing", remedy::kRestoreMissing});
       } else if (status == Status::kChanged && !request_.syncs) {
         const char* why = survey_->lacks_record(index)
-                              ? "it differs, and may have been edited, since no update has recorded its size and time"
+                              ? "it differs, and may have been edited, since its size and time were never recorded"
                               : "it differs, and has been edited since the manifest was updated";
         leave(index, {ErrorKind::kChanged, why, remedy::kSync});
+        has_doubt = has_doubt || survey_->lacks_record(index);
       } else if (status != Status::kUnchanged) {
         wanted.push_back(index);
       }
+    }
+    if (has_doubt) {
+      job_.listener.on_note(
+          "only an update of the manifest records the sizes and times that tell damage from an edit, so run one once "
+          "the files are right",
+          {});
     }
     return wanted;
   }
@@ -173,6 +181,12 @@ class FolderRepair {
       job_.tell({kind, name, {}, {}, task.result->source, task.result->saved_as},
                 index == task.indices[0] ? task.result->size : 0);
       if (task.other_links > 0) note_links(name, task.other_links);
+    }
+    const auto is_own_name = [&](size_t index) { return file(index).name == folder_.path() + task.place; };
+    if (!task.error && std::ranges::none_of(task.indices, is_own_name)) {
+      job_.listener.on_note(survey_->name_of(task.indices[0]) + ": a link leads from it to " + task.place +
+                                ", so that is the file to be written",
+                            {});
     }
   }
 

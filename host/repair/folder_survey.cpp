@@ -38,6 +38,19 @@ FolderSurvey::FolderSurvey(Job& job, const Folder& folder) : job_(job), folder_(
   }
   if (untagged_size_ == 0) recall_versions(*layouts_[0].function);
   read_files();
+  if (!job.request.into) check_working_folder();
+}
+
+// Run from the wrong place, a repair would build a second copy there, and call that a success.
+void FolderSurvey::check_working_folder() const {
+  const auto is_missing = [](const UpdateEntry& file) { return file.status == Status::kMissing; };
+  if (list_ == "-" || is_url(list_) || !std::ranges::all_of(files, is_missing)) return;
+  const std::string beside = with_slash(real_path(std::string(folder_above(list_)) + "."));
+  const auto lies_beside = [&](const InventoryEntry& entry) { return FileId::of(beside + entry.name).has_value(); };
+  if (std::ranges::any_of(listed_.entries, lies_beside)) {
+    refuse(list_ + ": nothing was written, since its files are in " + beside + " and not in the working folder",
+           remedy::kInto);
+  }
 }
 
 void FolderSurvey::load() {

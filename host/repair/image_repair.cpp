@@ -14,7 +14,7 @@ namespace {
 
 using Ranges = std::vector<ByteRange>;
 
-constexpr uint64_t kMaxDamagedPercent = 5;
+constexpr uint64_t kMaxDamagedPercent = 5, kFewChunks = 4;
 constexpr size_t kRangesInRecord = 65536;
 
 uint64_t chunks_in(const Ranges& ranges) {
@@ -122,13 +122,27 @@ class ImageRepair {
     if (damage_.has_wrong_size())
       return "its length has changed from " + std::to_string(map_.size()) + " to " + std::to_string(former_size_) +
              " bytes";
-    const uint64_t differing = chunks_in(without(damage_.ranges, damage_.unreadable)),
-                   all = chunks_in({{0, map_.size()}});
-    if (differing > 0 && is_the_mapped_file() && !former_.looks_unedited_since(mapped_version()))
+    const Ranges changed = without(damage_.ranges, damage_.unreadable);
+    if (changed.empty()) return std::nullopt;
+    if (is_the_mapped_file() && !former_.looks_unedited_since(mapped_version()))
       return "it is the file that the map was made from, and has been edited since";
-    if (differing * 100 <= all * kMaxDamagedPercent) return std::nullopt;
-    return std::to_string(differing) + " of its " + std::to_string(all) + " chunks differ, which is over " +
-           std::to_string(kMaxDamagedPercent) + "%";
+    // Zeros on both sides are no sign that this is the map's image, since any two thin images share them.
+    const uint64_t differing = chunks_in(changed), others = chunks_in(without(mapped_data(), changed));
+    if (differing * 100 <= (differing + others) * kMaxDamagedPercent) return std::nullopt;
+    if (differing <= kFewChunks && (others > 0 || is_the_mapped_file())) return std::nullopt;
+    return "it differs in " + std::to_string(differing) + " of the " + std::to_string(differing + others) +
+           " chunks that hold data, which is over " + std::to_string(kMaxDamagedPercent) +
+           "%, so the map may be of another image";
+  }
+
+  // The chunks that the map does not have as zeros.
+  Ranges mapped_data() const {
+    Ranges data;
+    const uint64_t tail = with_error_prefix(map_.path(), [&] { return map_.leaves().read_end(&data); }).tail_offset();
+    const Ranges edges{{0, std::min<uint64_t>(map_.size(), kChunkSize)}, {tail, map_.size() - tail}};
+    ChunkBatch::for_each(map_, customization_, edges,
+                         [&](ChunkBatch& batch) { std::ranges::copy(batch.lacking(), std::back_inserter(data)); });
+    return merged(std::move(data));
   }
 
   void decline(const std::string& why) {

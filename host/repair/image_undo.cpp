@@ -159,8 +159,9 @@ void undo_image(Job& job) {
     const bool is_tested = !job.request.dry_run || run == runs.rbegin();
     if (is_tested && !with_error_prefix(target.name(), [&] { return undo.finds_target_as_left(); })) {
       if (!has_undone) {
-        throw Error(ErrorKind::kChanged,
-                    target.name() + ": not undone, since it has changed since the repair, or " + saved.path() + " has");
+        throw Error(ErrorKind::kChanged, target.name() +
+                                             ": nothing was undone: either it has changed since the repair, or " +
+                                             saved.path() + " is damaged");
       }
       job.listener.on_note(target.name() + ": an earlier run is not undone, since the target changed after it", {});
       break;

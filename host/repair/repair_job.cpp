@@ -32,6 +32,8 @@ RepairTotals repair(Session& session, const RepairRequest& request, RepairListen
   if (session.daemons() != nullptr) throw RequestError("a daemon sends no bytes, so a repair cannot use one");
   check_repair_request(request);
   RepairRequest taken = request;
+  // A sound copy in memory would hide the very damage that a scrub has found on the disk.
+  if (taken.caching == Caching::kAuto) taken.caching = Caching::kDirectIfAble;
   UrlRules& urls = session.storage().urls();
   urls.take_all(taken.sources);
   for (std::optional<std::string>* list : {&taken.map, &taken.manifest}) {

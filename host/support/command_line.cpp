@@ -154,8 +154,9 @@ std::optional<int> parse_command_line(CLI::App& app, int argc, char** argv) {
   for (CLI::App* command : app.get_subcommands([](CLI::App* /*any*/) { return true; }))
     command->formatter(app.get_formatter());
   app.failure_message([](const CLI::App* failed, const CLI::Error& error) {
-    return failed->get_name() + ": " + printable(without_secrets_in(error.what())) + "\nTry '" + failed->get_name() +
-           " --help'.\n";
+    // Some of CLI11's messages have the name already.
+    const std::string prefix = failed->get_name() + ": ", message = printable(without_secrets_in(error.what()));
+    return (message.starts_with(prefix) ? "" : prefix) + message + "\nTry '" + failed->get_name() + " --help'.\n";
   });
   try {
     app.parse(arguments_of(argc, argv));

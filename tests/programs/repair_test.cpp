@@ -63,6 +63,7 @@ TEST_F(RepairProgram, RefusesWrongUsageAndIgnoresADaemon) {
                                          {"disk --map map --from good --server local", "--server"},
                                          {"disk --undo --no-save", "excludes"}})
     expect_failure(std::string("hopsum-repair ") + arguments, 2, words);
+  EXPECT_THAT(run("hopsum-repair --bogus").err, ::testing::StartsWith("hopsum-repair: The following"));
   output_of("HOPSUM_SERVER=unix:none " + by_map_);
 }
 
@@ -94,6 +95,20 @@ TEST_F(RepairProgram, RepairsADeviceUnlessItIsMounted) {
   for (const char* words : {"stick: it is mounted or in use", "fs: it is mounted or in use, through /dev/loop",
                             "its length has changed", "are left as they are", "the device has 4194304 bytes"})
     EXPECT_THAT(outcome.err, HasSubstr(words));
+}
+
+TEST_F(RepairProgram, FindsDamageBehindASoundCopyInMemory) {
+  if (run_mounting("truncate -s 4M fs; mkfs.ext4 -q -b 4096 fs; mkdir m; mount -o loop,ro fs m").status != 0)
+    GTEST_SKIP() << "no loop device can be mounted";
+  const Outcome outcome = run_mounting(R"sh(
+    mount -o loop fs m; { echo marker; seq 2000; } | tee m/f >backup/f
+    hopsum -r m -o sums --update; hopsum m/f --write-map map --force; sync -f m; cat m/f >/dev/null
+    printf ROT | dd of=fs bs=1 seek=$(grep -abo marker fs | cut -d: -f1) conv=notrunc status=none
+    hopsum-repair m/f --map map --from backup/f --dry-run || true
+    hopsum -c sums --scrub || hopsum-repair --manifest sums --from backup; hopsum -c sums --scrub)sh");
+  EXPECT_EQ(outcome.status, 0) << outcome.out << outcome.err;
+  for (const char* words : {"m/f: would be repaired at offset 0", "m/f: repaired from backup/f"})
+    EXPECT_THAT(outcome.out, HasSubstr(words)) << outcome.err;
 }
 
 TEST_F(RepairProgram, FinishesOnceAFullDiskHasRoomAndKnowsAnAbsentDrive) {

@@ -3,6 +3,7 @@
 
 #include "helpers/repair_jobs.h"
 #include "input/descriptor.h"
+#include "support/output_file.h"
 #include "support/records.h"
 
 namespace hopsum::test {
@@ -103,12 +104,53 @@ TEST_F(FolderRepair, NeedsSyncForAListWithNoRecordedTimes) {
     // With one damaged file alone, only the source can tell the function.
     output_of("(cd backup; " + sum + " a) | sed 's/$/\\r/' >sums");
     request_ = {.manifest = "sums", .into = "d", .sources = {"backup"}};
-    EXPECT_THAT(told(request_), fails_and_tells("no update has recorded its size and time [sync]"));
+    EXPECT_THAT(told(request_), fails_and_tells("were never recorded [sync]\nnote: only an update of the manifest"));
     request_.syncs = true;
     EXPECT_EQ(told(request_), "repaired: a\n");
     EXPECT_TRUE(matches_backup());
     EXPECT_EQ(told({.manifest = "sums", .into = "d", .undoes = true}), "undone: a\n");
   }
+}
+
+TEST_F(FolderRepair, KnowsDamageOnceAPlainManifestIsUpdated) {
+  output_of("rm list.hopsum-versions");
+  rot("d/a", 0);
+  EXPECT_THAT(told(request_), fails_and_tells("only an update"));
+  EXPECT_EQ(told({.manifest = "list", .sources = {"backup"}, .syncs = true}), "repaired: d/a\n");
+  update();
+  rot("d/a", 0);
+  EXPECT_EQ(told(request_), "repaired: d/a\n");
+}
+
+TEST_F(FolderRepair, BuildsNoSecondCopyInTheWrongWorkingFolder) {
+  output_of("mkdir top; mv d list* top/");
+  request_ = {.manifest = "top/list", .restores_missing = true, .sources = {"backup"}};
+  EXPECT_THAT(told(request_), fails_and_tells(scratch_.path("top/ and not in the working folder [into]")));
+  EXPECT_FALSE(std::filesystem::exists("d"));
+  request_.into = ".";
+  EXPECT_THAT(told(request_), Not(HasSubstr("failed")));
+  EXPECT_TRUE(matches_backup());
+
+  // A folder that is wholly lost is restored where it was.
+  output_of("rm -r d top/d");
+  request_.into.reset();
+  EXPECT_THAT(told(request_), Not(HasSubstr("failed")));
+  EXPECT_TRUE(matches_backup());
+}
+
+TEST_F(FolderRepair, NamesTheUnlistedFileThatALinkLeadsTo) {
+  output_of("echo mine >d/unlisted; ln -sf unlisted d/a");
+  EXPECT_THAT(told(request_), fails_and_tells("[sync]"));
+  request_.syncs = true;
+  EXPECT_THAT(told(request_), HasSubstr("note: d/a: a link leads from it to d/unlisted,"));
+  undo();
+  EXPECT_EQ(scratch_.read("d/unlisted"), "mine\n");
+}
+
+TEST_F(FolderRepair, SaysThatItCannotWriteInAFolder) {
+  rot("d/a", 0);
+  std::filesystem::create_directory(text_work_path("d/a"));  // stops root too, unlike a read-only folder
+  EXPECT_THAT(told(request_), fails_and_tells("left: d/a: cannot write in its folder: "));
 }
 
 TEST_F(FolderRepair, TakesAKeyAndWritesNothingWithAnother) {

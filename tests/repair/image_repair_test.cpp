@@ -98,7 +98,7 @@ TEST_F(ImageRepair, OverwritesWhatIsNotDamageOnlyToSync) {
   rot("disk", kLeaf, 5 * kLeaf);
   EXPECT_EQ(told(request_), "repaired: 8192+40960\n");
   rot("disk", kLeaf, 5 * kLeaf + 1);
-  expect_needs_sync("6 of its 101 chunks differ");
+  expect_needs_sync("differs in 6 of the 101 chunks");
   // Even where a repair has been, an edit is an edit.
   scratch_.overwrite("disk", kLeaf, bytes_of("edit"));
   expect_needs_sync("has been edited since");
@@ -114,6 +114,44 @@ TEST_F(ImageRepair, OverwritesWhatIsNotDamageOnlyToSync) {
   const auto time = last_write_time("replica");
   EXPECT_EQ(told({.image = "replica", .map = "map", .sources = {"good"}}), "repaired: 8192+8192\n");
   EXPECT_GT(last_write_time("replica"), time);
+}
+
+TEST_F(ImageRepair, TakesNoSharedZerosForASignOfTheSameImage) {
+  // The zeros are written out, so they are no holes.
+  const auto thin = [](size_t first, size_t count, uint64_t seed) {
+    Bytes bytes(400 * kLeaf + 100);
+    std::ranges::copy(random_bytes(count * kLeaf, seed), bytes.begin() + static_cast<long>(first * kLeaf));
+    return bytes;
+  };
+  const auto expect_refused = [&](const Bytes& mapped, const Bytes& other, const std::string& counts) {
+    start_with(mapped);
+    scratch_.write("other", other);
+    output_of("cp other before; cp --sparse=always other holes");
+    for (const char* name : {"other", "holes"}) {
+      EXPECT_THAT(told({.image = name, .map = "map", .sources = {"good"}}), fails_and_tells("differs in " + counts));
+      EXPECT_TRUE(are_same(name, "before"));
+    }
+  };
+  expect_refused(thin(0, 10, 1), thin(0, 10, 2), "10 of the 10 ");
+  expect_refused(thin(5, 2, 1), thin(50, 1, 2), "3 of the 3 ");
+  expect_refused(thin(0, 0, 1), thin(7, 1, 2), "1 of the 1 ");
+  expect_refused(thin(0, 1, 1), thin(0, 6, 1), "5 of the 6 ");
+  expect_refused(random_bytes(100, 1), random_bytes(100, 2), "1 of the 1 ");
+}
+
+TEST_F(ImageRepair, MendsAFewChunksOfATinyImage) {
+  start_with(random_bytes(100));
+  rot("disk", 0);
+  EXPECT_EQ(told(request_), "repaired: 0+100\n");
+
+  // In another file, the first chunk or the tail is enough to know it by.
+  start_with(random_bytes(4 * kLeaf + 100));
+  for (const size_t offset : {size_t{0}, kLeaf}) {
+    output_of("cp good replica");
+    rot("replica", offset, 4 * kLeaf);
+    EXPECT_THAT(told({.image = "replica", .map = "map", .sources = {"good"}}), Not(HasSubstr("failed")));
+    EXPECT_TRUE(are_same("replica", "good"));
+  }
 }
 
 TEST_F(ImageRepair, TakesEachLeafFromTheFirstSourceThatHasItAndNamesTheRest) {

@@ -27,7 +27,7 @@ struct RepairRequest {
   bool dry_run = false;
 
   FunctionChoice function = {};
-  Caching caching = Caching::kAuto;  // for finding the damage
+  Caching caching = Caching::kAuto;  // for finding the damage; kAuto counts as kDirectIfAble
 };
 
 // What became of a file, or of a range of an image. In a dry run, it is what would become of it.

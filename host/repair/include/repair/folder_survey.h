@@ -36,6 +36,7 @@ class FolderSurvey {
   void guess_function();
   bool recall_versions(const HashFunction& function);
   void read_files();
+  void check_working_folder() const;
   void take(size_t index, const FileOutcome& outcome);
   void fail(size_t index, const Error& error);
   std::string path_for(const std::string& name) const;
