@@ -34,7 +34,10 @@ inline std::vector<int32_t> folded(const std::string& text) {
 }
 
 // It knows only those scripts without spaces that the tests use.
-inline std::vector<Word> words(const std::string& text) {
+inline std::vector<Word> words(std::string text) {
+  for (const std::string_view invisible : {"\u00AD", "\u200D", "\uFE0F"}) {  // only those that the tests use
+    for (size_t at = 0; (at = text.find(invisible, at)) != std::string::npos;) text.erase(at, invisible.size());
+  }
   const std::vector<int32_t> codes = folded(text);
   const auto category = [&](size_t at) -> std::string {
     return at < codes.size() ? utf8proc_category_string(codes[at]) : "Zs";

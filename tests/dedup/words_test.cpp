@@ -29,6 +29,12 @@ TEST(Words, FollowTheRule) {
   EXPECT_EQ(words_of(""), "");
 }
 
+TEST(Words, PassOverInvisibleCharacters) {
+  EXPECT_EQ(words_of("\uFEFFfri\u00ADends wo\u2060rd ٣\u200F-a 葛\U000E0100 Ap\u200Bril"),
+            "friends word ٣ - a 葛 april ");
+  EXPECT_EQ(words_of("❤\uFE0F ✔\uFE0FWhat 1\uFE0F\u20E3Why #\uFE0F\u20E3"), "what 1 why ");
+}
+
 TEST(Words, KeepBytesThatAreNotUtf8Apart) {
   EXPECT_NE(words_of("caf\xE9 noir"), words_of("caf\xE8 noir"));
   for (const char* stray : {"\xFF", "\xC0\x80", "\xED\xA0\x80", "\xF4\x90\x80\x80", "\xF8\x90\x80\x80", "\xE4\xB8"})
@@ -47,11 +53,11 @@ TEST(Words, OrderALongRunOfMarks) {
 
 // Runs of ASCII of every length put each kind of character on each side of a vector's edge.
 TEST(Words, AgreeWithTheReferenceOnEveryInstructionSet) {
-  const std::vector<std::string> others = {"É",  "e",  "\u0301", "\u0323", "\u0338", "ß",      "İ",      "ǅ",
-                                           "ﬃ",  "Ω",  "\u212B", "ᾈ",      "\u0345", "\u1112", "\u1161", "\u11AB",
-                                           "하", "か", "\u3099", "漢",     "ก",      "\u0E48", "\u0E38", "๓",
-                                           "ក",  "٣",  "½",      "€",      "∑",      "’",      "\u00A0", "\u2028",
-                                           "😀", "𝒜",  "\u0958", "\u09C7", "\u09BE", "Я",      "-"};
+  const std::vector<std::string> others = {
+      "É",      "e",      "\u0301", "\u0323", "\u0338", "ß",  "İ",      "ǅ",      "ﬃ",      "Ω",      "\u212B",
+      "ᾈ",      "\u0345", "\u1112", "\u1161", "\u11AB", "하", "か",     "\u3099", "漢",     "ก",      "\u0E48",
+      "\u0E38", "๓",      "ក",      "٣",      "½",      "€",  "∑",      "’",      "\u00A0", "\u2028", "😀",
+      "𝒜",      "\u0958", "\u09C7", "\u09BE", "Я",      "-",  "\u00AD", "\u200D", "\uFE0F"};
   const std::string_view common = "aZ09 -*/%+=.";
   reference::Writer writer(1);
   for (int round = 0; round < 1500; ++round) {

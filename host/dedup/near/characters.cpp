@@ -9,6 +9,9 @@
 namespace hopsum::dedup {
 namespace {
 
+// It is a mark, but it only ever ends an emoji.
+constexpr int32_t kKeycap = 0x20E3;
+
 struct UnspacedRange {
   int32_t first, last;
   unsigned weight;
@@ -84,8 +87,8 @@ Traits work_out_traits(int32_t code) {
   compose({&code, 1}, composed);
 
   const utf8proc_category_t category = utf8proc_category(folded[0]);
-  const bool is_in_word =
-      (category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_NO) || category == UTF8PROC_CATEGORY_CS;
+  const bool is_in_word = (category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_NO && code != kKeycap) ||
+                          category == UTF8PROC_CATEGORY_CS;
   const auto* range = std::ranges::lower_bound(kUnspaced, code, {}, &UnspacedRange::last);
   const bool is_unspaced = is_in_word && range != std::end(kUnspaced) && code >= range->first;
   return {.folded = static_cast<uint32_t>(folded[0]),
@@ -96,6 +99,8 @@ Traits work_out_traits(int32_t code) {
           .is_space = (category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP) || code == 0x85,
           .joins = combining_class(decomposed[0]) != 0 || may_compose(decomposed[0]),
           .may_change = may_compose(decomposed[0]) || folded.size() > 1 || composed != std::vector{code},
+          .is_invisible = utf8proc_get_property(code)->ignorable &&
+                          (category == UTF8PROC_CATEGORY_CF || category == UTF8PROC_CATEGORY_MN),
           .unused = 0};
 }
 

@@ -64,6 +64,16 @@ struct Character {
   return to;
 }
 
+// Moves `at` to the next character that counts. Whole texts keep their invisible ones, which tell some emoji apart.
+template <bool kForWords>
+[[gnu::always_inline]] inline Character next_that_counts(const uint8_t*& at, const uint8_t* end) {
+  constexpr int32_t kByteOrderMark = 0xFEFF;
+  Character next = character_at(at, end);
+  while (kForWords ? traits_of(next.code).is_invisible : next.code == kByteOrderMark) [[unlikely]]
+    next = character_at(at += next.size, end);
+  return next;
+}
+
 bool is_operator(int32_t code) { return code == '-' || code == '*' || code == '/' || code == '%'; }
 
 // Writes at most eight bytes, and reads the one before them.
@@ -117,17 +127,18 @@ size_t Words::fold(std::string_view text) {
       at += count;
       to += count;
     }
-    for (Character next = character_at(at, end); at != end;) {
+    for (Character next = next_that_counts<kForWords>(at, end); at != end;) {
       const Character first = next;
       const Traits traits = traits_of(first.code);
       at += first.size;
-      next = character_at(at, end);
+      next = next_that_counts<kForWords>(at, end);
       make_room(16);
       if (!traits.may_change && !traits_of(next.code).joins) [[likely]] {
         to = put_folded<kForWords>(traits.folded, traits, next.code, to);
       } else {
         codes_.assign(1, first.code);
-        for (; traits_of(next.code).joins; next = character_at(at += next.size, end)) codes_.push_back(next.code);
+        for (; traits_of(next.code).joins; next = next_that_counts<kForWords>(at += next.size, end))
+          codes_.push_back(next.code);
         // One mark that composes with nothing is already in NFC.
         if (traits.may_change || traits.joins || codes_.size() > 2 || traits_of(codes_[1]).may_change) {
           normalize_and_fold(codes_, room_);

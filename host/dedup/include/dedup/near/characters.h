@@ -18,9 +18,10 @@ struct Traits {
   uint32_t folded : 21;  // unless it `may_change`
   uint32_t weight : 3;
   uint32_t is_in_word : 1, stands_alone : 1, is_digit : 1, is_space : 1;
-  uint32_t joins : 1;       // NFC may combine it with what comes before, or move it there
-  uint32_t may_change : 1;  // NFC may replace it, or folding makes several characters of it
-  uint32_t unused : 2;
+  uint32_t joins : 1;         // NFC may combine it with what comes before, or move it there
+  uint32_t may_change : 1;    // NFC may replace it, or folding makes several characters of it
+  uint32_t is_invisible : 1;  // such as a soft hyphen, or what makes a symbol an emoji
+  uint32_t unused : 1;
 };
 
 Traits work_out_traits(int32_t code);
