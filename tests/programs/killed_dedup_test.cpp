@@ -18,7 +18,7 @@ class KilledDedup : public ProgramTest {
 
 TEST_F(KilledDedup, CanBeRunAgainWhicheverOutputWasNext) {
   const std::string state = "; find . -type f -exec cksum {} + | sort -k3; rm -r out r s";
-  for (const std::string first : {"-o out", "--output-dir out"}) {
+  for (const std::string first : {"-o out", "--output-dir out", "--output-dir out --near 0.8"}) {
     const std::string find = "hopsum-dedup find --lines -q in --removed r --save-digests s " + first;
     const std::string expected = output_of(find + state);
     for (const char* next : {first == "-o out" ? "out" : "out/sub/b", "r", "s"}) {
@@ -26,6 +26,18 @@ TEST_F(KilledDedup, CanBeRunAgainWhicheverOutputWasNext) {
       EXPECT_EQ(output_of(find + state), expected) << first << ' ' << next;
     }
   }
+}
+
+// A pipe holds little, so by the kill the program has copied most of its input to a temporary file.
+TEST_F(KilledDedup, LeavesNothingOfASearchForNearDuplicates) {
+  const std::string find = "hopsum-dedup find --lines -q - --near 0.8 --memory 64M --temp-dir in -o out --removed r";
+  output_of("mkfifo pipe");
+  const std::string before = output_of("find . | sort");
+  EXPECT_EQ(
+      output_of(find + " <pipe & exec 3>pipe; seq -f '%g a b c d e' 200000 >&3; kill -KILL $!; wait $! || echo $?"),
+      "137\n");
+  EXPECT_EQ(output_of("find . | sort"), before);
+  EXPECT_THAT(output_of("(echo $(seq 99); echo $(seq 100)) | " + find), HasSubstr("1 of them near"));
 }
 
 TEST_F(KilledDedup, CostsNoFileThatChangedOrThatTheNextRunDoesNotWrite) {
