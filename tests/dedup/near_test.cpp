@@ -205,6 +205,12 @@ TEST_F(Near, MatchesShortTextsOnlyApartFromCaseAndSpacing) {
   EXPECT_EQ(drops(near(0.8)), "2>1 5>4 10>8");
 }
 
+TEST_F(Near, TellsTextsOfEmojiApart) {
+  const auto six = [](const std::string& each) { return each + each + each + each + each + each; };
+  write_texts("in", {six("❤\uFE0F "), six("☠\uFE0F "), six("❤\uFE0F  "), "👩\u200D🚀", "👩🚀"});
+  EXPECT_EQ(drops(near(0.8)), "3>1");
+}
+
 TEST_F(Near, GivesOneResultForAnyThreadsMemoryAndInstructionSet) {
   Names texts = families(5000, 40, 3);
   const std::string common = sentence(60);
@@ -385,6 +391,44 @@ TEST_F(Near, OverlapHasItsLimitsAtEightAndThirteenWords) {
                      Writer::joined(han, 3, 26), Writer::joined(thai, 3, 51), Writer::joined(thai, 3, 52),
                      seven + " more", "ONE two  three four five six seven", "x" + eight, "x " + eight + "y"});
   EXPECT_EQ(drops(overlap()), "2>test:1 4>test:2 6>test:3 8>test:4 10>test:5");
+}
+
+TEST_F(Near, OverlapSeesThroughInvisibleCharacters) {
+  scratch_.write("test", "\uFEFFWhy?\r\nWhich of her friends bought the most clips?\r\n");
+  scratch_.write("in", "why?\n✔\uFE0FWhich of her fri\u00ADends bought the most clips? None.\n");
+  EXPECT_EQ(drops({.paths = {"in"}, .against = {"test"}, .overlap = 13}), "1>test:1 2>test:2");
+}
+
+TEST_F(Near, OverlapSearchesEachStringOfAnUntidyRecord) {
+  const std::string question = sentence(13);
+  write_records("test", {{{"q", question}}});
+  write_records("in", {{{"t", question + "a"}},
+                       {{"t", question + "b"}, {"a", 1984}},
+                       {{"t", "x"}, {"a", nullptr}},
+                       {{"t", "x"}},
+                       {{"t", "x"}, {"a", 1}},
+                       {{"t", "x"}, {"a", 2}},
+                       {{"other", question}}});
+  RepeatsRequest request = overlap();
+  request.fields = {"t", "a"};
+  request.against_fields = {"q"};
+  for (const std::optional<double> threshold : {std::optional<double>(), {0.8}}) {
+    request.near = threshold;
+    EXPECT_EQ(drops(request), "1>test:1q 2>test:1q 4>3");
+    EXPECT_EQ(totals_.textless, 3U);
+    EXPECT_EQ(totals_.keyless, 1U);
+  }
+}
+
+TEST_F(Near, SaysWhenItTakesJsonForPlainLines) {
+  write_texts("test.jsonl", {sentence(10)});
+  scratch_.write("in", "a\n");
+  RepeatsRequest request{.paths = {"in"}, .against = {"test.jsonl"}, .overlap = 13, .against_fields = {"t"}};
+  drops(request);
+  EXPECT_THAT(notes_, ::testing::IsEmpty());
+  request.against_fields.clear();
+  drops(request);
+  EXPECT_THAT(notes_, HasSubstr("test.jsonl: it is read as plain lines"));
 }
 
 TEST_F(Near, KeepsTheCopyOfARecordThatIsDroppedForOverlap) {

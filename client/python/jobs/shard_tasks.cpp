@@ -50,8 +50,10 @@ class Cells {
     if (!column[2].is_none()) bytes_ = nb::cast<Vector<uint8_t>>(column[2]);
   }
 
-  std::optional<std::string_view> text(size_t row) const {
-    if (!has(row)) return std::nullopt;
+  std::optional<std::string_view> text(size_t row) const { return has(row) ? std::optional(bytes(row)) : std::nullopt; }
+
+  std::string_view bytes(size_t row) const {
+    if (!bytes_.is_valid()) return {};
     return chars_of(ByteView(bytes_.data() + numbers_(row), bytes_.data() + numbers_(row + 1)));
   }
 
@@ -81,7 +83,7 @@ class ColumnSketcher {
     without_gil([&] {
       for (const int64_t row : std::span(rows.data(), rows.size())) {
         try {
-          sketcher_.append(texts.text(row), scores.score(row), sketches);
+          sketcher_.append(texts.text(row), scores.score(row), sketches, texts.bytes(row));
         } catch (const Error& error) {
           throw error.about("row " + std::to_string(start + row + 1));
         }

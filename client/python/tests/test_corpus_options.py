@@ -56,6 +56,20 @@ def test_both_formats_give_what_the_program_does(corpus, job):
         assert same_everywhere.by(hopsum.deduplicate, corpus, job, *formats) == expected, formats
 
 
+@pytest.mark.parametrize("near", [None, 0.8])
+@pytest.mark.parametrize("kind", FORMATS)
+def test_overlap_searches_each_string_of_an_untidy_row(kind, near):
+    write_both(Path(), "in/0", [{"text": f"A {PAGE}"}, {"text": "x"}])
+    write_both(Path(), "in/1", [{"text": text, "m": {"title": 1984}} for text in (f"B {PAGE}", "x", None)])
+    titles = [(f"C {PAGE}", None), ("x", {"title": None}), ("y", {"title": "Y"})]
+    write_both(Path(), "in/2", [{"text": text, "m": m} for text, m in titles])
+    write_both(Path(), "in/3", [{"other": PAGE}])
+    write_both(Path(), "test", [{"q": PAGE}])
+    options = {"against": f"{kind}/test", "against_columns": "q", "near": near}
+    counts = deduplicate(f"{kind}/in", ["text", "m.title"], overlap=13, **options)
+    assert (counts.repeats, counts.overlapping, counts.textless, counts.keyless) == (4, 3, 3, 1)
+
+
 @pytest.mark.parametrize("kind", FORMATS)
 def test_the_totals_and_the_list_say_why_each_row_went(kind):
     question = " ".join(f"q{number}" for number in range(13))

@@ -101,7 +101,8 @@ void find_field(const Value& object, std::string_view field, Matches<Value>& mat
 
 // Nothing if this kind of value cannot spell the key. Part of it may then have been appended.
 template <class Value>
-std::optional<RecordKey> key_of(const Value& record, const std::vector<std::string>& fields, std::string& into) {
+std::optional<RecordKey> key_of(const Value& record, const std::vector<std::string>& fields, bool missing_is_null,
+                                std::string& into) {
   using enum RecordKey::Kind;
   if (fields.empty()) return record.append_canonical(into) ? std::optional(RecordKey{kCanonical, 0}) : std::nullopt;
   absl::InlinedVector<Matches<Value>, 4> values(fields.size());
@@ -114,11 +115,12 @@ std::optional<RecordKey> key_of(const Value& record, const std::vector<std::stri
     fields_met |= uint64_t{1} << index;
     has_value = has_value || !values[index].back().is_null_or_nan();
   }
-  if (lacks_one || !has_value) return RecordKey{kNone, fields_met};
+  if ((lacks_one && !missing_is_null) || !has_value) return RecordKey{kNone, fields_met};
   if (fields.size() == 1 && values[0].size() == 1 && values[0][0].append_utf8(into))
     return RecordKey{kString, fields_met};
   for (size_t index = 0; index < fields.size(); ++index) {
     if (index > 0) into += ',';
+    if (values[index].empty()) into += "null;";
     for (const Value& match : values[index]) {
       if (!match.append_canonical(into)) return std::nullopt;
     }
@@ -156,8 +158,8 @@ struct RecordKeys::Parsers {
   std::variant<StrictValue, LenientValue> last;
 };
 
-RecordKeys::RecordKeys(std::vector<std::string> fields)
-    : fields_(std::move(fields)), parsers_(std::make_unique<Parsers>()) {
+RecordKeys::RecordKeys(std::vector<std::string> fields, bool missing_is_null)
+    : fields_(std::move(fields)), missing_is_null_(missing_is_null), parsers_(std::make_unique<Parsers>()) {
   if (parsers_->strict.allocate(0, kMaxJsonDepth) != simdjson::SUCCESS) throw std::bad_alloc();
 }
 
@@ -169,24 +171,24 @@ RecordKey RecordKeys::append(std::string_view text, std::string& into) {
       parsers_->strict.parse(text.data(), text.size(), false).get(strict.element) == simdjson::SUCCESS) {
     const size_t start = into.size();
     parsers_->last = strict;
-    if (const std::optional<RecordKey> key = key_of(strict, fields_, into)) return *key;
+    if (const std::optional<RecordKey> key = key_of(strict, fields_, missing_is_null_, into)) return *key;
     into.resize(start);
   }
   const LenientValue lenient{&parsers_->lenient, parsers_->lenient.parse(text)};
   parsers_->last = lenient;
-  return *key_of(lenient, fields_, into);
+  return *key_of(lenient, fields_, missing_is_null_, into);
 }
 
 bool RecordKeys::append_text(std::string& into) const {
   const auto append_fields = [&](const auto& record) {
-    bool is_first = true;
+    bool is_first = true, has_only_strings = true;
     for (const std::string& field : fields_) {
       const auto value = value_of(record, field);
       if (!value) continue;
       if (!std::exchange(is_first, false)) into += '\n';
-      if (!value->append_string(into)) return false;
+      if (!value->append_string(into)) has_only_strings = false;
     }
-    return true;
+    return has_only_strings;
   };
   return std::visit(append_fields, parsers_->last);
 }

@@ -70,7 +70,9 @@ Error at_line(uint64_t number, const Error& error) {
 
 // What a thread reuses from block to block.
 struct Workspace {
-  Workspace(const CutOptions& options, const CpuKernel& kernel) : parser(options.fields) {
+  // A record that lacks one field may have a test in another.
+  Workspace(const CutOptions& options, const CpuKernel& kernel)
+      : parser(options.fields, options.sketching && options.sketching->tests != nullptr) {
     if (options.sketching) sketcher.emplace(options.sketching->rules, options.sketching->tests, kernel);
   }
 
@@ -205,7 +207,7 @@ class LineCutter {
     }
     try {
       const Score score = sketching.score_field ? workspace.parser.score(*sketching.score_field) : Score();
-      workspace.sketcher->append(text, score, batch.pieces.sketches);
+      workspace.sketcher->append(text, score, batch.pieces.sketches, workspace.text);
     } catch (const Error& error) {
       batch.error = at_line(number, error);
     }

@@ -9,6 +9,20 @@
 #include "dedup/corpus/csv_check.h"
 
 namespace hopsum::dedup {
+namespace {
+
+void note_json_lines(std::span<const ScannedFile> files, Listener& listener) {
+  const auto first = std::ranges::find_if(files, [](const ScannedFile& file) {
+    return (file.path + ".").find(".jsonl.", file.path.rfind('/') + 1) != std::string::npos;
+  });
+  if (first == files.end()) return;
+  listener.on_note(first->path +
+                       ": it is read as plain lines, so its keys and escapes count as words and can hide a match; name "
+                       "the field that has the text",
+                   {});
+}
+
+}  // namespace
 
 RepeatedLines::RepeatedLines(const Comparison& data, Context& context, const LineOptions& options)
     : data_(data),
@@ -23,6 +37,11 @@ RepeatedLines::RepeatedLines(const Comparison& data, Context& context, const Lin
     } else {
       for (const std::string& field : against_fields_) parts_.push_back({file, &field});
     }
+  }
+  if (rules_.reads_text() && !request_.records) {
+    if (against_fields_.empty())
+      note_json_lines(std::span(data.scanned.files).first(data.first_input), context.listener);
+    note_json_lines(data.inputs(), context.listener);
   }
   std::vector<size_t> parts(parts_.size());
   std::iota(parts.begin(), parts.end(), 0);

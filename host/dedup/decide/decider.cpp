@@ -75,10 +75,8 @@ bool Decider::add_sketch(Partitions::Member row, const Sketch& sketch) {
     while (first_input_ + ranks_.size() < row.place) ranks_.push_back(Rank::of({}, rules_.keep));
     ranks_.push_back(Rank::of(sketch.score, rules_.keep));
   }
-  if (!sketch.has_text) {
-    if (rules_.reads_text()) ++shards_.back().textless;
-    return false;
-  }
+  if (!sketch.has_text && rules_.reads_text()) ++shards_.back().textless;
+  if (!sketch.has_text && sketch.shared_runs.empty()) return false;
   if (tests_ && !is_input) {
     tests_->add(sketch.test_text);
     test_places_.push_back(uint64_t{row.place});

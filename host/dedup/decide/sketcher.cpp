@@ -23,7 +23,7 @@ Sketcher::Sketcher(const MatchRules& rules, const TestSet* tests, const CpuKerne
   if (rules.near) min_hash_.emplace(*rules.near, rules.shingle);
 }
 
-void Sketcher::append(std::optional<std::string_view> text, const Score& score, Bytes& into) {
+void Sketcher::append(std::optional<std::string_view> text, const Score& score, Bytes& into, std::string_view strings) {
   const size_t start = into.size();
   into.push_back(0);
   const auto append_part = [&](SketchPart part, ByteView bytes) {
@@ -37,15 +37,15 @@ void Sketcher::append(std::optional<std::string_view> text, const Score& score, 
     append_number(score.rounded, into);
     append_number(score.rest, into);
   }
-  if (!text || !rules_.reads_text()) return;
-  into[start] |= kHasText;
-  if (tests_ != nullptr || min_hash_) words_.read(*text);
+  if (!rules_.reads_text() || (!text && strings.empty())) return;
+  if (tests_ != nullptr || (text && min_hash_)) words_.read(text.value_or(strings));
   if (tests_ != nullptr) {
-    tests_->find(*text, words_, runs_);
+    tests_->find(text.value_or(strings), words_, runs_);
     if (!runs_.empty()) append_part(kHasSharedRuns, bytes_of_items<uint32_t>(runs_));
-  } else if (rules_.overlap) {
-    append_part(kHasTestText, bytes_of(*text));
   }
+  if (!text) return;
+  into[start] |= kHasText;
+  if (tests_ == nullptr && rules_.overlap) append_part(kHasTestText, bytes_of(*text));
   if (min_hash_) append_part(kHasBandKeys, bytes_of_items(min_hash_->keys(*text, words_)));
 }
 

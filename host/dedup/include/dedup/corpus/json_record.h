@@ -30,14 +30,15 @@ class RecordKeys {
   static constexpr size_t kPadding = 64;
 
   // With no fields, the whole record counts. "a.b" is the member of that name, or else member b of member a.
-  explicit RecordKeys(std::vector<std::string> fields);
+  explicit RecordKeys(std::vector<std::string> fields, bool missing_is_null = false);
   ~RecordKeys();
 
   // Appends the key's bytes to `into`. kPadding readable bytes must follow `text`. Throws if it is not JSON.
   RecordKey append(std::string_view text, std::string& into);
 
   // These are of the record that was last appended, whose bytes must still be there. The text is the strings of the
-  // fields, with newlines between. If a field holds another value than a string or null, the record has none.
+  // fields, with newlines between. If a field holds another value than a string or null, this returns false, and
+  // the record has no text, only those strings.
   bool append_text(std::string& into) const;
   Score score(std::string_view field) const;
 
@@ -45,6 +46,7 @@ class RecordKeys {
   struct Parsers;
 
   std::vector<std::string> fields_;
+  bool missing_is_null_;
   std::unique_ptr<Parsers> parsers_;
 };
 

@@ -13,8 +13,9 @@ class Sketcher {
   // Under `rules.overlap`, an input needs the finished `tests`. The other data is sketched without them.
   Sketcher(const MatchRules& rules, const TestSet* tests, const CpuKernel& kernel = best_cpu_kernel());
 
-  // Appends one row's sketch. A row that has no text is compared by its digest alone.
-  void append(std::optional<std::string_view> text, const Score& score, Bytes& into);
+  // Appends one row's sketch. A row that has no text is compared by its digest, but the tests are still looked for in
+  // the `strings` that some of its fields hold.
+  void append(std::optional<std::string_view> text, const Score& score, Bytes& into, std::string_view strings = {});
 
  private:
   MatchRules rules_;

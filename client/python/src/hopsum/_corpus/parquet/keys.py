@@ -78,7 +78,9 @@ class Keys:
             return tuple((column, _find(*self._no_rows, column)[0].values.type) for column in self._columns)
         return tuple((name, values.type) for name, values in zip(*self._no_rows, strict=True))
 
-    def batches(self, batch_bytes: int, wanted: Mask | None = None) -> Iterator[KeyBatch]:
+    def batches(
+        self, batch_bytes: int, wanted: Mask | None = None, missing_is_null: bool = False
+    ) -> Iterator[KeyBatch]:
         """It passes over each row group that has no `wanted` row."""
         for index, (start, end) in enumerate(pairwise(self._footer.group_bounds())):
             if wanted is not None and not wanted[start:end].any():
@@ -88,10 +90,11 @@ class Keys:
                 scores = _find(names, columns, self.score)[0].values if self.score else None
                 has_key = np.ones(len(batch), np.bool_)
                 if self._columns:
-                    keys = [_find(names, columns, column)[0] for column in self._columns]
+                    absent = [_Found(pa.nulls(len(batch), pa.string()), False)]
+                    keys = [(_find(names, columns, column) or absent)[0] for column in self._columns]
                     names, columns = list(self._columns), [key.values for key in keys]
                     has_key = np.any([has_value(values) for values in columns], axis=0)
-                    for key in keys:
+                    for key in () if missing_is_null else keys:
                         has_key &= key.is_there
                 yield KeyBatch(start, names, columns, has_key, scores)
                 start += len(batch)

@@ -22,12 +22,14 @@ class RowNotes:
         """A row gets a digest from each of `aliases`, which differ only in their partitions."""
         keys, how = aliases[0], self._how
         met = sum(1 << place for place, column in enumerate(how["fields"]) if column not in keys.absent_columns)
+        missing_is_null = how["needs_tests"]  # a row that lacks one column may have a test in another
+        is_keyless = bool(keys.absent_columns) and not (missing_is_null and met)
         if rows:
-            self._write(keyless=rows if keys.absent_columns else 0, fields_met=met)
-        if keys.absent_columns:
+            self._write(keyless=rows if is_keyless else 0, fields_met=met)
+        if is_keyless:
             return
         sketcher = jobs.Sketcher(jobs.Options(how), self._reading.tests()) if how["is_sketched"] else None
-        for batches in zip(*(each.batches(self._batch_bytes) for each in aliases), strict=True):
+        for batches in zip(*(each.batches(self._batch_bytes, None, missing_is_null) for each in aliases), strict=True):
             batch = batches[0]
             numbers = np.repeat(batch.start + 1 + np.flatnonzero(batch.has_key), len(batches))
             digests = np.stack([self._digests(each) for each in batches], axis=1)[batch.has_key]
@@ -37,7 +39,7 @@ class RowNotes:
     def write_texts(self, keys: Keys, wanted: Mask) -> None:
         for batch in keys.batches(self._batch_bytes, wanted):
             if (rows := wanted[batch.start : batch.start + len(batch.has_key)]).any():
-                _, offsets, data = sketches.as_buffers(sketches.texts_of([only(each, rows) for each in batch.columns]))
+                _, offsets, data = sketches.texts_of([only(each, rows) for each in batch.columns])
                 numbers = batch.start + 1 + np.flatnonzero(rows)
                 self._write(numbers, lengths=np.diff(offsets), texts=data[offsets[0] : offsets[-1]])
 
@@ -54,7 +56,7 @@ class RowNotes:
     def _sketches(self, sketcher: "jobs.Sketcher", batch: KeyBatch, score: str | None, copies: int) -> bytes:
         texts = scores = None
         if self._how["near"] is not None or self._how["overlap"] is not None:
-            texts = sketches.as_buffers(sketches.texts_of(batch.columns))
+            texts = sketches.texts_of(batch.columns)
         if score is not None:
             scores = sketches.scores_of(batch.scores, score)
         return sketcher.sketch(np.repeat(np.flatnonzero(batch.has_key), copies), texts, scores, batch.start)

@@ -18,17 +18,18 @@ def is_text(values: Any) -> bool:
     return bool(pa.types.is_string(row_digests.plain(values).type))
 
 
-def texts_of(columns: Sequence[Any]) -> Any:
-    """Each row's strings, with a newline between them. Null if it has none, or has a value that is no string."""
+def texts_of(columns: Sequence[Any]) -> tuple[Mask, Any, Any]:
+    """Each row's strings with a newline between them, as from `as_buffers`. With any other value, they are no text."""
     texts = pa.nulls(len(columns[0]), _TEXT)
     for place, values in enumerate(filter(is_text, columns)):
         more: Any = row_digests.plain(values).cast(_TEXT)
         both = pc.binary_join_element_wise(texts, more, pa.scalar("\n", _TEXT)) if place else None
         texts = pc.coalesce(both, texts, more) if place else more
+    has_text, offsets, data = as_buffers(texts)
     for values in columns:
         if not is_text(values):
-            texts = pc.if_else(has_value(values), pa.scalar(None, _TEXT), texts)
-    return texts
+            has_text = has_text & ~has_value(values)
+    return has_text, offsets, data
 
 
 def as_buffers(texts: Any) -> tuple[Mask, Any, Any]:
