@@ -99,8 +99,9 @@ class AuditJob {
           listed_, [&](const InventoryEntry& entry) { return entry.identity.ends_with(chars_of(digest)); });
     };
     std::vector<std::string> paths;
-    for (size_t index = 0; index < listed_.size(); index += listed_.size() / FunctionGuess::kFilesAtOnce + 1)
-      paths.push_back(with_slash(folder_) + listed_[index].name);
+    for (size_t index = 0; index < listed_.size(); index += listed_.size() / FunctionGuess::kFilesAtOnce + 1) {
+      if (may_look_up(folder_, listed_[index].name)) paths.push_back(with_slash(folder_) + listed_[index].name);
+    }
     std::vector<Algorithm> candidates = policy_.candidates_for(untagged_size_, list_);
     if (variant_.asks_store) guess_from_store(*variant_.store, session_, paths, is_listed, candidates);
     guess_.emplace(session_, FunctionGuess::Settings{candidates, untagged_size_, {}, request_.caching});

@@ -75,7 +75,7 @@ std::vector<std::string> spellings_as_subfolder(const ListedFiles& listed, const
   roots.emplace_back();
   for (const std::string& root : roots) {
     for (const std::string& path : {root, std::string(folder_above(listed.path)) + root}) {
-      const std::optional<PathStatus> status = storage.find(path + ".");
+      const std::optional<PathStatus> status = is_url(path) ? std::nullopt : storage.find(path + ".");
       const std::string above = status ? with_slash(status->real_path) : real;
       if (above != real && real.starts_with(above)) spellings.push_back(root + real.substr(above.size()));
     }
@@ -87,7 +87,9 @@ ManifestRoot find_root(const ListedFiles& listed, const std::string& folder, Sto
   // A web server need not answer for a folder.
   const std::string real = is_url(folder) ? folder : with_slash(storage.status(folder).real_path);
   const auto count_under = [&](const std::string& root) {
-    const auto exists = [&](const std::string& name) { return storage.find(folder + name).has_value(); };
+    const auto exists = [&](const std::string& name) {
+      return may_look_up(folder, name) && storage.find(folder + name).has_value();
+    };
     return count_found(listed, root, exists, is_url(folder) ? std::launch::async : std::launch::deferred);
   };
   const auto is_the_folder = [&](const std::string& prefix) {
@@ -119,6 +121,10 @@ ManifestRoot find_root(const ListedFiles& listed, const std::string& folder, Sto
 }
 
 }  // namespace
+
+bool may_look_up(const std::string& folder, const std::string& name) {
+  return !is_url(folder) || is_safe_relative_path(name);
+}
 
 ManifestRoot take_off_root(ListedFiles& listed, const std::string& folder, Storage& storage) {
   std::vector<InventoryEntry>& entries = listed.entries;

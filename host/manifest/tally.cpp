@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "support/url.h"
+
 namespace hopsum {
 
 void Tally::add(const Finding& finding) {
@@ -50,6 +52,7 @@ void EmptyWalk::note(const WalkEntry& entry) {
   using Kind = WalkEntry::Kind;
   has_found_ = has_found_ || entry.kind == Kind::kFile || entry.kind == Kind::kUnreadable ||
                (entry.kind == Kind::kLink && takes_links_);
+  is_prefix_ = is_url(entry.path);
   has_skipped_ = has_skipped_ || entry.kind == Kind::kSpecial || entry.kind == Kind::kLink;
   has_filtered_ = has_filtered_ || (entry.kind == Kind::kFiltered && has_filter_);
 }
@@ -58,6 +61,7 @@ std::optional<Error> EmptyWalk::failure() const {
   if (has_found_) return std::nullopt;
   if (has_filtered_)
     return Error(ErrorKind::kNotFound, "nothing was hashed: the patterns leave no file in it", remedy::kFilter);
+  if (is_prefix_) return Error(ErrorKind::kNotFound, "nothing was hashed: the bucket has no files under this prefix");
   return Error(ErrorKind::kNotFound, has_skipped_ ? "nothing was hashed: it has no regular file"
                                                   : "nothing was hashed: it has no files; is its drive mounted?");
 }

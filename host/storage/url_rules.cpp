@@ -17,9 +17,8 @@ std::string location_at(const Url& url, size_t size) {
                                             : percent_decoded(replace_all(path, {{"%2F", "%252F"}, {"%2f", "%252F"}})));
 }
 
-std::string location_of(const Url& url) {
-  return location_at(url, url.path.size() - (url.path.ends_with('/') ? 1 : 0));
-}
+// With a slash at its end, it is only a folder, and does not hold the file of the same name.
+std::string location_of(const Url& url) { return location_at(url, url.path.size()); }
 
 // Whether any server might take `rest` to lead above where it starts. Some decode twice, take a backslash for a slash,
 // or ignore what follows a semicolon.
@@ -38,7 +37,8 @@ bool may_climb_out(std::string rest) {
 const std::string* find_location_above(const Url& url, const std::map<std::string, std::string>& locations,
                                        bool is_trusted) {
   for (size_t end = url.path.size(); end != std::string::npos; end = end > 0 ? url.path.rfind('/', end - 1) : end - 1) {
-    const auto found = locations.find(location_at(url, end));
+    auto found = locations.find(location_at(url, end + 1));
+    if (found == locations.end()) found = locations.find(location_at(url, end));
     if (found != locations.end() && (is_trusted || !may_climb_out(url.path.substr(end)))) return &found->second;
   }
   return nullptr;
@@ -112,6 +112,11 @@ void UrlRules::confine_to(const std::vector<std::string>& roots) {
 Url UrlRules::target_of(const std::string& name) const {
   const std::lock_guard lock(mutex_);
   Url url = with_secrets(name);
+  // A folder's last slash may be left out, but the name then stands for nothing else.
+  const Locations& given = roots_ ? *roots_ : named_;
+  if (given.contains(location_of(url) + '/') && find_location_above(url, given, false) == nullptr &&
+      find_location_above(url, folders_of_lists_, false) == nullptr)
+    url.path += '/';
   if (roots_) {
     if (find_location_above(url, *roots_, false) != nullptr) return url;
     throw Error(ErrorKind::kPermissionDenied, "the path is not under any of the daemon's roots");

@@ -68,6 +68,14 @@ void parse_authority(std::string_view authority, Url& url) {
   url.port = port;
 }
 
+// Whether this, which follows a scheme, starts with a password that a slash or the like has cut short.
+bool has_unescaped_password(std::string_view text) {
+  std::string_view host = take_until(text, "/?#");
+  host.remove_prefix(host.rfind('@') + 1);
+  take_until(host, ":[");
+  return take_prefix(host, ":") && !parse_unsigned(host) && text.find('@') != std::string_view::npos;
+}
+
 bool is_harmless_query(std::string_view query) {
   return std::ranges::all_of(split_words(query, "&;?"), [](std::string_view parameter) {
     return std::ranges::count(kHarmlessParameters, to_lower(take_until(parameter, "="))) > 0;
@@ -94,6 +102,7 @@ Url Url::parse(std::string_view text) {
     if (!text.empty()) url.path = text;
     return url;
   }
+  if (has_unescaped_password(text)) refuse("in a password, /, ? and # must be written as %2F, %3F and %23");
   parse_authority(take_until(text, "/?#"), url);
   url.path = without_dot_segments(percent_encoded(take_until(text, "?#"), kUrlPunctuation));
   if (take_prefix(text, "?")) url.query = percent_encoded(take_until(text, "#"), kUrlPunctuation);
@@ -132,6 +141,7 @@ std::string without_secrets(std::string_view name) {
   const bool is_in_bucket = name[1] == '3';
   std::string shown(name.substr(0, name.find(':') + 3));
   name.remove_prefix(shown.size());
+  if (has_unescaped_password(name)) return shown + "...";
   const std::string_view authority = take_until(name, is_in_bucket ? "/" : "/?#");
   shown += authority.substr(authority.rfind('@') + 1);
   shown += take_until(name, is_in_bucket ? "" : "?#");

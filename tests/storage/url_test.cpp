@@ -25,6 +25,13 @@ TEST(Url, IsShownWithoutSecrets) {
   EXPECT_EQ(without_secrets("https://me:pw@h/f?download=1&Signature=s"), "https://h/f");
   EXPECT_EQ(without_secrets("https://h/f?0123abcd#token"), "https://h/f");
   EXPECT_EQ(without_secrets("https://h/a@b?download=true&versionId=3"), "https://h/a@b?download=true&versionId=3");
+  for (const char* cut : {"https://me:p/w@h/f", "https://me:p#w@h/f", "https://me@home:p?w@h/f"}) {
+    EXPECT_EQ(without_secrets(cut), "https://...");
+    EXPECT_THAT([&] { Url::parse(cut); }, fails_with("in a password"));
+  }
+  EXPECT_EQ(without_secrets("s3://key:sec/ret@b/k"), "s3://...");
+  EXPECT_EQ(without_secrets("http://[::1]:81/a@b"), "http://[::1]:81/a@b");
+  EXPECT_EQ(without_secrets("http://h:81/a@b"), "http://h:81/a@b");
   EXPECT_EQ(without_secrets("s3://b/k?is=a#key"), "s3://b/k?is=a#key");
   EXPECT_EQ(without_secrets_in("a: http://h/f?sig=1: b http://h/g#2"), "a: http://h/f: b http://h/g#2");
 }
@@ -41,9 +48,10 @@ TEST(UrlRules, LetAListNameOnlyWhatLiesUnderAGivenLocation) {
         "https://h.example/data/set/../f", "https://h.example/data/set/%2e%2e/f", "https://h.example/data/set/..%2ff",
         "https://h.example/data/set/%252e%252e/f", "https://h.example/data/set/..\\f",
         "https://h.example/data/set/..;/f", "https://h.example/data%2Fset/f", "https://h.example/f?/data/set/",
-        "s3://b/p2", "s3://b2/p/f", "s3://b/p/../f", "s3://b/p//../f", "s3://b//p/f"})
+        "s3://b/p", "s3://b/p2", "s3://b2/p/f", "s3://b/p/../f", "s3://b/p//../f", "s3://b//p/f"})
     EXPECT_THAT([&] { rules.resolve("list", outside); }, fails_with("not under a location")) << outside;
   EXPECT_THAT([&] { rules.target_of("https://h.example/data"); }, fails_with("not under a location"));
+  EXPECT_EQ(rules.target_of("s3://b/p").path, "/p/");
   EXPECT_EQ(rules.resolve("list", "../any"), "../any");
 }
 

@@ -91,6 +91,11 @@ def test_a_prefix_with_no_objects_is_an_error(shell, command, prefix):
     assert not (shell.folder / "out").exists()
 
 
+@pytest.mark.parametrize("command", ["-r", "--tree", "-o list --update -r", "--compare p"])
+def test_an_empty_prefix_is_not_taken_for_a_drive(shell, command):
+    shell.fails(f"hopsum {command} s3://b/p/empty/", "no files under this prefix")
+
+
 @pytest.mark.parametrize("prefix", ["s3://b", "s3://b/p", "s3://b/p/", "s3://b/p/z/"])
 def test_a_prefix_needs_recursion(shell, prefix):
     shell.fails(f"hopsum {prefix}", "give -r")

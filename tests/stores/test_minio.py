@@ -132,6 +132,15 @@ def test_the_daemon_reads_a_bucket_with_its_own_credentials(both):
             assert both(f"{job} {one}") == both(job)
 
 
+def test_a_root_with_a_slash_does_not_hold_the_object_of_its_name(shell, mock):
+    mock.objects |= {"b/p": b"beside", "b/p/f": b"data"}
+    with daemon(shell, "one", "--root s3://b/p/") as one:
+        shell.fails(f"hopsum --on-server {one} s3://b/p", "s3://b/p")
+        assert shell(f"hopsum --on-server {one} -r s3://b/p") == shell("hopsum -r s3://b/p/")
+        shell.fails(f"hopsum --on-server {one} -r s3://b/p/none/", "no files under this prefix")
+    assert "/b/p" not in [request.path for request in mock.requests]
+
+
 def test_the_daemon_reads_nothing_outside_its_roots(shell, mock):
     mock.objects |= dict.fromkeys(["b/p/f", "b/p2/f", "b/f", "b/p/../f", "c/p/f"], b"data")
     with daemon(shell, "one", "--root s3://b/p") as one, daemon(shell, "none", "--root .") as none:

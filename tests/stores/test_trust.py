@@ -76,6 +76,15 @@ def test_a_remote_list_names_what_lies_beside_it_and_nothing_local(shell, mock, 
     assert shell(f"hopsum -c {top}/p/list --allow-url {top}") == f"{top}/secret: OK\n"
 
 
+@pytest.mark.parametrize("command", ["-c list --audit", "--compare list"])
+@pytest.mark.parametrize("names", [["s3://b/p/f", "s3://b/p/../f"], ["s3://b/p/../x/f", "s3://b/p/../x/g"]])
+def test_an_audit_asks_for_no_listed_name_that_climbs_out(shell, mock, command, names):
+    mock.objects |= {"b/p/f": b"data", "b/f": b"data"}
+    shell.write("list", list_of(*names))
+    shell.run(f"hopsum {command} s3://b/p/", 1)
+    assert not [request.target for request in mock.requests if ".." in request.target]
+
+
 def test_a_remote_index_names_only_what_lies_beside_it(shell, mock, other):
     for name in f"{other.url}/x", "../x", str(shell.folder / "x"):
         mock.objects["b/p/index.json"] = json.dumps({"weight_map": {"t": name}}).encode()

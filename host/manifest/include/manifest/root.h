@@ -26,4 +26,7 @@ ManifestRoot take_off_root(ListedFiles& listed, const std::string& folder, Stora
 // Makes the sorted names of both relative to their roots, and gives those. Both are empty unless they differ.
 std::pair<std::string, std::string> take_off_roots(ListedFiles& earlier, ListedFiles& later);
 
+// Whether a name from a list may be looked up in this folder. A server might take one with ".." to lead out of it.
+bool may_look_up(const std::string& folder, const std::string& name);
+
 }  // namespace hopsum

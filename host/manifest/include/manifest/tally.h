@@ -46,7 +46,7 @@ class EmptyWalk {
 
  private:
   const bool has_filter_, takes_links_;
-  bool has_found_ = false, has_filtered_ = false, has_skipped_ = false;
+  bool has_found_ = false, has_filtered_ = false, has_skipped_ = false, is_prefix_ = false;
 };
 
 }  // namespace hopsum
