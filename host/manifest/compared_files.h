@@ -10,7 +10,8 @@ struct ComparedFile {
   std::string name;  // within its folder
   NameOrigin origin = NameOrigin::kFound;
   Version version = {};
-  std::string identity = {};  // a link's target, or the digest once the file has been read
+  std::string entity_tag = {};  // of an object, as it was listed
+  std::string identity = {};    // a link's target, or the digest once the file has been read
   std::optional<Error> error = {};
 
   // What the store's checksums have shown.

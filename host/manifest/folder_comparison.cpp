@@ -47,7 +47,7 @@ class FolderComparison {
     for (const FileGroup& group : groups) choose_what_to_read(group);
     read_files();
     count(groups);
-    tally_.add(compare_inventories(inventory_of(0), inventory_of(1)));
+    tally_.add(compare_inventories(inventory_of(0), inventory_of(1), Spelling::kOfFiles));
     return tally_.totals;
   }
 
@@ -72,7 +72,8 @@ class FolderComparison {
         using enum WalkEntry::Kind;
         empty.note(entry);
         if (entry.kind == kFile)
-          folders_[side].files.push_back({std::string(entry.relative), entry.origin(), entry.version});
+          folders_[side].files.push_back(
+              {std::string(entry.relative), entry.origin(), entry.version, entry.entity_tag});
         if (entry.kind == kLink || entry.kind == kSpecial || entry.kind == kUnreadable)
           oddities[side].push_back({entry.kind, entry.path, std::string(entry.relative), entry.target, entry.error()});
       });

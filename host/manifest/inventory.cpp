@@ -34,9 +34,12 @@ class Pairing {
   Pairing(Entries gone, Entries arrived, Comparison& comparison)
       : gone_(std::move(gone)), arrived_(std::move(arrived)), comparison_(comparison) {}
 
-  void run() {
+  void run(Spelling spelling) {
     const auto moved = [this](const InventoryEntry& then, const InventoryEntry& now) { note_move(then, now); };
-    pair_by([](const InventoryEntry& entry) { return loose_name(entry.name); }, true,
+    const auto name = [&](const InventoryEntry& entry) {
+      return spelling == Spelling::kOfFiles ? composed(entry.name) : loose_name(entry.name);
+    };
+    pair_by(name, true,
             [this](const InventoryEntry& then, const InventoryEntry& now) { compare_one(then, now, comparison_); });
     const auto content_and = [](size_t names) {
       return [names](const InventoryEntry& entry) {
@@ -122,7 +125,8 @@ void sort_inventory(std::vector<InventoryEntry>& entries) {
   entries.erase(repeats.begin(), repeats.end());
 }
 
-Comparison compare_inventories(const std::vector<InventoryEntry>& before, const std::vector<InventoryEntry>& after) {
+Comparison compare_inventories(const std::vector<InventoryEntry>& before, const std::vector<InventoryEntry>& after,
+                               Spelling spelling) {
   Comparison comparison;
   Entries gone, arrived;
   auto now = after.begin();
@@ -131,7 +135,7 @@ Comparison compare_inventories(const std::vector<InventoryEntry>& before, const 
     now != after.end() && now->name == then.name ? compare_one(then, *now++, comparison) : gone.push_back(&then);
   }
   for (; now != after.end(); ++now) arrived.push_back(&*now);
-  Pairing(std::move(gone), std::move(arrived), comparison).run();
+  Pairing(std::move(gone), std::move(arrived), comparison).run(spelling);
   std::ranges::sort(comparison.differences, {}, [](const Finding& each) { return std::tie(each.status, each.name); });
   return comparison;
 }

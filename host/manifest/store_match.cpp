@@ -7,12 +7,17 @@
 #include "checksum_batch.h"
 #include "compared_files.h"
 #include "store_queries.h"
+#include "support/text.h"
 
 namespace hopsum {
 namespace {
 
 // Groups are taken in turns of this many, which bounds the memory.
 constexpr size_t kGroupsInTurn = 16384;
+
+// Up to this size, hashing a file takes less time than asking a store about its object.
+constexpr uint64_t kMaxSizeForListedTag = uint64_t{1} << 20;
+constexpr size_t kSampledObjects = 64;
 
 StoredObject describe_compared(const ComparedFolder& folder, const ComparedFile& file,
                                const StoreMatchOptions& options) {
@@ -45,6 +50,7 @@ class LocalMatch {
   }
 
   void run() {
+    take_listed_tags();
     while (!doubts_.empty()) {
       ask_for_all_parts();
       for_each_query(session_, doubts_.size(), [&](size_t index) { start_trial(doubts_[index]); });
@@ -71,7 +77,8 @@ class LocalMatch {
     const FileGroup* group;
     std::list<Trial>* trials;
     std::optional<StoredObject> stored = {};
-    size_t tried = 0;  // of its checksums
+    bool is_from_listing = false;  // the one above has only the ETag
+    size_t tried = 0;              // of its checksums
     Parts parts = Parts::kUnknown;
     std::vector<uint64_t> part_sizes = {};
     Trial* trial = nullptr;  // of this round
@@ -79,6 +86,30 @@ class LocalMatch {
 
     const StoredChecksum& checksum() const { return stored->checksums[tried]; }
   };
+
+  // A listed ETag that is the local file's MD5 proves the upload with no request. A listing does not show whether the
+  // store has a better proof, so a sample of the objects is asked for that first.
+  void take_listed_tags() {
+    if (options_.only.value_or(kMd5) != kMd5) return;
+    std::vector<Doubt*> small;
+    for (Doubt& doubt : doubts_) {
+      if (doubt.group->has_one_name && doubt.object->size() <= kMaxSizeForListedTag) small.push_back(&doubt);
+    }
+    if (small.size() <= kSampledObjects) return;
+    std::atomic<bool> must_ask_all = false;
+    for_each_query(session_, kSampledObjects, [&](size_t index) {
+      Doubt& doubt = *small[index * (small.size() - 1) / (kSampledObjects - 1)];
+      doubt.stored = describe_compared(remote_, *doubt.object, options_);
+      const std::vector<StoredChecksum>& checksums = doubt.stored->checksums;
+      if (checksums.empty() || !checksums[0].function.has_collisions()) must_ask_all = true;
+    });
+    if (must_ask_all) return;
+    for (Doubt* doubt : small) {
+      const Bytes md5 = from_hex(doubt->object->entity_tag).value_or(Bytes());
+      doubt->is_from_listing = !doubt->stored && md5.size() == kMd5.default_length;
+      if (doubt->is_from_listing) doubt->stored = {.checksums = {{{nullptr, kMd5}, md5}}};
+    }
+  }
 
   std::optional<uint64_t> ask_for_part(const Doubt& doubt, uint64_t number) const {
     try {
@@ -172,6 +203,10 @@ class LocalMatch {
     const StoredChecksum& checksum = doubt.checksum();
     ComparedFile& object = *doubt.object;
     ComparedFile* equal = find_local(*doubt.trial, *doubt.group, checksum.value);
+    if (equal == nullptr && std::exchange(doubt.is_from_listing, false)) {
+      doubt.stored.reset();
+      return false;
+    }
     if (equal == nullptr && checksum.parts > 0 && doubt.parts == Parts::kGuessed) {
       doubt.parts = Parts::kWanted;
       return false;

@@ -60,6 +60,11 @@ TEST_F(CompareCopies, PairsTwinsEmptyFilesAndRespeltNamesAsAnAuditDoes) {
             "moved: p/e -> z/e\nmoved: p/t -> z/t\nfailed");
 }
 
+TEST_F(CompareCopies, TakesNoOtherSpellingForAFilesRealName) {
+  output_of(R"(cd b; mv same 'same '; mv old/moved 'old\moved')");
+  EXPECT_EQ(compare(), "moved: old/moved -> old\\moved\nmoved: same -> same \nfailed");
+}
+
 TEST_F(CompareCopies, ComparesLinksByTheirTargetsUnlessTheOtherSideHasFilesThere) {
   output_of("ln -s same a/link; ln -s old a/via; cp -a a/link a/via b");
   EXPECT_EQ(compare(), "");

@@ -197,6 +197,45 @@ def test_a_checksum_outranks_an_etag_that_agrees(shell, uploads, mock):
     assert compare(shell, "d s3://b/d/", "changed: a") == (1, 0)
 
 
+def upload_many(shell, uploads, function):
+    for index in range(100):
+        shell.write(f"d/{index:02}", flipped(DATA, index))
+        uploads.put(f"b/d/{index:02}", flipped(DATA, index), function)
+
+
+def heads(mock):
+    return [each.path[5:] for each in mock.requests if each.method == "HEAD"]
+
+
+def test_small_files_are_proved_by_the_listing_but_never_failed_by_it(shell, uploads, mock):
+    upload_many(shell, uploads, "crc32")
+    assert compare(shell, "d s3://b/d/") == (100, 0)
+    unasked = sorted({f"{index:02}" for index in range(100)} - set(heads(mock)))
+    assert len(unasked) == 36
+    changed, replaced, encrypted, opaque, in_parts = unasked[:5]
+    shell.write(f"d/{changed}", DATA)
+    uploads.put(f"b/d/{replaced}", flipped(DATA))
+    uploads.put(f"b/d/{encrypted}", flipped(DATA, int(encrypted)), "crc32", headers=KMS | {"ETag": f'"{"1" * 32}"'})
+    uploads.put(f"b/d/{opaque}", flipped(DATA, int(opaque)), headers={"ETag": f'"{"2" * 32}"'})
+    uploads.put(f"b/d/{in_parts}", flipped(DATA, int(in_parts)), parts=(2000, 1000))
+    assert compare(shell, "d s3://b/d/", f"changed: {changed}", f"changed: {replaced}") == (98, 2)
+    assert uploads.downloads() == {f"b/d/{replaced}", f"b/d/{opaque}"}
+    assert compare(shell, "d s3://b/d/ -a sha256", f"changed: {changed}", f"changed: {replaced}") == (0, 100)
+
+
+def test_the_listing_is_not_used_where_the_store_has_a_better_proof(shell, uploads, mock):
+    upload_many(shell, uploads, "sha256")
+    assert "proved only" not in shell.run("hopsum --compare d s3://b/d/", 0)[1]
+    assert len(heads(mock)) == 100
+
+
+@pytest.mark.parametrize("key", ["./a/b", "a//b", "a/b ", "x/../a/b"])
+def test_a_key_that_is_spelt_otherwise_is_another_file(shell, uploads, key):
+    shell.write("d/a/b", DATA)
+    uploads.put(f"b/d/{key}", DATA)
+    assert compare(shell, "d s3://b/d/", f"moved: a/b -> {key}") == (1, 0)
+
+
 def test_another_size_is_a_change_whatever_the_store_says(shell, uploads, mock):
     shell.write("d/a", DATA)
     uploads.put("b/d/a", DATA, "sha256")

@@ -19,8 +19,13 @@ struct Comparison {
   uint64_t unchanged = 0;
 };
 
-// Of sorted inventories. Names that are one by `loose_name` are one file. A missing file and a new one with the same
-// identity are one that moved; among several, those are paired whose folders moved, and then those most alike in name.
-Comparison compare_inventories(const std::vector<InventoryEntry>& before, const std::vector<InventoryEntry>& after);
+// A list's names are one if they are by `loose_name`. The names that files really have may differ only in their Unicode
+// normal form, which some file systems change.
+enum class Spelling { kOfLists, kOfFiles };
+
+// Of sorted inventories. A missing file and a new one with the same identity are one that moved; among several,
+// those are paired whose folders moved, and then those most alike in name.
+Comparison compare_inventories(const std::vector<InventoryEntry>& before, const std::vector<InventoryEntry>& after,
+                               Spelling spelling = Spelling::kOfLists);
 
 }  // namespace hopsum
