@@ -34,7 +34,8 @@ dependencies:
   - openssl=3.6
   - libutf8proc=2.11
   - nanobind=2.12
-  - aws-c-s3=1.0 # with it come the libraries for HTTP, signing, credentials and CRCs
+  - aws-c-auth=1.0 # with it come AWS's libraries for HTTP and TLS
+  - aws-checksums=1.0
   # Tests and benchmarks
   - gtest=1.17
   - gmock=1.17
