@@ -122,8 +122,8 @@ class FileReplacer {
 
   void open_part() {
     if (!place_) place_ = shop_.folder.find(wanted_.name, std::bind_front(&FileReplacer::make_folder, this));
-    with_error_prefix("cannot write in its folder",
-                      [&] { part_.emplace(place_->path(), kTextPart, old_ || model_ != nullptr ? 0600 : 0666); });
+    // A missing file that only a URL supplies keeps this mode, since nothing says who may read it.
+    with_error_prefix("cannot write in its folder", [&] { part_.emplace(place_->path(), kTextPart, 0600); });
   }
 
   // It gets its name only when it has its permissions, so that a kill leaves none with the wrong ones.

@@ -85,7 +85,7 @@ def test_a_folder_is_repaired_from_the_web(shell, mock, large):
     address = mock.url.replace("//", "//me:secret@")
     out = shell(f"hopsum-repair --manifest list --from {address}/mirror --restore-missing 2>&1")
     assert "data/large: repaired from several copies" in out and "secret" not in out
-    assert shell("hopsum -c list --quiet; stat -c %a data/sub/gone") == "644\n"
+    assert shell("hopsum -c list --quiet; stat -c %a data/sub/gone") == "600\n"
     shell(f"echo edit >data/sound; hopsum-repair --manifest {address}/mirror/list --from {address}/mirror/ --sync")
     shell("cmp data/sound good/sound")
 
