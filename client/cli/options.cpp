@@ -1,7 +1,6 @@
 #include "cli/options.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include "cli/modes.h"
 #include "support/ascii.h"
@@ -32,9 +31,9 @@ constexpr const char* kIntroduction = R"(Prints or checks KangarooTwelve, MD5 an
 std::optional<double> take_number(std::string_view& text) {
   const std::string_view digits = text.substr(0, text.find_first_not_of("0123456789."));
   double number = 0;
-  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
   text.remove_prefix(digits.size());
-  return error == std::errc() && end == text.data() ? std::optional(number) : std::nullopt;
+  // std::from_chars would have every run load the maths library.
+  return CLI::detail::lexical_cast(std::string(digits), number) ? std::optional(number) : std::nullopt;
 }
 
 std::chrono::duration<double> parse_time(const std::string& text) {
