@@ -63,8 +63,9 @@ Status Status::of(const std::exception_ptr& error) {
   }
 }
 
-std::unique_ptr<RoutingStorage> Context::storage(std::shared_ptr<ReadLimit> limit, const FileSystem* files) const {
-  auto made = std::make_unique<RoutingStorage>(engine, files != nullptr ? *files : roots, urls, std::move(limit));
+std::unique_ptr<RoutingStorage> Context::storage(const std::shared_ptr<ReadLimit>& limit,
+                                                 const FileSystem* files) const {
+  auto made = std::make_unique<RoutingStorage>(engine, files != nullptr ? *files : roots, urls, limit);
   made->urls().confine_to(roots.in_buckets());
   return made;
 }

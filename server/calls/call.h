@@ -59,7 +59,7 @@ struct Budget {
 
 struct Context {
   // What lies under the roots. `files` may stand in for the local ones.
-  std::unique_ptr<RoutingStorage> storage(std::shared_ptr<ReadLimit> limit = nullptr,
+  std::unique_ptr<RoutingStorage> storage(const std::shared_ptr<ReadLimit>& limit = nullptr,
                                           const FileSystem* files = nullptr) const;
 
   Engine& engine;

@@ -30,8 +30,8 @@ class Scrub : public ManifestJobTest {
 
   // The files a, b, c and so on, all of one size.
   void make_files(int count) {
-    for (char name = 'a'; name < 'a' + count; ++name) {
-      names_.emplace_back(1, name);
+    for (int index = 0; index < count; ++index) {
+      names_.emplace_back(1, static_cast<char>('a' + index));
       scratch_.write(names_.back(), names_.back() + " is sound");
     }
     write_manifest(names_, "m");

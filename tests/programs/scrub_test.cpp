@@ -95,8 +95,9 @@ TEST_F(ScrubCommand, TheRateHoldsBackEveryModeOnEveryRouteAndNoOtherClient) {
       slow.emplace_back(std::piecewise_construct, std::tuple(command), std::tuple(scratch_.path(), command));
     }
   }
+  const std::string hash_folder = "hopsum -r big --on-server" + server;
   for (const std::string& more : {std::string(), std::string(" --rate 1G"), server + " --rate 1G"})
-    EXPECT_EQ(output_of("hopsum -r big --on-server" + server + more), scratch_.read("big.k12"));
+    EXPECT_EQ(output_of(hash_folder + more), scratch_.read("big.k12"));
   output_of("hopsum-dedup estimate big --on-server" + server);
   for (auto& [command, process] : slow) EXPECT_TRUE(process.is_running()) << command << process.err();
 }
