@@ -6,6 +6,8 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -189,6 +191,22 @@ def test_answers_that_fall_short_are_not_passed_on(short_path):
                     ask()
     finally:
         server.stop(None).wait()
+
+
+def test_a_timeout_is_reported_as_one_if_grpc_notices_it_first(short_path, monkeypatch):
+    def pieces():
+        yield noise(MIB)
+        time.sleep(1.5)
+        yield noise(MIB)
+
+    with (
+        hopsumd(f"--listen=unix:{short_path}/socket") as daemon,
+        hopsum.connect(daemon.address, timeout=1) as client,
+    ):
+        timer = threading.Timer
+        monkeypatch.setattr(threading, "Timer", lambda seconds, expire: timer(seconds + 0.2, expire))
+        with pytest.raises(hopsum.DeadlineError):
+            client.hash_stream(pieces())
 
 
 @pytest.mark.parametrize("method", ["hash", "hash_stream", "find_duplicates"])

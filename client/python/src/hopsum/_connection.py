@@ -97,8 +97,9 @@ class Call(Generic[Response]):
             self._timer.cancel()
 
     def _expire(self) -> None:
-        self._has_expired = not self._rpc.done()
-        self.cancel()
+        if not self._rpc.done():  # or its own status would be taken for a cancellation
+            self._has_expired = True
+            self.cancel()
 
     def _read(self) -> Response | None:
         try:
