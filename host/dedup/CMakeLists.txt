@@ -33,6 +33,6 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_text_lanes(near/text_lanes_avx512.cpp -mavx512f -mavx512vl -mavx512bw -mbmi -mbmi2)
 endif()
 if(HOPSUM_SANITIZE)  # Thrust's references fail these checks, and with them GCC cannot compile Abseil's hash tables
-  set_property(SOURCE files/folders.cpp grouping/group_host.cpp
+  set_property(SOURCE files/folders.cpp grouping/group_host.cpp near/verifier.cpp
                PROPERTY COMPILE_OPTIONS -fno-sanitize=null,nonnull-attribute,returns-nonnull-attribute)
 endif()
