@@ -20,7 +20,7 @@ from itertools import accumulate, islice
 from pathlib import Path
 from typing import Any
 
-from workloads import output, peak_mib
+from workloads import output, peak_mib, use_built_programs
 
 SHARDS = 16
 CORES = len(os.sched_getaffinity(0))
@@ -229,7 +229,7 @@ def main() -> None:
     arguments = parser.parse_args()
     if unknown := set(arguments.workloads) - set(WORKLOADS):
         parser.error(f"there is no workload {min(unknown)}")
-    os.environ["PATH"] = f"{Path(__file__).resolve().parents[1]}/build/bin:{os.environ['PATH']}"
+    use_built_programs()
     with tempfile.TemporaryDirectory(dir=arguments.scratch) as scratch:
         setting = Setting(Path(scratch), arguments.size, arguments.lines, arguments.runs, arguments.peers)
         for name in arguments.workloads or WORKLOADS:
